@@ -20,6 +20,8 @@ class RecordingMap(Section):
     """docs/recordings.md describes the keys. Which of them are needed depends on the source."""
 
     observations: list[Name] = []
+    achieved_goal: list[Name] = []
+    desired_goal: list[Name] = []
     next_observations: list[Name] = []
     actions: ActionBounds = {}
     proposed_actions: list[Name] = []
@@ -44,11 +46,22 @@ class RecordingMap(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        for key, like in (("next_observations", "observations"), ("proposed_actions", "actions")):
-            if len(getattr(self, key)) not in (0, count := len(getattr(self, like))):
-                raise Conflict(key, f"needs as many names as {like} has, which is {count}")
         if twice := [name for name in self.observations if self.observations.count(name) > 1]:
             raise Conflict("observations", f"names {twice[0]} twice")
+        if len(self.achieved_goal) != len(self.desired_goal):
+            key = "desired_goal" if self.desired_goal else "achieved_goal"
+            raise Conflict(key, "needs as many names under both achieved_goal and desired_goal")
+        for name in self.desired_goal:
+            if name in (*self.observations, *self.achieved_goal):
+                problem = f"names {name}, so leave it out elsewhere: HER would not replace it there"
+                raise Conflict("desired_goal", problem)
+        observed = "observations with the goals" if self.desired_goal else "observations"
+        for key, like, count in (
+            ("next_observations", observed, len(self.observed)),
+            ("proposed_actions", "actions", len(self.actions)),
+        ):
+            if len(getattr(self, key)) not in (0, count):
+                raise Conflict(key, f"needs as many names as {like} has, which is {count}")
         if self.reward and ".py:" in self.reward:
             raise Conflict("reward", "names a column; a function goes under reward_function")
         if self.reward_function:
@@ -58,6 +71,11 @@ class RecordingMap(Section):
         if self.time and not self.period:
             raise Conflict("time", "needs period, the seconds from one step to the next")
         return self
+
+    @property
+    def observed(self) -> list[str]:
+        """The names of `observations` and of the goals, each once."""
+        return list(dict.fromkeys([*self.observations, *self.achieved_goal, *self.desired_goal]))
 
     @property
     def outcome_in_next_row(self) -> bool:

@@ -45,3 +45,9 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     if close := difflib.get_close_matches(word.lower(), by_lower_case, n=1):
         return f"did you mean {by_lower_case[close[0]]}?"
     return f"choose from {', '.join(known[:30])}" if known else "there is nothing to choose from"
+
+
+def same_unit(one: str, other: str) -> bool:
+    """A unit that is not stated fits any. Modelica's N.m is the same as N m and Nm."""
+    plain = {"".join(c for c in unit if c not in " .*\N{MIDDLE DOT}") for unit in (one, other)}
+    return len(plain - {""}) < 2

@@ -8,6 +8,7 @@ from lexci.config.learning import Algorithm
 from lexci.core.errors import UsageError
 from lexci.core.policy import LOG_SIGMA, MEAN, Dense, Policy
 from lexci.core.spec import Signal, Spec
+from lexci.core.text import same_unit
 from lexci.learn.parameters import TEMPERATURE, Parameters, critic_names, layers
 from lexci.learn.scaling import Scaling
 
@@ -27,7 +28,7 @@ def check_start(policy: Policy, spec: Spec, settings: Algorithm) -> None:
         if before != now and before and now and (before in _names(spec)):
             raise UsageError(f"has {before} where this target has {now}; keep the signals' order")
     for before, now in zip(_units(policy.spec), _units(spec), strict=True):
-        if before and now and _spelling(before) != _spelling(now):
+        if not same_unit(before, now):
             raise UsageError(f"has a signal in {before} where this target has {now}")
     hidden = [layer.bias.size for layer in policy.trunk]
     if hidden != settings.hidden:
@@ -117,8 +118,3 @@ def _names(spec: Spec) -> list[str]:
 def _units(spec: Spec) -> list[str]:
     signals = (*spec.observations, spec.action)
     return [unit for signal in signals for unit in signal.units or [""] * signal.size]
-
-
-def _spelling(unit: str) -> str:
-    """Modelica's N.m is the same as N m and Nm."""
-    return "".join(c for c in unit if c not in " .*\N{MIDDLE DOT}")

@@ -13,7 +13,7 @@ from lexci.core.arrays import PLAIN, Array
 from lexci.core.episode import Episode, Intervention
 from lexci.core.errors import DataError, describe
 from lexci.core.job import Upload
-from lexci.core.spec import Signal, Spec
+from lexci.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, Signal, Spec
 from lexci.offline.source import FRAGMENT_STEPS, as_upload, mapped_action, new_id
 from lexci.offline.table import Role, Rows, Table, joined, require
 from lexci.targets.signals import Signals, signal_function
@@ -30,7 +30,8 @@ _ROLES: dict[str, Role] = {
     "time": "time",
 }
 _FLAGS = ("active", "taken_over", "terminated", "truncated", "done")
-MAP_KEYS = (*_ROLES, "reward_function", "outcome_row", "period", "max_episode_steps")
+MAP_KEYS: tuple[str, ...] = (*_ROLES, ACHIEVED_GOAL, DESIRED_GOAL)
+MAP_KEYS += ("reward_function", "outcome_row", "period", "max_episode_steps")
 
 _LARGEST = float(np.finfo(np.float32).max)
 _UNIX_TIME = 1e9  # smaller times count from the start of the recording
@@ -38,7 +39,7 @@ _UNIX_TIME = 1e9  # smaller times count from the start of the recording
 
 def columns_of(mapping: RecordingMap) -> dict[str, Role]:
     for key in ("observations", "actions"):
-        if not getattr(mapping, key):
+        if not _names(mapping, key):
             raise mapping.error(key, "is missing; add it")
     if not (mapping.reward or mapping.reward_function):
         raise mapping.error("reward", "is missing; name its column, or add reward_function")
@@ -46,7 +47,7 @@ def columns_of(mapping: RecordingMap) -> dict[str, Role]:
 
 
 def _names(mapping: RecordingMap, key: str) -> list[str]:
-    value = getattr(mapping, key)
+    value = mapping.observed if key == "observations" else getattr(mapping, key)
     return [value] if isinstance(value, str) else list(value or ())
 
 
@@ -68,7 +69,7 @@ class Log:
         spec = None
         for episode in self._episodes():
             spec = spec or self._spec()
-            yield spec, as_upload(episode)
+            yield spec, as_upload(self._by_signal(episode, spec) if spec.keyed else episode)
         noticed = "; ".join(f"{what}: {count:,}" for what, count in (+self._noticed).items())
         if spec is None:
             why = f" ({noticed})" if noticed else ""
@@ -77,14 +78,25 @@ class Log:
             log.warning("%s: %s", self._table.path, noticed)
 
     def _spec(self) -> Spec:
-        def units(key: str) -> tuple[str, ...]:
-            return tuple(map(self._table.unit, self._names[key]))
+        mapping, unit = self._map, self._table.unit
 
-        labels = tuple(self._map.observations)
-        high = np.full(len(labels), np.inf)
-        observation = Signal(PLAIN, "float64", -high, high, labels, units("observations"))
-        action = mapped_action(self._map, "float64", units("actions"))
-        return Spec((observation,), action, period=self._map.period)
+        def signal(name: str, labels: list[str]) -> Signal:
+            high = np.full(len(labels), np.inf)
+            return Signal(name, "float64", -high, high, tuple(labels), tuple(map(unit, labels)))
+
+        names = {  # in the order of a Gymnasium Dict
+            ACHIEVED_GOAL: mapping.achieved_goal,
+            DESIRED_GOAL: mapping.desired_goal,
+            PLAIN: mapping.observations,
+        }
+        observations = tuple(signal(name, labels) for name, labels in names.items() if labels)
+        action = mapped_action(mapping, "float64", tuple(map(unit, mapping.actions)))
+        return Spec(observations, action, bool(mapping.desired_goal), mapping.period)
+
+    def _by_signal(self, episode: Episode, spec: Spec) -> Episode:
+        matrix, place = np.asarray(episode.observations), self._map.observed.index
+        signals = {s.name: matrix[:, list(map(place, s.labels))] for s in spec.observations}
+        return replace(episode, observations=signals)
 
     def _episodes(self) -> Iterator[Episode]:
         rest: Rows | None = None
@@ -215,7 +227,7 @@ class Log:
     def _rewards(self, episode: Episode, begun: Rows, outcomes: Rows) -> Array:
         """The function sees what it would on a live target: the step's action and its outcome."""
         assert self._function and isinstance(episode.observations, np.ndarray)
-        names = [*self._map.recorded, *self._map.actions, *self._map.observations]
+        names = [*self._map.recorded, *self._map.actions, *self._map.observed]
 
         def signals(rows: Rows, actions: Array, observations: Array) -> Iterator[Signals]:
             recorded = rows.columns.get("recorded", actions[:, :0])

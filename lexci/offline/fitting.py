@@ -1,0 +1,300 @@
+"""Fits recorded episodes to a target's spec, or says why they do not fit."""
+
+import logging
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import groupby
+from os import PathLike
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lexci.core.arrays import PLAIN, Array, Observations
+from lexci.core.checks import non_finite
+from lexci.core.episode import Episode, Intervention
+from lexci.core.errors import DataError, UsageError
+from lexci.core.loop_state import LoopState
+from lexci.core.spec import Loop, Signal, Spec
+from lexci.core.text import same_unit
+from lexci.storage.episodes import episode_files, read_uploads, whole_episodes
+
+log = logging.getLogger(__name__)
+
+_SLACK = 1e-5  # of an action's range: rounding in a file or a dtype
+_PERIOD_TOLERANCE = 0.01
+
+
+def recorded_spec(path: str | PathLike[str]) -> Spec:
+    """That of the first episode of a dataset, a run folder or a spool."""
+    for spec, _ in _stored(Path(path).expanduser()):
+        return spec
+    raise DataError(f"{path} holds no episode")
+
+
+def fitted_episodes(
+    path: str | PathLike[str], spec: Spec, *, cut: bool = False
+) -> Iterator[Episode]:
+    """The whole episodes there that are not set aside, as a target with `spec` would record them.
+
+    A DataError says why they do not fit. A step whose action that target would not apply is such a
+    reason. With `cut` it is left out instead, and the fragments around it are given.
+    """
+    steps = left_out = 0
+    try:
+        stored = _stored(Path(path).expanduser())
+        for recorded, group in groupby(stored, key=lambda found: found[0]):
+            fit = Fit(recorded, spec)
+            if fit.renamed and not steps:
+                log.warning("%s: going by their order, %s", path, ", ".join(fit.renamed))
+            usable = (
+                part for _, part in group if not (part.set_aside or non_finite(part, recorded))
+            )
+            for given in whole_episodes(usable):
+                episode, possible, reason = fit.episode(given)
+                steps += len(episode)
+                if reason and not cut:
+                    raise DataError(reason)
+                if reason and not left_out:
+                    first_reason = reason
+                left_out += int(np.count_nonzero(~possible))
+                edges = np.flatnonzero(np.diff(possible, prepend=False, append=False))
+                for start, stop in edges.reshape(-1, 2).tolist():
+                    yield episode.part(start, stop) if reason else episode
+        if left_out and left_out == steps:
+            raise DataError(first_reason)
+    except DataError as error:
+        raise DataError(f"{path} does not fit the target: {error}") from None
+    if left_out:
+        log.warning("%s: left out %d of %d steps; first, %s", path, left_out, steps, first_reason)
+
+
+def _stored(path: Path) -> Iterator[tuple[Spec, Episode]]:
+    """Equal specs are the same object, also across the many files of a spool."""
+    last: Spec | None = None
+    try:
+        for file in episode_files(path):
+            checked = None
+            for spec, upload in read_uploads(file):
+                if spec is not checked and (last is None or last.difference(spec)):
+                    last = spec
+                checked = spec
+                assert last is not None
+                yield last, upload.episode
+    except OSError as error:
+        raise UsageError(f"cannot read {error.filename or path}: {error.strerror}") from None
+
+
+class _Value(NamedTuple):
+    """One element of a signal."""
+
+    signal: str
+    name: str  # empty where it has none
+    unit: str
+    shown: str
+
+
+class Fit:
+    """From one spec to another. Making one raises DataError if no episode could fit."""
+
+    def __init__(self, recorded: Spec, wanted: Spec) -> None:
+        self._recorded, self._wanted = recorded, wanted
+        self.renamed: list[str] = []
+        theirs, ours = recorded.period, wanted.period
+        if theirs and ours and not math.isclose(theirs, ours, rel_tol=_PERIOD_TOLERANCE):
+            raise DataError(f"its period is {theirs:g} s, and the target's {ours:g} s")
+        self._observed = self._match("observation", *map(_observed_values, (recorded, wanted)))
+        self._acted = self._match("action", *(_values(s.action) for s in (recorded, wanted)))
+        if len(self._acted) < recorded.action.size:
+            raise DataError(
+                f"it has {recorded.action.size} action values, and the target {len(self._acted)}"
+            )
+        in_order = self._acted == sorted(self._acted)
+        self._same_loop = replace(recorded.loop, history=0) == replace(wanted.loop, history=0) and (
+            in_order or recorded.loop == Loop(recorded.loop.history)
+        )
+        if wanted.loop.max_correction and not self._same_loop:
+            raise DataError(
+                "residual control needs recordings of a run with the same max_correction, "
+                "rate limit and delay"
+            )
+        self._same_inputs = self._same_loop and (
+            recorded.loop.history == wanted.loop.history
+            and self._observed == list(range(recorded.observation_size))
+            and recorded.context_size == wanted.context_size
+        )
+
+    def episode(self, given: Episode) -> tuple[Episode, Array, str | None]:
+        """The fitted episode, which steps the target could take, and why it could not the first."""
+        wanted = self._wanted
+        flat = self._recorded.flatten(given.observations)[:, self._observed]
+        applied = self._actions(given.actions)
+        possible, reason = self._possible(given, applied)
+        applied = applied.clip(wanted.action.low.ravel(), wanted.action.high.ravel())
+        fields = self._own_choices(given) if self._same_loop else self._choices_for(given, applied)
+        context = given.context
+        if not self._same_inputs:
+            context = self._context(flat, applied, fields["proposed_actions"])
+        for name, values in {"actions": applied, **fields}.items():
+            if name.endswith("actions") and values is not None:
+                fields[name] = values.reshape(-1, *wanted.action.shape).astype(wanted.action.dtype)
+        fitted = replace(given, observations=self._signals(flat, given), context=context, **fields)
+        return fitted, possible, reason
+
+    def _match(self, what: str, theirs: list[_Value], ours: list[_Value]) -> list[int]:
+        """For each of the target's values, its place among the recorded ones."""
+        # A name can stand in two signals: a position is often observed and also an achieved goal.
+        by_name = {_plain(value.name): place for place, value in enumerate(theirs) if value.name}
+        alike = [value[:2] for value in theirs] == [value[:2] for value in ours]
+        if not alike and all(_plain(value.name) in by_name for value in ours):
+            places = [by_name[_plain(value.name)] for value in ours]
+        else:
+            places = _by_order(what, theirs, ours)
+            for place, value in zip(places, ours, strict=True):
+                if not value.name or _plain(value.name) == _plain(theirs[place].name):
+                    continue
+                if _plain(value.name) in by_name:
+                    raise DataError(_lacking(what, theirs, ours))
+                if theirs[place].name and value.name != value.signal:
+                    self.renamed.append(f"{theirs[place].name} is taken for {value.name}")
+        for place, value in zip(places, ours, strict=True):
+            if not same_unit(unit := theirs[place].unit, value.unit):
+                raise DataError(
+                    f"its {theirs[place].shown} is in {unit}, and the target's in {value.unit}"
+                )
+        return places
+
+    def _actions(self, actions: Array) -> Array:
+        return actions.reshape(len(actions), -1)[:, self._acted].astype(np.float64)
+
+    def _possible(self, given: Episode, applied: Array) -> tuple[Array, str | None]:
+        action, loop = self._wanted.action, self._wanted.loop
+        low, high = action.low.ravel(), action.high.ravel()
+        slack = _SLACK * (high - low)
+        outside = (applied < low - slack) | (applied > high + slack)
+        bad = outside
+        if loop.max_change and not self._same_loop:
+            change = np.abs(np.diff(applied, axis=0, prepend=[loop.rest_action]))
+            bad = outside | (change > np.array(loop.max_change) + slack)
+        if not bad.any():
+            return np.ones(len(bad), bool), None
+        step, at = np.argwhere(bad)[0]
+        problem = (
+            f"is {applied[step, at]:g}, outside the target's {low[at]:g} to {high[at]:g}"
+            if outside[step, at]
+            else f"changes by {change[step, at]:g}, and the rate limit is {loop.max_change[at]:g}"
+        )
+        return ~bad.any(axis=1), f"{_place(given, step)}: {action.label(at)} {problem}"
+
+    def _own_choices(self, given: Episode) -> dict[str, Any]:
+        """What the recorded controller proposed means the same on the target."""
+        fields: dict[str, Any] = {
+            name: None if (values := getattr(given, name)) is None else self._actions(values)
+            for name in ("proposed_actions", "base_actions")
+        }
+        if (proposed := fields["proposed_actions"]) is not None:
+            # Where the target's bounds are wider, it would not have clipped these as they were.
+            theirs, ours = self._recorded.action, self._wanted.action
+            low, high = (self._actions(bound[None]) for bound in (theirs.low, theirs.high))
+            slack = _SLACK * (high - low)
+            low = np.where(ours.low.ravel() < low - slack, low, -np.inf)
+            high = np.where(ours.high.ravel() > high + slack, high, np.inf)
+            if np.any((held := proposed.clip(low, high)) != proposed):
+                fields.update(proposed_actions=held, log_likelihoods=None)
+        return fields
+
+    def _choices_for(self, given: Episode, applied: Array) -> dict[str, Any]:
+        """What a policy must propose in the target's loop for just these actions to be applied."""
+        # No recorded step feels the last proposals, so any will do.
+        ahead = np.minimum(np.arange(len(applied)) + self._wanted.loop.delay, len(applied) - 1)
+        flags = given.interventions
+        return {
+            "proposed_actions": applied[ahead],
+            "base_actions": None,
+            "log_likelihoods": None,
+            "interventions": None if flags is None else flags & int(Intervention.TAKEN_OVER),
+        }
+
+    def _context(self, flat: Array, applied: Array, proposed: Array | None) -> Array | None:
+        spec = self._wanted
+        if not spec.context_size:
+            return None
+        low, high = spec.action.low.ravel(), spec.action.high.ravel()
+        chosen = applied if proposed is None else proposed.clip(low, high)
+        state, rows = LoopState(spec), []
+        for step in range(0 if self._same_loop else spec.loop.delay):
+            state.delay(applied[min(step, len(applied) - 1)])
+        for step, observation in enumerate(flat):
+            rows.append(state.input(observation)[len(observation) :])
+            if step < len(applied):
+                state.delay(chosen[step])
+                state.advance(observation, applied[step])
+        return np.array(rows, spec.input_dtype)
+
+    def _signals(self, flat: Array, given: Episode) -> Observations:
+        signals, start = {}, 0
+        for signal in self._wanted.observations:
+            values = flat[:, start : start + signal.size]
+            start += signal.size
+            with np.errstate(all="ignore"):
+                cast = values.astype(signal.dtype)
+            lost = np.isinf(cast) if cast.dtype.kind == "f" else cast != values
+            if lost.any():
+                step, at = np.argwhere(lost)[0]
+                raise DataError(
+                    f"{_place(given, step)}: {signal.label(at)} is {values[step, at]:g}, "
+                    f"which is no {signal.dtype}"
+                )
+            signals[signal.name] = cast.reshape(-1, *signal.shape)
+        return signals if self._wanted.keyed else signals[PLAIN]
+
+
+def _values(signal: Signal, keyed: bool = False) -> list[_Value]:
+    """A key of a dict names its value if it has only one."""
+    key = signal.name if keyed else ""
+    names = signal.labels or [key if signal.size == 1 else ""] * signal.size
+    units = signal.units or [""] * signal.size
+    return [_Value(key, names[i], units[i], signal.label(i)) for i in range(signal.size)]
+
+
+def _observed_values(spec: Spec) -> list[_Value]:
+    return [value for signal in spec.observations for value in _values(signal, spec.keyed)]
+
+
+def _by_order(what: str, theirs: list[_Value], ours: list[_Value]) -> list[int]:
+    """Key by key. No order holds between the keys of a dict, so an array never stands for one."""
+    places = []
+    for key, values in groupby(ours, key=lambda value: value.signal):
+        found = [place for place, value in enumerate(theirs) if value.signal == key]
+        if len(found) != (size := len(list(values))):
+            if all(value.name for value in (*theirs, *ours)):
+                raise DataError(_lacking(what, theirs, ours))
+            if found:
+                raise DataError(f"its {key or what} has {len(found)} values, not {size}")
+            raise DataError(
+                f"its observation has no key {key}; name the goals in the map, "
+                "or the columns in target.observation_names"
+                if key
+                else "its observation is a dict, and the target's an array; "
+                "name the recorded values in target.observation_names"
+            )
+        places += found
+    return places
+
+
+def _lacking(what: str, theirs: list[_Value], ours: list[_Value]) -> str:
+    known = {_plain(value.name) for value in theirs if value.name}
+    missing = [value.shown for value in ours if _plain(value.name) not in known]
+    return (
+        f"it has no {what} named {', '.join(missing[:5])}, "
+        f"only {', '.join(value.shown for value in theirs[:20])}"
+    )
+
+
+def _plain(name: str) -> str:
+    return name.casefold().replace(" ", "_")
+
+
+def _place(episode: Episode, step: int) -> str:
+    return f"episode {episode.id}, step {episode.first_step + step}"
