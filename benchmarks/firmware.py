@@ -23,7 +23,8 @@ import numpy as np
 
 from benchmarks.figures import Figure, Result
 from benchmarks.lab import PATIENCE, Lab
-from lexci.core.policy import MEAN, Dense, Policy
+from lexci.core.layers import Dense
+from lexci.core.policy import MEAN, Policy
 from lexci.core.spec import Spec
 from lexci.export.blob import RUNTIME_FOLDER
 from lexci.export.formats import export, find_format

@@ -40,6 +40,15 @@ def test_a_policy_acts_as_it_did(stored):
     )
 
 
+def test_a_policy_with_every_kind_of_layer_opens(stored):
+    policy = lexci.load_policy(stored / "camera.lexci")
+    image = np.arange(84).reshape(7, 6, 2)
+    observation = {"action_mask": [1, 0, 1], "image": image, "speed": [1.0, 2.0]}
+    assert policy.act(observation) == -1
+    priors, value = policy.priors_and_value(observation)
+    np.testing.assert_allclose([*priors, value], [0.530028, 0.0, 0.469972, -0.568412], atol=1e-5)
+
+
 def test_a_run_resumes_from_its_checkpoint(stored):
     run = stored / "run"
     rows = read_csv(run / "log.csv")

@@ -14,8 +14,8 @@ from lexci.core.arrays import named
 from lexci.core.episode import Episode
 from lexci.core.errors import LexciError, describe
 from lexci.core.job import Assignment, JobKey
-from lexci.core.policy import LOG_SIGMA, MEAN, Dense, Policy
-from lexci.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, Signal, Spec
+from lexci.core.policy import centre_policy
+from lexci.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, Signal
 from lexci.master.jobs import JobMaker
 from lexci.targets.opening import is_hardware
 
@@ -39,7 +39,7 @@ def check(config: Config, steps: int, arm: Arm) -> Iterator[str]:
         )
         yield from (_describe(signal) for signal in (*spec.observations, spec.action))
         # The same actions as a run's first steps: the warm-up, or noise around its first policy.
-        policy = first_policy(config, spec) or _centre_policy(spec)
+        policy = first_policy(config, spec) or centre_policy(spec)
         first = JobMaker(config).training(JobKey("training", 0, 0), policy, 0, steps)
         assignment = Assignment(replace(first.job, fragment_steps=None), first.policy)
         began = time.perf_counter()
@@ -61,20 +61,6 @@ def _describe(signal: Signal) -> str:
     names = f" ({', '.join(signal.labels[:12])})" if signal.labels else ""
     bounds = f"from {signal.low.min():g} to {signal.high.max():g}"
     return f"{signal.name}: {signal.dtype} of shape {signal.shape}{names}, {bounds}"
-
-
-def _centre_policy(spec: Spec) -> Policy:
-    inputs, actions = spec.input_size, spec.action.size
-    head = Dense(np.zeros((actions, inputs), np.float32), np.zeros(actions, np.float32), "tanh")
-    return Policy(
-        spec=spec,
-        version=0,
-        input_mean=np.zeros(inputs),
-        input_scale=np.ones(inputs),
-        input_clip=1.0,
-        trunk=(),
-        heads={MEAN: head, LOG_SIGMA: replace(head, activation="linear")},
-    )
 
 
 def _warnings(config: Config, trial: Trial, first: Assignment, episode: Episode) -> Iterator[str]:

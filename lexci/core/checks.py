@@ -33,6 +33,7 @@ def check_episode(episode: Episode, spec: Spec) -> None:
     _check_shapes(
         (name, values, (steps, *values.shape[1:])) for name, values in episode.aux.items()
     )
+    _check_shapes(iter([("draws", episode.draws, (steps, *spec.action.shape))]))
     if episode.interventions is not None and episode.interventions.dtype.kind not in "iu":
         raise DataError("interventions must be integers")
     if (episode.context is None) != (spec.context_size == 0):
@@ -61,7 +62,7 @@ def check_batch(batch: Batch, spec: Spec) -> None:
     _check_shapes((n, values, (size, *values.shape[1:])) for n, values in batch.extras.items())
     if batch.episode_ids is not None and batch.episode_ids.shape != (size,):
         raise DataError(f"episode_ids has shape {batch.episode_ids.shape}, not {(size,)}")
-    if problem := _first_non_finite(iter(columns)):
+    if problem := _first_non_finite(iter(columns)) or _no_choice(batch.actions, spec):
         raise DataError(problem)
     if size and not 0 <= batch.discounts.min() <= batch.discounts.max() <= 1:
         raise DataError("discounts must be between 0 and 1")
@@ -71,10 +72,22 @@ def check_batch(batch: Batch, spec: Spec) -> None:
 
 
 def non_finite(episode: Episode, spec: Spec) -> str | None:
-    """Where the episode first holds a NaN or an infinity that learning would meet."""
+    """Where the episode first holds a NaN, an infinity or no choice, that learning would meet."""
     if not abs(episode.penalty) <= _LARGEST:
         return f"the penalty is {episode.penalty}"
-    return _first_non_finite(_episode_columns(episode, spec))
+    return (
+        _first_non_finite(_episode_columns(episode, spec))
+        or _no_choice(episode.actions, spec)
+        or _no_choice(episode.proposed_actions, spec)
+    )
+
+
+def _no_choice(actions: Array | None, spec: Spec) -> str | None:
+    if actions is None or not spec.choices:
+        return None
+    good = np.isin(actions, spec.first_choice + np.arange(spec.choices))
+    row = int(good.argmin()) if len(good) else 0
+    return None if good.all() else f"the action in row {row} is {actions[row]}, which is no choice"
 
 
 def _episode_columns(episode: Episode, spec: Spec) -> Iterator[_Column]:

@@ -32,6 +32,7 @@ class Intervention(IntFlag):
 STEP_COLUMNS = (
     "proposed_actions",
     "base_actions",
+    "draws",
     "interventions",
     "log_likelihoods",
     "timestamps",
@@ -59,6 +60,7 @@ class Episode:
     missed_ticks: int = 0
     proposed_actions: Array | None = None  # before the guard and any delay; None: as applied
     base_actions: Array | None = None  # the existing controller's, under residual control
+    draws: Array | None = None  # a tanh Gaussian's before the tanh, which rounding cannot undo
     interventions: Array | None = None  # Intervention flags
     log_likelihoods: Array | None = None  # of the proposed action, under the behaviour policy
     timestamps: Array | None = None  # Unix seconds at which each action was applied
@@ -83,6 +85,14 @@ class Episode:
     @property
     def total_reward(self) -> float:
         return float(self.rewards.sum())
+
+    @property
+    def own_actions(self) -> Array:
+        """What the policy proposed, as flat rows: under residual control, the corrections."""
+        proposed = self.actions if self.proposed_actions is None else self.proposed_actions
+        if self.base_actions is not None:
+            proposed = proposed - self.base_actions.astype(np.float64)
+        return proposed.reshape(len(self), -1)
 
     @property
     def interrupted(self) -> bool:
@@ -153,6 +163,8 @@ def _column(part: Episode, name: str) -> Array:
         return values
     if name == "proposed_actions":
         return part.actions
+    if name == "draws":
+        return np.full(part.actions.shape, np.nan, np.float32)
     return np.zeros(len(part), np.uint8) if name == "interventions" else np.full(len(part), np.nan)
 
 

@@ -1,50 +1,45 @@
 """What acts: a small network with its scaling, run by NumPy."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import copy
+from collections.abc import Collection, Mapping
+from dataclasses import replace
 from typing import Any, Literal
 
 import numpy as np
 
 from lexci.core.arrays import Array
-from lexci.core.errors import DataError
+from lexci.core.distributions import Categorical, Gaussian
+from lexci.core.errors import DataError, UsageError
+from lexci.core.layers import GRU, Dense
 from lexci.core.loop_state import LoopState
+from lexci.core.network import Encoder, Layer, Memory, ValueNetwork, check_layers, vector_places
 from lexci.core.spec import Spec
 
-Activation = Literal["linear", "relu", "tanh"]
+# What sets a policy apart from a dense network with continuous actions.
+Trait = Literal["discrete", "convolutional", "recurrent"]
+DistributionName = Literal["categorical", "clipped_gaussian", "tanh_gaussian"]
 
 MEAN = "mean"
 LOG_SIGMA = "log_sigma"
+LOGITS = "logits"
+VALUE = "value"
 LOG_SIGMA_RANGE = (-5.0, 2.0)
 
-# On arrays this small, converting a Python number or mixing dtypes costs more than the arithmetic.
-_ZERO = np.zeros((), np.float32)
-
-
-@dataclass(frozen=True, eq=False)
-class Dense:
-    """activation(weight @ x + bias), in float32. The weight has shape (outputs, inputs)."""
-
-    weight: Array
-    bias: Array
-    activation: Activation
-
-    def __call__(self, values: Array) -> Array:
-        result: Array = self.weight.dot(values)
-        result += self.bias
-        if self.activation == "relu":
-            result = np.maximum(result, _ZERO)
-        elif self.activation == "tanh":
-            result = np.tanh(result)
-        return result
+_PARTS = (
+    *("spec", "version", "input_mean", "input_scale", "input_clip", "trunk", "heads"),
+    *("encoders", "sees_action", "value_network"),
+)
 
 
 class Policy:
     """Physical observation in, physical action out.
 
-    The input is standardised, clipped and passed through the trunk. The head named `mean` gives
-    the action as a fraction of half its range, around its centre. A stochastic policy also has the
-    head `log_sigma`, which only exploration uses.
+    The trunk takes, in this order: all of the input that has no encoder, standardised and clipped;
+    each encoder's features; and with `sees_action`, the policy's own previous action.
+
+    The head `mean` gives a continuous action as a fraction of half its range, around its centre.
+    With the head `log_sigma` the policy is a Gaussian, whose noise comes before the mean's tanh, if
+    that has one. The head `logits` gives a discrete action, and `value` the expected return.
     """
 
     def __init__(
@@ -55,8 +50,11 @@ class Policy:
         input_mean: Array,
         input_scale: Array,
         input_clip: float,
-        trunk: tuple[Dense, ...],
+        trunk: tuple[Layer, ...],
         heads: Mapping[str, Dense],
+        encoders: tuple[Encoder, ...] = (),
+        sees_action: bool = False,
+        value_network: ValueNetwork | None = None,
     ) -> None:
         self.spec = spec
         self.version = version
@@ -65,74 +63,243 @@ class Policy:
         self.input_clip = input_clip
         self.trunk = trunk
         self.heads = dict(heads)
+        self.encoders = encoders
+        self.sees_action = sees_action
+        self.value_network = value_network
+        self._action_inputs = (spec.choices or spec.action.size) if sees_action else 0
         self._check()
-        self._state = LoopState(spec)
+        self._vector = vector_places(spec, [e.signal for e in encoders]) if encoders else None
+        self.reset()
 
     def reset(self) -> None:
-        """Start a new episode. Needed where the spec has a history, a delay or a rate limit."""
+        """Start a new episode. Needed with a GRU, a history, a delay or a rate limit."""
         self._state = LoopState(self.spec)
+        self._memory = self.new_memory()
 
-    def act(self, observation: Any, base_action: Any = None) -> Array:
-        """The action to apply now, without noise.
+    def act(self, observation: Any, base_action: Any = None) -> Any:
+        """The action to apply now, without noise: an array, or a discrete action's number.
 
         A residual policy takes the existing controller's action as `base_action`.
         """
         spec, action = self.spec, self.spec.action
         if (base_action is None) == bool(spec.loop.max_correction):
             raise DataError("base_action is needed by a residual policy, and by no other")
-        flat = np.concatenate([values.ravel() for values in spec.read(observation)])
-        if not np.isfinite(flat).all():
-            raise DataError("the observation is not finite")
-        centre, half_range = spec.policy_range
-        chosen = centre + half_range * self.mean(self._state.input(flat))
+        flat, memory = self._flat(observation), self._memory
+        if spec.choices:
+            chosen = self.categorical(self._state.input(flat), memory).mode()
+        else:
+            centre, half_range = spec.policy_range
+            chosen = centre + half_range * self.mean(self._state.input(flat), memory)
+        if not np.isfinite(chosen).all():
+            raise DataError("the policy's output is not finite")
+        if memory is not None:
+            self.remember(memory, chosen)
         if base_action is not None:
             base = np.asarray(base_action, dtype=np.float64).ravel()
             if base.size != action.size or not np.isfinite(base).all():
                 raise DataError(f"base_action must be {action.size} finite values, not {base}")
-            chosen += base
-        if not np.isfinite(chosen).all():
-            raise DataError("the policy's output is not finite")
+            chosen = base + np.clip(chosen, -half_range, half_range)
         chosen = np.clip(chosen, action.low.ravel(), action.high.ravel())
         applied = self._state.limit_rate(self._state.delay(chosen)).astype(action.dtype)
         self._state.advance(flat, applied)
-        return applied.reshape(action.shape).copy()
+        return spec.for_target(applied)
 
-    def mean(self, flat_input: Array) -> Array:
-        """The network alone: one flat input in physical units to an action between -1 and 1."""
-        return self.heads[MEAN](self._features(flat_input))
+    def priors_and_value(self, observation: Any) -> tuple[Array, float]:
+        """Each discrete action's probability, 0 where it is masked, and the expected return.
 
-    def gaussian(self, flat_input: Array) -> tuple[Array, Array]:
-        """A stochastic policy's mean and log sigma, both before the tanh."""
-        features, mean = self._features(flat_input), self.heads[MEAN]
-        log_sigma = np.clip(self.heads[LOG_SIGMA](features), *LOG_SIGMA_RANGE)
-        return mean.weight.dot(features) + mean.bias, log_sigma
+        It changes nothing that `act` remembers, so a search may ask about any observation.
+        """
+        spec, network = self.spec, self.value_network
+        if not spec.choices:
+            raise UsageError("priors_and_value is for discrete actions, and these are continuous")
+        if network is None and VALUE not in self.heads:
+            raise UsageError("this policy has no value: its critic has stayed on the master")
+        state = copy.deepcopy(self._state) if spec.context_size else self._state
+        flat_input = state.input(self._flat(observation))
+        features = self._features(flat_input, copy.deepcopy(self._memory))
+        allowed, logits = spec.allowed(flat_input), self.heads[LOGITS](features)
+        priors = Categorical.of(logits, allowed, spec.first_choice).probabilities
+        value = features if network is None else self._joined(flat_input[None], network.encoders)[0]
+        for layer in (self.heads[VALUE],) if network is None else network.layers:
+            value = layer(value)
+        return priors if allowed is None else priors * allowed, float(value[0])
 
-    def _features(self, flat_input: Array) -> Array:
-        values: Array = (flat_input.astype(np.float64) - self.input_mean) / self.input_scale
+    # What follows is for lexci itself. Each takes flat inputs in physical units.
+
+    @property
+    def traits(self) -> list[Trait]:
+        found: dict[Trait, Any] = {
+            "discrete": self.spec.choices,
+            "convolutional": self.encoders,
+            "recurrent": self.new_memory(),
+        }
+        return [trait for trait, present in found.items() if present]
+
+    @property
+    def distribution_name(self) -> DistributionName | None:
+        """None for a deterministic policy."""
+        if self.spec.choices:
+            return "categorical"
+        if LOG_SIGMA not in self.heads:
+            return None
+        return "tanh_gaussian" if self.heads[MEAN].activation == "tanh" else "clipped_gaussian"
+
+    def require_only(self, traits: Collection[Trait], user: str) -> None:
+        if others := [trait for trait in self.traits if trait not in traits]:
+            raise UsageError(f"{user} cannot take a {' '.join(others)} policy")
+
+    def dense_trunk(self, user: str) -> list[Dense]:
+        """For a `user` that knows only dense layers and continuous actions."""
+        self.require_only((), user)
+        return [layer for layer in self.trunk if isinstance(layer, Dense)]
+
+    def replace(self, **changes: Any) -> "Policy":
+        return Policy(**{name: getattr(self, name) for name in _PARTS} | changes)
+
+    def new_memory(self) -> Memory | None:
+        """That of an episode's start. None for a policy that remembers nothing."""
+        hidden = [np.zeros(unit.size, np.float32) for unit in self.trunk if isinstance(unit, GRU)]
+        action = np.zeros(self._action_inputs, np.float32)
+        return Memory(hidden, action) if hidden or self.sees_action else None
+
+    def remember(self, memory: Memory, action: Array) -> None:
+        """End a step with the flat action that was proposed in it, noise included."""
+        if self.sees_action:
+            memory.action = self.spec.unit_actions(action)
+
+    def mean(self, flat_input: Array, memory: Memory | None = None) -> Array:
+        """A continuous action, as a fraction of half its range. One step of `memory` passes."""
+        return self.heads[MEAN](self._features(flat_input, memory))
+
+    def gaussian(self, flat_input: Array, memory: Memory | None = None) -> Gaussian:
+        return self._gaussian(self._features(flat_input, memory))
+
+    def categorical(self, flat_input: Array, memory: Memory | None = None) -> Categorical:
+        """Raises where no action can be drawn from it."""
+        logits = self.heads[LOGITS](self._features(flat_input, memory))
+        if not np.isfinite(logits).all():
+            raise DataError("the policy's output is not finite")
+        return Categorical.of(logits, self.spec.choosable(flat_input), self.spec.first_choice)
+
+    def features(self, inputs: Array, actions: Array | None = None) -> Array:
+        """The trunk's output for each row, for any head's `rows`.
+
+        A recurrent policy takes the rows for the steps of one episode, from its first. With
+        `sees_action` it needs the flat actions that were proposed in them; the last may be missing.
+        """
+        values = self._joined(inputs, self.encoders)
+        if self.sees_action:
+            if actions is None:
+                raise DataError("this policy sees its previous action, so it needs the actions")
+            previous = np.zeros((len(inputs), self._action_inputs), np.float32)
+            previous[1:] = self.spec.unit_actions(actions[: len(inputs) - 1])
+            values = np.hstack([values, previous])
+        for layer in self.trunk:
+            values = layer.rows(values)
+        return values
+
+    def modes(self, inputs: Array, actions: Array | None = None) -> Array:
+        """Each row's flat action without noise, in the policy's own space. See `features`."""
+        if self.spec.choices:
+            return self.distribution(inputs, actions).mode()
+        centre, half_range = self.spec.policy_range
+        unit = self.heads[MEAN].rows(self.features(inputs, actions))
+        modes: Array = centre + half_range * np.clip(unit, -1, 1)
+        return modes
+
+    def distribution(self, inputs: Array, actions: Array | None = None) -> Gaussian | Categorical:
+        """Of a stochastic policy, with a row for each input. See `features`."""
+        spec, features = self.spec, self.features(inputs, actions)
+        if not spec.choices:
+            return self._gaussian(features)
+        logits = self.heads[LOGITS].rows(features)
+        return Categorical.of(logits, spec.allowed(inputs), spec.first_choice)
+
+    def _gaussian(self, features: Array) -> Gaussian:
+        if LOG_SIGMA not in self.heads:
+            raise DataError("the policy is deterministic, so it has no noise of its own")
+        mean = self.heads[MEAN]
+        log_sigma = np.clip(self.heads[LOG_SIGMA].rows(features), *LOG_SIGMA_RANGE)
+        squashed = mean.activation == "tanh"
+        return Gaussian(mean.linear(features), log_sigma, squashed, *self.spec.policy_range)
+
+    def _flat(self, observation: Any) -> Array:
+        flat = np.concatenate([values.ravel() for values in self.spec.read(observation)])
+        if not np.isfinite(flat).all():
+            raise DataError("the observation is not finite")
+        return flat
+
+    def _standardised(self, inputs: Array) -> Array:
+        values: Array = (inputs.astype(np.float64) - self.input_mean) / self.input_scale
         # One quick call shows that there is usually nothing to clip.
         if not np.vdot(values, values) <= self.input_clip * self.input_clip:
             values = np.minimum(np.maximum(values, -self.input_clip), self.input_clip)
-        values = values.astype(np.float32)
+        return values.astype(np.float32)
+
+    def _joined(self, inputs: Array, encoders: tuple[Encoder, ...]) -> Array:
+        if self._vector is None:
+            return self._standardised(inputs)
+        vector = self._standardised(inputs[:, self._vector])
+        return np.hstack([vector, *(encoder.rows(self.spec, inputs) for encoder in encoders)])
+
+    def _features(self, flat_input: Array, memory: Memory | None) -> Array:
+        if self._vector is None:
+            values = self._standardised(flat_input)
+        else:
+            values = self._joined(flat_input[None], self.encoders)[0]
+        if memory is None:
+            for layer in self.trunk:
+                values = layer(values)  # type: ignore[call-arg]  # a GRU has a memory
+            return values
+        values, unit = np.concatenate([values, memory.action]), 0
         for layer in self.trunk:
-            values = layer(values)
+            if isinstance(layer, GRU):
+                memory.hidden[unit] = values = layer(values, memory.hidden[unit])
+                unit += 1
+            else:
+                values = layer(values)
         return values
 
     def _check(self) -> None:
-        width = self.spec.input_size
+        spec, heads, images = self.spec, self.heads, [e.signal for e in self.encoders]
+        if len(set(images)) < len(images):
+            raise DataError("the policy has two encoders for one signal")
+        encoded = sum(encoder.checked(spec, "the policy") for encoder in self.encoders)
+        width = len(vector_places(spec, images)) if images else spec.input_size
         if not self.input_mean.shape == self.input_scale.shape == (width,):
             raise DataError(f"the policy's input scaling does not have {width} values")
-        for name in {MEAN} | ({LOG_SIGMA} & self.heads.keys()):
-            if name not in self.heads or self.heads[name].bias.size != self.spec.action.size:
-                raise DataError(f"the policy needs a {name} head of {self.spec.action.size} values")
-        tensors = [self.input_mean, self.input_scale]
-        for index, layer in enumerate((*self.trunk, *self.heads.values())):
-            if layer.bias.ndim != 1 or layer.weight.shape != (layer.bias.size, width):
-                raise DataError(f"the policy's layer {index} does not take {width} inputs")
-            if not layer.weight.dtype == layer.bias.dtype == np.float32:
-                raise DataError(f"the policy's layer {index} is not float32")
-            width = layer.bias.size if index < len(self.trunk) else width
-            tensors += [layer.weight, layer.bias]
-        if not all(np.isfinite(tensor).all() for tensor in tensors):
-            raise DataError("the policy holds a value that is not finite")
+        if not np.isfinite([self.input_mean, self.input_scale]).all():
+            raise DataError("the policy's input scaling holds a value that is not finite")
         if not (self.input_clip > 0 and np.all(self.input_scale > 0)):
             raise DataError("the policy's input scale and clip must be above zero")
+        sizes = {LOGITS: spec.choices} if spec.choices else {MEAN: spec.action.size}
+        sizes |= {n: s for n, s in ((LOG_SIGMA, spec.action.size), (VALUE, 1)) if n in heads}
+        for name, size in sizes.items():
+            if name not in heads or heads[name].bias.size != size:
+                raise DataError(f"the policy needs a {name} head of {size} values")
+        if MEAN in sizes and LOG_SIGMA in sizes and heads[MEAN].activation == "relu":
+            raise DataError("the mean of a Gaussian policy is linear or has a tanh")
+        check_layers(width + encoded + self._action_inputs, self.trunk, heads, "the policy")
+        if (network := self.value_network) is not None:
+            owner = "the value network"
+            if [e.signal for e in network.encoders] != images or VALUE in heads:
+                raise DataError(f"{owner} takes the policy's images, and replaces its value head")
+            width += sum(encoder.checked(spec, owner) for encoder in network.encoders)
+            if not network.layers or check_layers(width, network.layers, {}, owner) != 1:
+                raise DataError(f"{owner} must end in one value")
+
+
+def centre_policy(spec: Spec) -> Policy:
+    """It ignores its input: the middle of the range, or each allowed choice alike."""
+    inputs, outputs = spec.input_size, spec.choices or spec.action.size
+    head = Dense(np.zeros((outputs, inputs), np.float32), np.zeros(outputs, np.float32), "linear")
+    continuous = {MEAN: replace(head, activation="tanh"), LOG_SIGMA: head}
+    return Policy(
+        spec=spec,
+        version=0,
+        input_mean=np.zeros(inputs),
+        input_scale=np.ones(inputs),
+        input_clip=1.0,
+        trunk=(),
+        heads={LOGITS: head} if spec.choices else continuous,
+    )

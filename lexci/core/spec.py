@@ -14,6 +14,7 @@ from lexci.core.errors import DataError
 
 ACHIEVED_GOAL = "achieved_goal"
 DESIRED_GOAL = "desired_goal"
+ACTION_MASK = "action_mask"
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,7 +61,11 @@ class Loop:
 
 @dataclass(frozen=True, eq=False)
 class Spec:
-    """The signals of a target, in physical units."""
+    """The signals of a target, in physical units.
+
+    An action that is one whole number is discrete. The signal `action_mask` then has a value for
+    each choice, which is 0 where that is forbidden.
+    """
 
     observations: tuple[Signal, ...]
     action: Signal
@@ -74,17 +79,19 @@ class Spec:
             raise DataError(f"an observation needs 1 to {limits.SIGNALS} distinct signals")
         if not self.keyed and names != [PLAIN]:
             raise DataError(f"an observation that is no dict has one signal, named {PLAIN}")
+        low, high = self.action.low, self.action.high
+        if not (np.all(np.abs([low, high]) < 1e30) and np.all(low < high)):
+            raise DataError("every action needs finite bounds with low < high")
         for what, size, most in (
             ("observation", self.input_size, limits.OBSERVATION_VALUES),
-            ("action", self.action.size, limits.ACTION_VALUES),
+            ("action", max(self.action.size, self.choices), limits.ACTION_VALUES),
         ):
             if size > most:
                 raise DataError(f"the {what} has {size:,} values; the limit is {most:,}")
-        low, high = self.action.low, self.action.high
-        if np.dtype(self.action.dtype).kind != "f":
-            raise DataError(f"actions must be floating point, not {self.action.dtype}")
-        if not (np.all(np.abs([low, high]) < 1e30) and np.all(low < high)):
-            raise DataError("every action needs finite bounds with low < high")
+        if self.choices:
+            self._check_discrete()
+        elif np.dtype(self.action.dtype).kind != "f":
+            raise DataError(f"actions must be floating point or Discrete, not {self.action.dtype}")
         if self.period is not None and not 0 < self.period < math.inf:
             raise DataError(f"the period is {self.period}; it must be above zero and finite")
         loop = self.loop
@@ -96,13 +103,29 @@ class Spec:
         if (loop.delay or loop.max_change) and not loop.rest_action:
             raise DataError("a delay or a rate limit needs a rest action")
 
+    def _check_discrete(self) -> None:
+        action, loop = self.action, self.loop
+        span = np.iinfo(action.dtype)
+        low, high = max(span.min, -(2**31)), min(span.max, 2**31)
+        for value in (float(action.low), float(action.high), *loop.rest_action):
+            if not (low <= value <= high and value == int(value)):
+                raise DataError(f"a discrete action of {action.dtype} cannot be {value:g}")
+        if loop.max_change or loop.max_correction:
+            raise DataError("a discrete action has no rate limit and no residual control")
+        if (mask := self._mask) is None:
+            return
+        if (size := mask.stop - mask.start) != self.choices:
+            raise DataError(f"{ACTION_MASK} has {size} values, for {self.choices} actions")
+        if loop.delay:
+            raise DataError(f"{ACTION_MASK} cannot tell what is allowed after an action's delay")
+
     @classmethod
     def from_spaces(cls, observation_space: Any, action_space: Any) -> "Spec":
         """The spec of two Gymnasium spaces. Keys of nested dicts are joined with a slash."""
         from gymnasium import spaces
 
-        if not isinstance(action_space, spaces.Box):
-            raise DataError(f"the action space is {action_space}; it must be a continuous Box")
+        if not isinstance(action_space, spaces.Box | spaces.Discrete):
+            raise DataError(f"the action space is {action_space}; it must be a Box or Discrete")
         keyed = isinstance(observation_space, spaces.Dict)
         observations = tuple(_signals("" if keyed else PLAIN, observation_space))
         return cls(observations, next(_signals("action", action_space)), keyed)
@@ -110,6 +133,50 @@ class Spec:
     @property
     def has_goals(self) -> bool:
         return {ACHIEVED_GOAL, DESIRED_GOAL} <= {signal.name for signal in self.observations}
+
+    @cached_property
+    def choices(self) -> int:
+        """The number of discrete actions; 0 where they are continuous."""
+        action = self.action
+        discrete = not action.shape and np.dtype(action.dtype).kind in "iu"
+        return int(action.high - action.low) + 1 if discrete else 0
+
+    @cached_property
+    def first_choice(self) -> int:
+        return int(self.action.low)
+
+    @cached_property
+    def places(self) -> dict[str, slice]:
+        """Where each signal stands in the flat input."""
+        stops = np.cumsum([signal.size for signal in self.observations]).tolist()
+        pairs = zip(self.observations, stops, strict=True)
+        return {signal.name: slice(stop - signal.size, stop) for signal, stop in pairs}
+
+    @cached_property
+    def _mask(self) -> slice | None:
+        return self.places.get(ACTION_MASK) if self.choices else None
+
+    def allowed(self, inputs: Array) -> Array | None:
+        """Which choices the mask allows, in one flat input or in rows of them. None: no mask."""
+        return None if self._mask is None else inputs[..., self._mask] > 0
+
+    def choosable(self, flat_input: Array) -> Array | None:
+        """As `allowed`, where an action is due."""
+        if (allowed := self.allowed(flat_input)) is not None and not allowed.any():
+            raise DataError(f"{ACTION_MASK} allows no action, but the episode has not ended")
+        return allowed
+
+    def unit_actions(self, actions: Array) -> Array:
+        """The policy's flat actions as a network takes them: within -1 and 1, or one-hot."""
+        if self.choices:
+            unit = actions == self.first_choice + np.arange(self.choices)
+        else:
+            unit = np.clip((actions - self.policy_range[0]) / self.policy_range[1], -1, 1)
+        return np.asarray(unit, np.float32)
+
+    def for_target(self, action: Array) -> Any:
+        """A copy of a flat action, in the form that Gymnasium's space would sample."""
+        return action[0] if self.choices else action.reshape(self.action.shape).copy()
 
     @cached_property
     def observation_size(self) -> int:

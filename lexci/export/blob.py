@@ -8,7 +8,8 @@ import numpy as np
 
 from lexci.core.arrays import Array, to_float32
 from lexci.core.errors import DataError
-from lexci.core.policy import LOG_SIGMA, MEAN, Dense, Policy
+from lexci.core.layers import Dense
+from lexci.core.policy import LOG_SIGMA, MEAN, Policy
 from lexci.core.spec import DESIRED_GOAL, Spec
 
 RUNTIME_FOLDER = Path(__file__).with_name("c_runtime")  # lexci.c and lexci.h
@@ -26,13 +27,16 @@ _LARGEST = float(np.finfo(np.float32).max)
 def policy_blob(policy: Policy) -> bytes:
     """Its size follows from the spec and the layers' sizes alone."""
     spec, loop = policy.spec, policy.spec.loop
-    layers = [*policy.trunk, *(policy.heads[n] for n in (MEAN, LOG_SIGMA) if n in policy.heads)]
+    # The runtime's own noise is a tanh Gaussian's.
+    explores = policy.distribution_name == "tanh_gaussian"
+    layers = [*policy.dense_trunk("the C runtime"), policy.heads[MEAN]]
+    layers += [policy.heads[LOG_SIGMA]] if explores else []
     if (widest := max(spec.input_size, *(layer.bias.size for layer in layers))) > _MAX_COUNT:
         raise DataError(
             f"the C runtime takes layers of up to {_MAX_COUNT:,} values, not {widest:,}"
         )
     body = b"".join([_inputs(policy), _actions(spec), *map(_layer, layers)])
-    flags = (loop.max_change, loop.rest_action, loop.max_correction, LOG_SIGMA in policy.heads)
+    flags = (loop.max_change, loop.rest_action, loop.max_correction, explores)
     header = _HEADER.pack(
         _MAGIC,
         _VERSION,

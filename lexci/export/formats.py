@@ -10,7 +10,7 @@ import numpy as np
 
 from lexci.core.arrays import Array
 from lexci.core.errors import LexciError, UsageError
-from lexci.core.policy import Policy
+from lexci.core.policy import Policy, Trait
 from lexci.core.spec import Spec
 from lexci.export.samples import Pool, Samples
 
@@ -32,6 +32,7 @@ class Format(Generic[Content]):
     encode: Callable[[Policy, Samples], Content]
     run: Callable[[Content, Policy, Samples], Mapping[str, Array]]
     exact: bool = True  # False: the error is reported, not bounded
+    traits: tuple[Trait, ...] = ()  # of the policies that it holds, beside plain ones
 
 
 # The module of each format, the name of its Format there, and the extra that it needs.
@@ -81,6 +82,7 @@ def find_format(name: str, points: int | None = None) -> Format[Any]:
 
 def export(policy: Policy, form: Format[Any], pool: Pool) -> Export:
     """Encode on one half of the pool and check on the other. Raises if the check fails."""
+    policy.require_only(form.traits, "this format")
     content = form.encode(policy, pool.samples(policy))
     samples = pool.samples(policy, held_out=True)
     checks = []

@@ -10,7 +10,8 @@ from typing import Literal, Protocol, TypeVar
 import numpy as np
 
 from lexci.core.arrays import Array, to_float32
-from lexci.core.policy import MEAN, Dense, Policy
+from lexci.core.layers import Dense
+from lexci.core.policy import MEAN, Policy
 from lexci.core.spec import Spec
 from lexci.export.blob import goal_span
 from lexci.export.samples import Samples
@@ -64,6 +65,8 @@ def build(policy: Policy, graph: Builder[Value]) -> None:
     centre, half_range = spec.policy_range
     action = apply(values, ("mul", half_range))
     if loop.max_correction:
+        if policy.heads[MEAN].activation != "tanh":
+            action = apply(action, ("max", -half_range), ("min", half_range))
         action = graph.apply("add", action, graph.input("base_action", size))
     else:
         action = apply(action, ("add", centre))
@@ -96,7 +99,7 @@ def build(policy: Policy, graph: Builder[Value]) -> None:
 
 
 def layers(policy: Policy) -> tuple[Dense, ...]:
-    return (*policy.trunk, policy.heads[MEAN])
+    return (*policy.dense_trunk("this format"), policy.heads[MEAN])
 
 
 def standardised(policy: Policy, inputs: Array) -> Array:

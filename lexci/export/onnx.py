@@ -10,7 +10,8 @@ from onnx import helper, numpy_helper
 
 from lexci import __version__
 from lexci.core.arrays import Array
-from lexci.core.policy import Dense, Policy
+from lexci.core.layers import Dense
+from lexci.core.policy import Policy
 from lexci.export import graph
 from lexci.export.formats import Format
 from lexci.export.labels import labels

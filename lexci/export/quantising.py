@@ -5,7 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lexci.core.arrays import Array
-from lexci.core.policy import Activation, Policy
+from lexci.core.layers import Activation
+from lexci.core.policy import Policy
 from lexci.export.graph import layers, standardised
 from lexci.export.samples import Samples
 

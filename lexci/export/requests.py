@@ -10,7 +10,8 @@ from lexci.config.learning import Algorithm
 from lexci.config.schema import Config
 from lexci.core.errors import LexciError
 from lexci.core.job import ExportFormat, ExportRequest
-from lexci.core.policy import LOG_SIGMA, MEAN, Activation, Dense, Policy
+from lexci.core.layers import Activation, Dense
+from lexci.core.policy import LOG_SIGMA, MEAN, Policy
 from lexci.core.spec import Spec
 from lexci.core.text import suggestion
 from lexci.export.blob import policy_blob
@@ -53,6 +54,8 @@ def refusal(request: ExportRequest, spec: Spec, config: Config) -> str | None:
     """Why a run's policies cannot be had that way. A minion waits for this, so it runs nothing."""
     if request.format not in (known := get_args(ExportFormat)):
         return f"a minion cannot ask for {request.format:.40}; {suggestion(request.format, known)}"
+    if spec.choices:
+        return f"{request.format} cannot take a discrete policy"
     if config.exploration.kind == "policy" and request.format != "blob":
         return (
             f"exploration.kind is policy, but {request.format} holds no spread to explore with; "

@@ -11,7 +11,8 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
 from lexci import __version__
 from lexci.core.arrays import Array
-from lexci.core.policy import Dense, Policy
+from lexci.core.layers import Dense
+from lexci.core.policy import Policy
 from lexci.export import graph
 from lexci.export.formats import Format
 from lexci.export.quantising import TANH_GRID, Grid, Int8Network, quantise

@@ -14,8 +14,9 @@ from lexci.core.batch import CONTEXT, NEXT_CONTEXT, Batch
 from lexci.core.checks import check_batch, check_episode
 from lexci.core.episode import Episode
 from lexci.core.errors import DataError, LexciError, UsageError
+from lexci.core.layers import Dense
 from lexci.core.learner import Metrics, State
-from lexci.core.policy import LOG_SIGMA, MEAN, Dense, Policy
+from lexci.core.policy import LOG_SIGMA, MEAN, Policy
 from lexci.core.spec import Spec
 from lexci.learn.parameters import critic_names, evaluate, initial_parameters, layers
 from lexci.learn.scaling import Scaling
@@ -51,6 +52,8 @@ class OffPolicyLearner:
         title = type(self).__name__
         if not isinstance(spec, Spec):
             raise TypeError(f"{title} takes a lexci.Spec; Spec.from_spaces makes one")
+        if spec.choices:
+            raise UsageError(f"{title} needs continuous actions, and these are discrete")
         if settings.setdefault("name", self.name) != self.name:
             raise UsageError(f"{title}: name must be {self.name}, not {settings['name']!r}")
         self._spec = spec

@@ -6,7 +6,8 @@ import numpy as np
 
 from lexci.config.learning import Algorithm
 from lexci.core.errors import UsageError
-from lexci.core.policy import LOG_SIGMA, MEAN, Dense, Policy
+from lexci.core.layers import Dense
+from lexci.core.policy import LOG_SIGMA, MEAN, Policy
 from lexci.core.spec import Signal, Spec
 from lexci.core.text import same_unit
 from lexci.learn.parameters import TEMPERATURE, Parameters, critic_names, layers
@@ -30,10 +31,11 @@ def check_start(policy: Policy, spec: Spec, settings: Algorithm) -> None:
     for before, now in zip(_units(policy.spec), _units(spec), strict=True):
         if not same_unit(before, now):
             raise UsageError(f"has a signal in {before} where this target has {now}")
-    hidden = [layer.bias.size for layer in policy.trunk]
+    trunk = policy.dense_trunk(f"is no start for {settings.name.upper()}, which")
+    hidden = [layer.bias.size for layer in trunk]
     if hidden != settings.hidden:
         raise UsageError(f"has hidden layers of {hidden}; set algorithm.hidden to that")
-    if others := {layer.activation for layer in policy.trunk} - {settings.activation}:
+    if others := {layer.activation for layer in trunk} - {settings.activation}:
         raise UsageError(f"has {others.pop()} layers; set algorithm.activation to that")
 
 

@@ -53,6 +53,8 @@ def objection(config: Config, hello: Hello) -> str | None:
         return "the experiment has postprocessing steps of its own; add them to the minion's config"
     if config.postprocess.her is not None and not hello.spec.has_goals:
         return "postprocess.her needs a dict observation with achieved_goal and desired_goal"
+    if hello.spec.choices:
+        return f"its actions are discrete, and {config.algorithm.name} needs continuous ones"
     if hello.hardware and (missing := config.unstated_for_hardware()):
         return f"the target is hardware, so the master's config must state {', '.join(missing)}"
     validation = config.validation.parameters if config.validation else {}

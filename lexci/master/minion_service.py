@@ -17,6 +17,7 @@ from lexci.master.exporter import Exporter
 from lexci.master.intake import Intake, simulator_id
 from lexci.master.roster import Roster
 from lexci.wire import codec, session_codec
+from lexci.wire.policy_codec import encode_policy
 from lexci.wire.session_codec import PROTOCOL_VERSION
 from lexci.wire.transport import grpc
 from lexci.wire.v1 import minion_pb2 as pb
@@ -49,7 +50,7 @@ class MinionService:
             max_episode_steps=config.target.max_episode_steps,
         )
         self._writer = ThreadPoolExecutor(1, "episode-log")
-        self._encode_policy = lru_cache(maxsize=2)(codec.encode_policy)
+        self._encode_policy = lru_cache(maxsize=2)(encode_policy)
 
     def close(self) -> None:
         """Wait for the write in progress."""

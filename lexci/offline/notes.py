@@ -35,6 +35,7 @@ _FIELDS = {
     "reward": "rewards",
     "proposed_action": "proposed_actions",
     "base_action": "base_actions",
+    "draw": "draws",
     "intervention": "interventions",
     "log_likelihood": "log_likelihoods",
     "timestamp": "timestamps",

@@ -20,7 +20,7 @@ TEXTS = ("episode", "minion", "kind")  # for people; an import takes them from t
 ALWAYS = ("step", "reward", "terminated", "truncated", NOTE)
 _OURS = (  # how the names of our numbers begin; users may add columns of their own
     *("observation", "next", "action", "proposed", "base", "intervention", "loglikelihood"),
-    *("timestamp", "lateness", "context", "aux.", *ALWAYS[:-1]),
+    *("timestamp", "lateness", "context", "draw", "aux.", *ALWAYS[:-1]),
 )
 
 

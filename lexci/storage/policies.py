@@ -9,13 +9,14 @@ from lexci.core.errors import DataError, UsageError
 from lexci.core.policy import Policy
 from lexci.storage.records import POLICY, read_record, write_record
 from lexci.wire import codec
+from lexci.wire.policy_codec import decode_policy, encode_policy
 from lexci.wire.v1 import storage_pb2
 
 
 def save_policy(policy: Policy, path: str | PathLike[str]) -> None:
     """Write a policy file, replacing any old one atomically."""
     message = storage_pb2.PolicyRecord(
-        spec=codec.encode_spec(policy.spec), policy=codec.encode_policy(policy)
+        spec=codec.encode_spec(policy.spec), policy=encode_policy(policy)
     )
     file = Path(path).expanduser()
     file.parent.mkdir(parents=True, exist_ok=True)
@@ -42,6 +43,6 @@ def load_policy(path: str | PathLike[str]) -> Policy:
         raise UsageError(f"cannot read {file}: {error.strerror}") from None
     try:
         message = storage_pb2.PolicyRecord.FromString(payload)
-        return codec.decode_policy(message.policy, codec.decode_spec(message.spec))
+        return decode_policy(message.policy, codec.decode_spec(message.spec))
     except (DecodeError, DataError) as error:
         raise DataError(f"{file}: {error}") from None

@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete
 
 from lexci.config.schema import Config
 from lexci.config.section import TargetKind
@@ -91,6 +91,16 @@ def _per_action(config: Config, key: str, values: list[float] | None, size: int)
 
 def _narrowed(config: Config, action: Any) -> Any:
     """The action space within the config's bounds, which also make an unbounded one usable."""
+    if isinstance(action, Discrete):
+        safety = config.safety
+        for key, value in {
+            "safety.action_low": safety.action_low,
+            "safety.action_high": safety.action_high,
+            "safety.action_rate": safety.action_rate,
+            "target.residual": config.target.residual,
+        }.items():
+            if value is not None:
+                raise config.error(key, "is for continuous actions; use an action mask or a hook")
     if not isinstance(action, Box) or action.low.dtype.kind != "f":
         return action  # the spec refuses it
     bounds = {"low": action.low, "high": action.high}

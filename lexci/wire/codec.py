@@ -1,4 +1,4 @@
-"""Specs, episodes, batches, policies and jobs, to and from protobuf.
+"""Specs, episodes, batches and jobs, to and from protobuf.
 
 Decoders raise DataError, and nothing else, for any message that they cannot use.
 """
@@ -12,7 +12,6 @@ from lexci.core.batch import Batch
 from lexci.core.episode import STEP_COLUMNS, Episode
 from lexci.core.errors import DataError
 from lexci.core.job import Exploration, Job, JobKey, Parameter, Relabelling, Upload
-from lexci.core.policy import Dense, Policy
 from lexci.core.spec import Loop, Signal, Spec
 from lexci.wire.tensors import (
     DTYPES,
@@ -20,7 +19,6 @@ from lexci.wire.tensors import (
     decode_present,
     decode_tensor,
     decode_tensors,
-    encode_tensor,
     encode_tensors,
     optional,
 )
@@ -28,7 +26,6 @@ from lexci.wire.v1 import data_pb2 as pb
 
 _KINDS = Names(pb.Kind)
 _CAUSES = Names(pb.Cause, unspecified="")
-_ACTIVATIONS = Names(pb.Activation)
 _NOISES = Names(pb.Noise, unspecified="none")
 _STRATEGIES = Names(pb.Strategy)
 
@@ -125,39 +122,6 @@ def decode_batch(message: pb.Batch, spec: Spec, episode_id: str) -> Batch:
         extras=decode_tensors(message.extras),
         **columns,
         **decode_present(message, _BATCH_OPTIONAL),
-    )
-
-
-def encode_policy(policy: Policy) -> pb.Policy:
-    def layer(dense: Dense) -> pb.Layer:
-        tensors = encode_tensors({"weight": dense.weight, "bias": dense.bias})
-        return pb.Layer(dense=pb.Dense(activation=_ACTIVATIONS.number(dense.activation), **tensors))
-
-    return pb.Policy(
-        version=policy.version,
-        input_mean=encode_tensor(policy.input_mean),
-        input_scale=encode_tensor(policy.input_scale),
-        input_clip=policy.input_clip,
-        trunk=map(layer, policy.trunk),
-        heads={name: layer(head) for name, head in policy.heads.items()},
-    )
-
-
-def decode_policy(message: pb.Policy, spec: Spec) -> Policy:
-    def layer(m: pb.Layer) -> Dense:
-        if not m.HasField("dense"):
-            raise DataError("the policy has a kind of layer that this version of lexci cannot run")
-        weight, bias = decode_tensor(m.dense.weight, "weight"), decode_tensor(m.dense.bias, "bias")
-        return Dense(weight, bias, _ACTIVATIONS.word(m.dense.activation))
-
-    return Policy(
-        spec=spec,
-        version=message.version,
-        input_mean=decode_tensor(message.input_mean, "input_mean").astype(float),
-        input_scale=decode_tensor(message.input_scale, "input_scale").astype(float),
-        input_clip=message.input_clip,
-        trunk=tuple(map(layer, message.trunk)),
-        heads={name: layer(head) for name, head in message.heads.items()},
     )
 
 

@@ -3,8 +3,9 @@ import pytest
 from gymnasium import spaces
 
 from lexci.core.errors import DataError
+from lexci.core.layers import Dense
 from lexci.core.loop_state import LoopState
-from lexci.core.policy import Dense, Policy
+from lexci.core.policy import Policy
 from tests.fixtures.samples import OBSERVATION_SPACES, box, goal_spec, make_spec, random_policy
 
 TEN = box(1, low=-10, high=10)

@@ -8,6 +8,7 @@ from lexci.core import limits
 from lexci.core.errors import DataError
 from tests.fixtures.samples import OBSERVATION_SPACES, box, make_spec
 
+MASKED = spaces.Dict({"action_mask": spaces.MultiBinary(3)})
 BYTE = box(1, low=0, high=255, dtype=np.uint8)
 
 
@@ -51,7 +52,21 @@ def test_a_single_value_may_come_in_any_shape(value):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"actions": spaces.Discrete(2)}, "continuous Box"),
+        ({"actions": spaces.MultiDiscrete([2, 2])}, "a Box or Discrete"),
+        ({"actions": spaces.Discrete(1)}, "low < high"),
+        ({"actions": spaces.Discrete(limits.ACTION_VALUES + 1)}, "the limit is 4,096"),
+        ({"actions": spaces.Discrete(2), "max_correction": (1.0,)}, "no residual control"),
+        ({"actions": spaces.Discrete(2), "delay": 1, "rest_action": (0.5,)}, "cannot be 0.5"),
+        ({"actions": spaces.Discrete(2), "observations": MASKED}, "3 values, for 2 actions"),
+        (
+            {
+                "actions": spaces.Discrete(3),
+                "observations": MASKED,
+                "delay": 1,
+                "rest_action": (0,),
+            },
+            "after an action's delay",
+        ),
         ({"actions": BYTE}, "floating point"),
         ({"actions": box(1)}, "finite bounds"),
         ({"actions": box(1, low=1, high=1)}, "low < high"),

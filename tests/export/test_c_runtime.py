@@ -11,7 +11,8 @@ import pytest
 from gymnasium.spaces import Dict
 
 from lexci.core.errors import DataError
-from lexci.core.policy import Dense, Policy
+from lexci.core.layers import Dense
+from lexci.core.policy import Policy
 from lexci.export.blob import RUNTIME_FOLDER, policy_blob
 from tests.fixtures.samples import box, make_spec
 from tests.programs import need_programs

@@ -9,7 +9,8 @@ from gymnasium.spaces import Dict
 
 from lexci.core.arrays import rows
 from lexci.core.errors import LexciError, UsageError
-from lexci.core.policy import Dense, Policy
+from lexci.core.layers import Dense
+from lexci.core.policy import Policy
 from lexci.export import formats
 from lexci.export.formats import export, find_format
 from lexci.export.samples import Pool

@@ -12,8 +12,9 @@ from gymnasium.spaces import Box
 from lexci.config.loader import load_config
 from lexci.core.episode import Episode
 from lexci.core.job import Assignment, Hello, Upload
+from lexci.core.layers import Dense
 from lexci.core.learner import State
-from lexci.core.policy import MEAN, Dense, Policy
+from lexci.core.policy import MEAN, Policy
 from lexci.core.spec import Spec
 from lexci.master.backlog import pick_up
 from lexci.master.board import Board, Seat

@@ -7,7 +7,8 @@ from gymnasium.spaces import Box, Dict
 import lexci
 from lexci.config.loader import load_config
 from lexci.core.job import Assignment, Job, JobKey
-from lexci.core.policy import MEAN, Dense, Policy
+from lexci.core.layers import Dense
+from lexci.core.policy import LOGITS, MEAN, Policy
 from lexci.minion.control import messages
 from lexci.minion.control.loop import run_control
 from lexci.minion.control.port import Port
@@ -138,7 +139,9 @@ def make_policy(spec, version=0, seed=0):
         input_scale=scale,
         input_clip=10.0,
         trunk=(layer(8, size, "tanh"),),
-        heads={MEAN: layer(spec.action.size, 8, "tanh")},
+        heads={
+            LOGITS if spec.choices else MEAN: layer(spec.choices or spec.action.size, 8, "tanh")
+        },
     )
 
 

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from lexci.core.job import Exploration
-from lexci.core.policy import Dense
+from lexci.core.layers import Dense
 from lexci.minion.control.exploration import Explorer
 from tests.minion.fakes import HIGH, LOW, Counter, Rig, make_job
 

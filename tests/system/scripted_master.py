@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from lexci.wire import codec, session_codec
+from lexci.wire.policy_codec import encode_policy
 from lexci.wire.transport import grpc
 from lexci.wire.v1 import minion_pb2 as pb
 from lexci.wire.v1 import minion_pb2_grpc
@@ -73,7 +74,7 @@ class ScriptedMaster:
 
     def Join(self, requests, context):
         self.hellos.append(hello := session_codec.decode_hello(next(requests).hello))
-        policy, ready, gone = codec.encode_policy(make_policy(hello.spec)), [], threading.Event()
+        policy, ready, gone = encode_policy(make_policy(hello.spec)), [], threading.Event()
         threading.Thread(target=self._listen, args=(requests, ready, gone), daemon=True).start()
         yield pb.JoinResponse(welcome=pb.Welcome(run_id=self.run_id, timeout_seconds=self.timeout))
         while not gone.wait(0.02):

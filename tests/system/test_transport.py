@@ -16,7 +16,7 @@ from lexci.config.loader import load_config
 from lexci.core.address import Address
 from lexci.core.errors import LexciError
 from lexci.core.job import Assignment, ExportRequest, Hello, Job, JobKey, Upload
-from lexci.core.policy import Dense
+from lexci.core.layers import Dense
 from lexci.export.blob import policy_blob
 from lexci.master import exporter
 from lexci.master.board import Board

@@ -11,16 +11,21 @@ from lexci.core.checks import check_batch, check_episode, non_finite
 from lexci.core.episode import STEP_COLUMNS, Cause, Kind
 from lexci.core.errors import DataError
 from lexci.core.job import Exploration, Job, JobKey, Relabelling
+from lexci.core.layers import Dense
+from lexci.core.network import ValueNetwork
 from lexci.postprocess.n_step import n_step_batch
 from lexci.wire import codec
+from lexci.wire.policy_codec import decode_policy, encode_policy
 from tests.fixtures.fuzzing import message_mutants, refusals
 from tests.fixtures.samples import (
     OBSERVATION_SPACES,
     assert_same,
+    camera_spec,
     make_job,
     make_spec,
     make_upload,
     random_policy,
+    rich_policy,
 )
 
 LOOP = {"history": 1, "delay": 2, "max_change": (0.5,), "rest_action": (0.25,)}
@@ -126,16 +131,45 @@ def test_a_job_out_of_range_is_refused(changes, name):
 
 def test_weights_and_scaling_travel_as_one_bundle():
     policy = random_policy(SPEC, seed=3)
-    found = codec.decode_policy(sent(codec.encode_policy(policy)), SPEC)
+    found = decode_policy(sent(encode_policy(policy)), SPEC)
     for name in ("version", "input_mean", "input_scale", "input_clip", "trunk", "heads"):
         assert_same(getattr(found, name), getattr(policy, name))
 
 
+def rich_message():
+    policy = rich_policy(camera_spec())
+    value = ValueNetwork(
+        (Dense(np.ones((1, 17), "f4"), np.ones(1, "f4"), "linear"),), policy.encoders
+    )
+    policy = policy.replace(heads={"logits": policy.heads["logits"]}, value_network=value)
+    return policy, encode_policy(policy)
+
+
+def test_every_kind_of_layer_travels():
+    policy, message = rich_message()
+    found = decode_policy(sent(message), codec.decode_spec(sent(codec.encode_spec(policy.spec))))
+    for name in ("trunk", "heads", "encoders", "sees_action", "value_network"):
+        assert_same(getattr(found, name), getattr(policy, name))
+    assert (found.spec.choices, found.spec.first_choice) == (3, -1)
+
+
+def test_a_layer_out_of_its_place_is_refused():
+    policy, message = rich_message()
+    message.trunk[0].CopyFrom(message.encoders[0].layers[0])
+    with pytest.raises(DataError, match="conv layer in its trunk"):
+        decode_policy(message, policy.spec)
+
+
+def use_rich_policy(message):
+    observation = {"action_mask": [1, 0, 1], "image": np.ones((7, 6, 2)), "speed": [1.0, 2.0]}
+    assert decode_policy(message, camera_spec()).act(observation) in (-1, 1)
+
+
 def test_a_policy_with_an_unknown_kind_of_layer_is_refused():
-    message = codec.encode_policy(random_policy(SPEC))
+    message = encode_policy(random_policy(SPEC))
     message.trunk.add()
     with pytest.raises(DataError, match="cannot run"):
-        codec.decode_policy(message, SPEC)
+        decode_policy(message, SPEC)
 
 
 def use_upload(message):
@@ -149,7 +183,7 @@ def use_upload(message):
 
 def use_policy(message):
     observation = {"gear": 1, "lamps": [0, 1], "speed": [1.0, 2.0]}
-    assert abs(codec.decode_policy(message, SPEC).act(observation, [0.0])) <= 1
+    assert abs(decode_policy(message, SPEC).act(observation, [0.0])) <= 1
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")
@@ -159,9 +193,10 @@ def use_policy(message):
         (codec.encode_spec(SPEC), lambda message: SPEC.difference(codec.decode_spec(message))),
         (codec.encode_upload(make_upload(SPEC)), use_upload),
         (codec.encode_job(make_upload(SPEC).job), codec.decode_job),
-        (codec.encode_policy(random_policy(SPEC)), use_policy),
+        (encode_policy(random_policy(SPEC)), use_policy),
+        (rich_message()[1], use_rich_policy),
     ],
-    ids=["spec", "upload", "job", "policy"],
+    ids=["spec", "upload", "job", "policy", "rich policy"],
 )
 def test_a_mutated_message_is_usable_or_refused(message, use):
     assert refusals(use, message_mutants(message, 400))

@@ -126,6 +126,8 @@ class DeviceRunner:
 
         def actions(values: Any) -> Array:
             array = np.array(values, dtype=spec.action.dtype)
+            if spec.choices and not np.array_equal(array, values):
+                array = np.array(values, np.float64)  # kept as it is, to be set aside
             return array.reshape(-1, *spec.action.shape) if array.ndim < 3 else array
 
         given = recording.observations
@@ -136,8 +138,10 @@ class DeviceRunner:
             signals = {signal.name: np.array(values) for signal, values in columns}
         proposed = recording.proposed_actions
         flags, likelihoods = recording.interventions, recording.log_likelihoods
+        draws = None
         if proposed is None and len(actor.steps) >= steps:
-            proposed, flags, likelihoods = zip(*actor.steps[:steps], strict=True)
+            proposed, flags, likelihoods, drawn = zip(*actor.steps[:steps], strict=True)
+            draws = actions(drawn) if actor.has_draws else None
             likelihoods = likelihoods if actor.noisy else None
         elif proposed is None and spec.loop.delay:
             raise DataError("under an action delay, a Recording needs its proposed_actions")
@@ -154,6 +158,7 @@ class DeviceRunner:
             aux={name: np.array(values, np.float64) for name, values in recording.aux.items()},
             context=np.zeros((steps + 1, spec.context_size)) if spec.context_size else None,
             proposed_actions=None if proposed is None else actions(proposed),
+            draws=draws,
             interventions=None if flags is None else np.array(flags, np.uint8),
             log_likelihoods=None if likelihoods is None else np.array(likelihoods, np.float32),
         )
@@ -180,6 +185,10 @@ class DeviceRunner:
         changes = np.diff(actions, axis=0, prepend=[spec.loop.rest_action or actions[0]])
         if np.any((actions < limits.action_low - slack) | (actions > limits.action_high + slack)):
             return "the device applied an action outside its bounds"
+        if (
+            allowed := spec.allowed(spec.flatten(episode.observations)[:-1])
+        ) is not None and np.any(spec.unit_actions(actions) > allowed):
+            return "the device applied an action that its mask forbids"
         if np.any(np.abs(changes) > limits.max_action_change + slack):
             return "the device changed an action faster than its rate limit"
         if len(episode) > (self._bench.max_episode_steps or len(episode)):
@@ -218,13 +227,17 @@ class _Actor:
         self._explorer = Explorer(assignment.job, assignment.policy)
         self._state = LoopState(bench.spec)
         self.noisy = self._explorer.has_likelihood
-        self.steps: list[tuple[Array, int, float]] = []
+        self.has_draws = self._explorer.has_draws
+        self.steps: list[tuple[Array, int, float, Array]] = []
 
-    def __call__(self, observation: Any) -> Array:
+    def __call__(self, observation: Any) -> Any:
         spec = self._bench.spec
         flat = np.concatenate(spec.read(observation), axis=None)
         proposed, likelihood = self._explorer.propose(self._state.input(flat))
         applied, flags = self._bench.guard.apply(proposed, observation, self._state)
         self._state.advance(flat, applied)
-        self.steps.append((proposed, flags, likelihood))
-        return applied.reshape(spec.action.shape).copy()
+        draw = (
+            np.full(proposed.shape, np.nan) if self._explorer.draw is None else self._explorer.draw
+        )
+        self.steps.append((proposed, flags, likelihood, draw))
+        return spec.for_target(applied)

@@ -5,7 +5,10 @@ import math
 import numpy as np
 
 from lexci.core.arrays import Array
+from lexci.core.distributions import Categorical
+from lexci.core.errors import DataError
 from lexci.core.job import Job
+from lexci.core.network import Memory
 from lexci.core.policy import Policy
 
 _NOISE_STREAM = 1  # keeps these draws apart from the reset's and the relabelling's
@@ -22,49 +25,81 @@ class Explorer:
         self._random_steps = noise.random_steps
         self._own_noise = noise.kind == "policy"
         self._sigma = 0.0 if noise.kind in ("none", "policy") else noise.sigma
-        self._memory = 1 - noise.theta if noise.kind == "ornstein_uhlenbeck" else 0.0
+        self._persistence = 1 - noise.theta if noise.kind == "ornstein_uhlenbeck" else 0.0
         # The share of new noise that keeps the standard deviation at sigma, whatever theta is.
-        self._fresh = math.sqrt(1 - self._memory**2)
+        self._fresh = math.sqrt(1 - self._persistence**2)
         self._noise: Array | None = None if previous is None else previous._noise
         self._draws: list[tuple[Array, float]] = []
         self._centre, self._half_range = policy.spec.policy_range
         self._log_volume = float(np.log(self._half_range).sum())
         self.has_likelihood = self._own_noise or self._sigma > 0 or self._random_steps > 0
+        self.has_draws = self._own_noise and policy.distribution_name == "tanh_gaussian"
+        self.draw: Array | None = None  # of the last step, before the tanh
+        self._memory: Memory | None = policy.new_memory()
+        if previous and previous._memory and self._memory and self._memory.fits(previous._memory):
+            self._memory = previous._memory
+        if policy.spec.choices and self._sigma:
+            raise DataError(f"discrete actions cannot take {noise.kind} noise")
 
     def propose(self, flat_input: Array) -> tuple[Array, float]:
         """A flat action in physical units, not yet clipped, and its log density given the past.
 
-        The density is NaN for a step without noise.
+        The density is NaN for a step without noise. For a discrete action it is a probability.
         """
         if self._random_steps:
             self._random_steps -= 1
-            size = len(self._centre)
-            action = self._centre + self._half_range * self._rng.uniform(-1, 1, size)
-            return action, -size * math.log(2) - self._log_volume
-        if self._own_noise:
-            return self._draw_from_policy(flat_input)
-        action = self._half_range * self._policy.mean(flat_input).astype(np.float64)
-        if not self._sigma:
-            return action + self._centre, math.nan
+            if self._memory:  # it follows the episode, whoever acts
+                self._without_noise(flat_input)
+            proposal = self._uniform(flat_input)
+        elif self._own_noise:
+            proposal = self._from_policy(flat_input)
+        elif self._sigma:
+            proposal = self._with_noise(self._without_noise(flat_input))
+        else:
+            proposal = self._without_noise(flat_input), math.nan
+        if self._memory:
+            self._policy.remember(self._memory, proposal[0])
+        return proposal
+
+    def _without_noise(self, flat_input: Array) -> Array:
+        policy = self._policy
+        if policy.spec.choices:
+            return policy.categorical(flat_input, self._memory).mode()
+        mean = policy.mean(flat_input, self._memory).astype(np.float64)
+        action: Array = self._half_range * mean + self._centre
+        return action
+
+    def _uniform(self, flat_input: Array) -> tuple[Array, float]:
+        spec, size = self._policy.spec, len(self._centre)
+        if spec.choices:
+            allowed = spec.choosable(flat_input)
+            return self._choose(Categorical.of(np.zeros(spec.choices), allowed, spec.first_choice))
+        action = self._centre + self._half_range * self._rng.uniform(-1, 1, size)
+        return action, -size * math.log(2) - self._log_volume
+
+    def _with_noise(self, action: Array) -> tuple[Array, float]:
         if not self._draws:
             self._draw_block()
         noise, density = self._draws.pop()
-        if self._memory:
+        if self._persistence:
             if self._noise is None:  # the first draw has the full spread
                 noise, density = noise / self._fresh, density + len(noise) * math.log(self._fresh)
             else:
-                noise = noise + self._memory * self._noise
+                noise = noise + self._persistence * self._noise
             self._noise = noise
-        return action + self._centre + noise, density
+        return action + noise, density
 
-    def _draw_from_policy(self, flat_input: Array) -> tuple[Array, float]:
-        mean, log_sigma = self._policy.gaussian(flat_input)
-        normal = self._rng.standard_normal(len(mean))
-        drawn = mean + np.exp(log_sigma) * normal
-        log_slope = 2 * (math.log(2) - np.logaddexp(drawn, -drawn))  # of the tanh
-        density = -0.5 * (normal**2 + math.log(2 * math.pi)) - log_sigma - log_slope
-        action = self._centre + self._half_range * np.tanh(drawn)
-        return action, float(density.sum()) - self._log_volume
+    def _from_policy(self, flat_input: Array) -> tuple[Array, float]:
+        if self._policy.spec.choices:
+            return self._choose(self._policy.categorical(flat_input, self._memory))
+        gaussian = self._policy.gaussian(flat_input, self._memory)
+        self.draw = gaussian.draw(self._rng)
+        action = gaussian.actions(self.draw)
+        return action, float(gaussian.log_likelihood(action, self.draw))
+
+    def _choose(self, among: Categorical) -> tuple[Array, float]:
+        action = among.sample(self._rng)
+        return action, float(among.log_probabilities[action[0] - among.start])
 
     def _draw_block(self) -> None:
         """The new part of each step's noise in physical units, with its log density."""

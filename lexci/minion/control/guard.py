@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,7 +13,7 @@ from lexci.core.episode import Intervention
 from lexci.core.errors import DataError
 from lexci.core.job import Job
 from lexci.core.loop_state import LoopState
-from lexci.core.spec import Spec
+from lexci.core.spec import ACTION_MASK, Spec
 
 _CLIPPED, _RATE_LIMITED, _SHIELDED, _TAKEN_OVER = map(int, Intervention)
 _FEW = 16  # up to so many values, Python is several times quicker than a NumPy call
@@ -46,10 +46,13 @@ class Guard:
         self._few_limits = (low.tolist(), high.tolist()) if low.size <= _FEW else None
         self._trip_penalty = trip_penalty
         self._hook = hook
+        self._choices = {spec.first_choice + choice for choice in range(spec.choices)}
 
     def apply(self, proposed: Array, observation: Any, state: LoopState) -> tuple[Array, int]:
         """The action to apply, and its Intervention flags. Nothing gets past the limits."""
         action, flags = proposed, 0
+        # Read before the hook, which could write into the observation.
+        choosable = self._choosable(observation) if self._spec.choices else None
         if not _within(proposed.tolist(), *self._bounds):
             if not all_finite(proposed):
                 raise DataError(f"the policy's action is {proposed}")
@@ -58,6 +61,9 @@ class Guard:
         if self._hook is not None:
             action, flag = self._ask_hook(self._hook, observation, action)
             flags |= flag
+        if choosable is not None and action[0] not in choosable:
+            source = "the safety hook" if flags & (_SHIELDED | _TAKEN_OVER) else "the policy"
+            raise DataError(f"{source} gave the action {action[0]:g}, which is not allowed")
         limited = state.limit_rate(action)
         if limited is not action and (limited != action).any():
             flags |= _RATE_LIMITED
@@ -110,15 +116,26 @@ class Guard:
             raise DataError(f"{source} gave {action}")
         return action
 
+    def _choosable(self, observation: Any) -> Collection[int]:
+        spec = self._spec
+        if ACTION_MASK not in spec.places:
+            return self._choices
+        allowed = spec.allowed(np.concatenate(spec.read(observation), axis=None))
+        assert allowed is not None
+        return set((spec.first_choice + np.flatnonzero(allowed)).tolist())
+
     def _ask_hook(
         self, hook: Callable[[Any, Array], Any], observation: Any, action: Array
     ) -> tuple[Array, int]:
-        answer = hook(observation, action.reshape(self._spec.action.shape).copy())
+        spec = self._spec
+        answer = hook(observation, spec.for_target(action.astype(int) if spec.choices else action))
         if answer is None:
             return action, 0
         taken_over = isinstance(answer, Takeover)
         wanted = self.read_action(answer.action if taken_over else answer, "the safety hook")
         flag = _TAKEN_OVER if taken_over else _SHIELDED if (wanted != action).any() else 0
+        if spec.choices:  # the nearest choice is not nearly the same
+            return wanted, flag
         clipped = np.clip(wanted, self._low, self._high)
         return clipped, flag | (_CLIPPED if (clipped != wanted).any() else 0)
 

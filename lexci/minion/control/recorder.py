@@ -29,6 +29,7 @@ _SCALARS = np.dtype(
     ],
     align=True,
 )
+_OPTIONAL = {"log_likelihoods", "lateness", "base_actions", "draws"}
 
 
 class Recorder:
@@ -37,7 +38,7 @@ class Recorder:
     def __init__(
         self, spec: Spec, steps: int, first: list[Array], context: Array, columns: tuple[str, ...]
     ) -> None:
-        """`columns` names the optional ones to keep: log_likelihoods, lateness, base_actions."""
+        """`columns` names those of `_OPTIONAL` that are to be kept."""
         self._spec = spec
         self._rows = rows = min(steps, _FIRST_STEPS, _FIRST_BYTES // (8 * spec.input_size) + 1) + 1
         self.steps = 0
@@ -46,9 +47,11 @@ class Recorder:
         self._actions = {
             n: np.empty_like(action) for n in ("actions", "proposed_actions", "base_actions")
         }
+        if "draws" in columns:
+            self._actions["draws"] = np.empty_like(action)
         self._scalars = np.empty(rows, _SCALARS)
         self._context = np.empty((rows, spec.context_size), spec.input_dtype)
-        self._unused = {"log_likelihoods", "lateness", "base_actions"} - set(columns)
+        self._unused = _OPTIONAL - set(columns)
         self._aux: dict[str, Array] = {}
         self._aux_dtypes: dict[str, np.dtype[Any]] = {}
         self._ignored: set[Any] = set()
@@ -63,6 +66,7 @@ class Recorder:
         observation: list[Array],
         context: Array | None,
         info: Any,
+        draw: Array | None = None,
     ) -> None:
         """One step: what was done, and what was observed after it."""
         step = self.steps
@@ -75,6 +79,8 @@ class Recorder:
         self._actions["proposed_actions"][step] = proposed
         if base is not None:
             self._actions["base_actions"][step] = base
+        if "draws" in self._actions:
+            self._actions["draws"][step] = np.nan if draw is None else draw
         self._scalars[step] = scalars
         self._observe(step + 1, observation, context)
         if info:

@@ -74,6 +74,7 @@ class SteppedRunner:
         running.explorer = Explorer(job, assignment.policy, running.explorer)
         columns = {
             "log_likelihoods": running.explorer.has_likelihood,
+            "draws": running.explorer.has_draws,
             "lateness": running.ticker,
             "base_actions": bench.controller,
         }
@@ -165,7 +166,7 @@ class SteppedRunner:
                 base = guard.read_action(bench.controller(running.observation), "the controller")
                 applied, flags = guard.correct(base, proposed, running.observation, state)
                 proposed = base + proposed
-            action = applied.copy() if len(shape) == 1 else applied.reshape(shape).copy()
+            action = applied.copy() if len(shape) == 1 else spec.for_target(applied)
 
             if ticker and recorder.steps >= quiet_steps:
                 port.flush()
@@ -197,7 +198,9 @@ class SteppedRunner:
             else:
                 running.input = flat
             scalars = reward, flags, likelihood, timestamp, lateness
-            recorder.add(applied, proposed, base, scalars, running.signals, context, info)
+            recorder.add(
+                applied, proposed, base, scalars, running.signals, context, info, explorer.draw
+            )
 
             if problem := guard.non_finite(flat, reward):
                 return _Ending(cause="fault", detail=problem, set_aside=problem)

@@ -12,6 +12,7 @@ from lexci.core.job import Assignment, Finish, Hello, JobKey, Report
 from lexci.core.policy import Policy
 from lexci.core.text import printable
 from lexci.wire import codec, session_codec
+from lexci.wire.policy_codec import decode_policy
 from lexci.wire.transport import Endpoint, grpc, open_channel, why_unreachable
 from lexci.wire.v1 import data_pb2, minion_pb2_grpc
 from lexci.wire.v1 import minion_pb2 as pb
@@ -205,7 +206,7 @@ class Connection:
                     self._post(Joined(session))
                 elif response.HasField("assignment"):
                     if response.assignment.HasField("policy"):
-                        policy = codec.decode_policy(response.assignment.policy, self._hello.spec)
+                        policy = decode_policy(response.assignment.policy, self._hello.spec)
                         export = response.assignment.exported or None
                     if policy is None or not session.run_id:
                         raise DataError("a job came without a policy")

@@ -147,7 +147,10 @@ def write(recorded: Recorded, path: Path) -> None:
     boxes: Mapping[str, Any] = {escaped(signal.name): box(signal) for signal in spec.observations}
     observations = spaces.Dict(dict(boxes)) if spec.keyed else next(iter(boxes.values()))
     path.mkdir()
-    storage = kind.new(path / "data", observations, box(spec.action), jpeg_encoding=False)
+    actions: Any = box(spec.action)
+    if spec.choices:
+        actions = spaces.Discrete(spec.choices, start=spec.first_choice)
+    storage = kind.new(path / "data", observations, actions, jpeg_encoding=False)
     name = re.sub(r"[^\w-]", "_", path.name)
     storage.update_metadata(
         {

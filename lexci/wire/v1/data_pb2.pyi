@@ -148,7 +148,7 @@ class Spec(_message.Message):
     def __init__(self, observations: _Optional[_Iterable[_Union[Signal, _Mapping]]] = ..., action: _Optional[_Union[Signal, _Mapping]] = ..., keyed: _Optional[bool] = ..., period: _Optional[float] = ..., loop: _Optional[_Union[Loop, _Mapping]] = ...) -> None: ...
 
 class Episode(_message.Message):
-    __slots__ = ("id", "minion", "kind", "policy_version", "first_step", "observations", "actions", "rewards", "terminated", "truncated", "cause", "detail", "penalty", "missed_ticks", "proposed_actions", "base_actions", "interventions", "log_likelihoods", "timestamps", "lateness", "context", "aux", "set_aside")
+    __slots__ = ("id", "minion", "kind", "policy_version", "first_step", "observations", "actions", "rewards", "terminated", "truncated", "cause", "detail", "penalty", "missed_ticks", "proposed_actions", "base_actions", "interventions", "log_likelihoods", "timestamps", "lateness", "context", "aux", "set_aside", "draws")
     class ObservationsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -186,6 +186,7 @@ class Episode(_message.Message):
     CONTEXT_FIELD_NUMBER: _ClassVar[int]
     AUX_FIELD_NUMBER: _ClassVar[int]
     SET_ASIDE_FIELD_NUMBER: _ClassVar[int]
+    DRAWS_FIELD_NUMBER: _ClassVar[int]
     id: str
     minion: str
     kind: Kind
@@ -209,7 +210,8 @@ class Episode(_message.Message):
     context: Tensor
     aux: _containers.MessageMap[str, Tensor]
     set_aside: str
-    def __init__(self, id: _Optional[str] = ..., minion: _Optional[str] = ..., kind: _Optional[_Union[Kind, str]] = ..., policy_version: _Optional[int] = ..., first_step: _Optional[int] = ..., observations: _Optional[_Mapping[str, Tensor]] = ..., actions: _Optional[_Union[Tensor, _Mapping]] = ..., rewards: _Optional[_Union[Tensor, _Mapping]] = ..., terminated: _Optional[bool] = ..., truncated: _Optional[bool] = ..., cause: _Optional[_Union[Cause, str]] = ..., detail: _Optional[str] = ..., penalty: _Optional[float] = ..., missed_ticks: _Optional[int] = ..., proposed_actions: _Optional[_Union[Tensor, _Mapping]] = ..., base_actions: _Optional[_Union[Tensor, _Mapping]] = ..., interventions: _Optional[_Union[Tensor, _Mapping]] = ..., log_likelihoods: _Optional[_Union[Tensor, _Mapping]] = ..., timestamps: _Optional[_Union[Tensor, _Mapping]] = ..., lateness: _Optional[_Union[Tensor, _Mapping]] = ..., context: _Optional[_Union[Tensor, _Mapping]] = ..., aux: _Optional[_Mapping[str, Tensor]] = ..., set_aside: _Optional[str] = ...) -> None: ...
+    draws: Tensor
+    def __init__(self, id: _Optional[str] = ..., minion: _Optional[str] = ..., kind: _Optional[_Union[Kind, str]] = ..., policy_version: _Optional[int] = ..., first_step: _Optional[int] = ..., observations: _Optional[_Mapping[str, Tensor]] = ..., actions: _Optional[_Union[Tensor, _Mapping]] = ..., rewards: _Optional[_Union[Tensor, _Mapping]] = ..., terminated: _Optional[bool] = ..., truncated: _Optional[bool] = ..., cause: _Optional[_Union[Cause, str]] = ..., detail: _Optional[str] = ..., penalty: _Optional[float] = ..., missed_ticks: _Optional[int] = ..., proposed_actions: _Optional[_Union[Tensor, _Mapping]] = ..., base_actions: _Optional[_Union[Tensor, _Mapping]] = ..., interventions: _Optional[_Union[Tensor, _Mapping]] = ..., log_likelihoods: _Optional[_Union[Tensor, _Mapping]] = ..., timestamps: _Optional[_Union[Tensor, _Mapping]] = ..., lateness: _Optional[_Union[Tensor, _Mapping]] = ..., context: _Optional[_Union[Tensor, _Mapping]] = ..., aux: _Optional[_Mapping[str, Tensor]] = ..., set_aside: _Optional[str] = ..., draws: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
 
 class Batch(_message.Message):
     __slots__ = ("observations", "actions", "rewards", "next_observations", "discounts", "weights", "priorities", "steps", "relabelled", "extras")
@@ -266,14 +268,64 @@ class Dense(_message.Message):
     activation: Activation
     def __init__(self, weight: _Optional[_Union[Tensor, _Mapping]] = ..., bias: _Optional[_Union[Tensor, _Mapping]] = ..., activation: _Optional[_Union[Activation, str]] = ...) -> None: ...
 
+class Gru(_message.Message):
+    __slots__ = ("weight", "bias", "hidden_weight", "hidden_bias")
+    WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    BIAS_FIELD_NUMBER: _ClassVar[int]
+    HIDDEN_WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    HIDDEN_BIAS_FIELD_NUMBER: _ClassVar[int]
+    weight: Tensor
+    bias: Tensor
+    hidden_weight: Tensor
+    hidden_bias: Tensor
+    def __init__(self, weight: _Optional[_Union[Tensor, _Mapping]] = ..., bias: _Optional[_Union[Tensor, _Mapping]] = ..., hidden_weight: _Optional[_Union[Tensor, _Mapping]] = ..., hidden_bias: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+
+class Conv(_message.Message):
+    __slots__ = ("weight", "bias", "activation", "stride", "padding")
+    WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    BIAS_FIELD_NUMBER: _ClassVar[int]
+    ACTIVATION_FIELD_NUMBER: _ClassVar[int]
+    STRIDE_FIELD_NUMBER: _ClassVar[int]
+    PADDING_FIELD_NUMBER: _ClassVar[int]
+    weight: Tensor
+    bias: Tensor
+    activation: Activation
+    stride: int
+    padding: int
+    def __init__(self, weight: _Optional[_Union[Tensor, _Mapping]] = ..., bias: _Optional[_Union[Tensor, _Mapping]] = ..., activation: _Optional[_Union[Activation, str]] = ..., stride: _Optional[int] = ..., padding: _Optional[int] = ...) -> None: ...
+
 class Layer(_message.Message):
-    __slots__ = ("dense",)
+    __slots__ = ("dense", "gru", "conv")
     DENSE_FIELD_NUMBER: _ClassVar[int]
+    GRU_FIELD_NUMBER: _ClassVar[int]
+    CONV_FIELD_NUMBER: _ClassVar[int]
     dense: Dense
-    def __init__(self, dense: _Optional[_Union[Dense, _Mapping]] = ...) -> None: ...
+    gru: Gru
+    conv: Conv
+    def __init__(self, dense: _Optional[_Union[Dense, _Mapping]] = ..., gru: _Optional[_Union[Gru, _Mapping]] = ..., conv: _Optional[_Union[Conv, _Mapping]] = ...) -> None: ...
+
+class Encoder(_message.Message):
+    __slots__ = ("signal", "layers", "scale", "channels_first")
+    SIGNAL_FIELD_NUMBER: _ClassVar[int]
+    LAYERS_FIELD_NUMBER: _ClassVar[int]
+    SCALE_FIELD_NUMBER: _ClassVar[int]
+    CHANNELS_FIRST_FIELD_NUMBER: _ClassVar[int]
+    signal: str
+    layers: _containers.RepeatedCompositeFieldContainer[Layer]
+    scale: float
+    channels_first: bool
+    def __init__(self, signal: _Optional[str] = ..., layers: _Optional[_Iterable[_Union[Layer, _Mapping]]] = ..., scale: _Optional[float] = ..., channels_first: _Optional[bool] = ...) -> None: ...
+
+class ValueNetwork(_message.Message):
+    __slots__ = ("layers", "encoders")
+    LAYERS_FIELD_NUMBER: _ClassVar[int]
+    ENCODERS_FIELD_NUMBER: _ClassVar[int]
+    layers: _containers.RepeatedCompositeFieldContainer[Layer]
+    encoders: _containers.RepeatedCompositeFieldContainer[Encoder]
+    def __init__(self, layers: _Optional[_Iterable[_Union[Layer, _Mapping]]] = ..., encoders: _Optional[_Iterable[_Union[Encoder, _Mapping]]] = ...) -> None: ...
 
 class Policy(_message.Message):
-    __slots__ = ("version", "input_mean", "input_scale", "input_clip", "trunk", "heads")
+    __slots__ = ("version", "input_mean", "input_scale", "input_clip", "trunk", "heads", "encoders", "sees_action", "value_network")
     class HeadsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -287,13 +339,19 @@ class Policy(_message.Message):
     INPUT_CLIP_FIELD_NUMBER: _ClassVar[int]
     TRUNK_FIELD_NUMBER: _ClassVar[int]
     HEADS_FIELD_NUMBER: _ClassVar[int]
+    ENCODERS_FIELD_NUMBER: _ClassVar[int]
+    SEES_ACTION_FIELD_NUMBER: _ClassVar[int]
+    VALUE_NETWORK_FIELD_NUMBER: _ClassVar[int]
     version: int
     input_mean: Tensor
     input_scale: Tensor
     input_clip: float
     trunk: _containers.RepeatedCompositeFieldContainer[Layer]
     heads: _containers.MessageMap[str, Layer]
-    def __init__(self, version: _Optional[int] = ..., input_mean: _Optional[_Union[Tensor, _Mapping]] = ..., input_scale: _Optional[_Union[Tensor, _Mapping]] = ..., input_clip: _Optional[float] = ..., trunk: _Optional[_Iterable[_Union[Layer, _Mapping]]] = ..., heads: _Optional[_Mapping[str, Layer]] = ...) -> None: ...
+    encoders: _containers.RepeatedCompositeFieldContainer[Encoder]
+    sees_action: bool
+    value_network: ValueNetwork
+    def __init__(self, version: _Optional[int] = ..., input_mean: _Optional[_Union[Tensor, _Mapping]] = ..., input_scale: _Optional[_Union[Tensor, _Mapping]] = ..., input_clip: _Optional[float] = ..., trunk: _Optional[_Iterable[_Union[Layer, _Mapping]]] = ..., heads: _Optional[_Mapping[str, Layer]] = ..., encoders: _Optional[_Iterable[_Union[Encoder, _Mapping]]] = ..., sees_action: _Optional[bool] = ..., value_network: _Optional[_Union[ValueNetwork, _Mapping]] = ...) -> None: ...
 
 class JobKey(_message.Message):
     __slots__ = ("kind", "cycle", "slot")
