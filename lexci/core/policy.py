@@ -99,7 +99,7 @@ class Policy:
             if base.size != action.size or not np.isfinite(base).all():
                 raise DataError(f"base_action must be {action.size} finite values, not {base}")
             chosen = base + np.clip(chosen, -half_range, half_range)
-        chosen = np.clip(chosen, action.low.ravel(), action.high.ravel())
+        chosen = np.minimum(np.maximum(chosen, action.low.ravel()), action.high.ravel())
         applied = self._state.limit_rate(self._state.delay(chosen)).astype(action.dtype)
         self._state.advance(flat, applied)
         return spec.for_target(applied)

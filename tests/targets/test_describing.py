@@ -1,7 +1,7 @@
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.spaces import Dict, Discrete
+from gymnasium.spaces import Dict, MultiDiscrete
 
 from lexci.config.loader import load_config
 from lexci.core.errors import UsageError
@@ -71,7 +71,10 @@ def test_a_dt_that_is_no_time_step_is_no_period(dt):
         ({"safety": {"rest_action": 2}, "realtime": {"action_delay": 1}}, "within the action's"),
         ({"target": {"action_names": ["a", "a [V]"]}}, "needs 2 different names"),
         ({"attributes": {"action_space": box(1)}}, "unbounded; set safety.action_low"),
-        ({"attributes": {"action_space": Discrete(2)}}, "factory cannot be used: .*continuous"),
+        (
+            {"attributes": {"action_space": MultiDiscrete([2])}},
+            "factory cannot be used: .*a Box or Discrete",
+        ),
         ({"attributes": {"observation_space": None}}, "without observation_space"),
     ],
 )

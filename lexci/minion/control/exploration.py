@@ -54,7 +54,7 @@ class Explorer:
         elif self._own_noise:
             proposal = self._from_policy(flat_input)
         elif self._sigma:
-            proposal = self._with_noise(self._without_noise(flat_input))
+            proposal = self._with_noise(flat_input)
         else:
             proposal = self._without_noise(flat_input), math.nan
         if self._memory:
@@ -77,7 +77,8 @@ class Explorer:
         action = self._centre + self._half_range * self._rng.uniform(-1, 1, size)
         return action, -size * math.log(2) - self._log_volume
 
-    def _with_noise(self, action: Array) -> tuple[Array, float]:
+    def _with_noise(self, flat_input: Array) -> tuple[Array, float]:
+        action = self._half_range * self._policy.mean(flat_input, self._memory).astype(np.float64)
         if not self._draws:
             self._draw_block()
         noise, density = self._draws.pop()
@@ -87,7 +88,7 @@ class Explorer:
             else:
                 noise = noise + self._persistence * self._noise
             self._noise = noise
-        return action + noise, density
+        return action + self._centre + noise, density
 
     def _from_policy(self, flat_input: Array) -> tuple[Array, float]:
         if self._policy.spec.choices:
