@@ -71,6 +71,9 @@ class Algorithm(Section):
     saturation_penalty: NotNegative = 0.01
     """Adds this times the mean square of the actor's output before its tanh to the actor's
     loss, so that it cannot get stuck at a bound."""
+    behavior_cloning: NotNegative = 0.0
+    """Holds the actor near the recorded actions: its loss gains their mean squared distance, times
+    this and the mean size of the critic's values. Under the `offline` schedule, 0.4."""
     max_gradient_norm: Positive | None = 10.0
     """Longer gradients of either network are scaled down to this; null: never."""
     scale_observations: bool = True
@@ -111,6 +114,22 @@ class Algorithm(Section):
         return self
 
 
+class Mixup(Section):
+    """A drawn observation s becomes λ·s + (1-λ)·s', with s' the transition's next one."""
+
+    alpha: Annotated[float, Field(gt=0, le=1000)] = 0.4
+    """Each λ comes from Beta(alpha, alpha)."""
+
+
+class Neighbors(Section):
+    """A drawn transition is mixed with a near one, in the proportion λ to 1-λ."""
+
+    k: Annotated[int, Field(ge=1, le=1000), Whole] = 10
+    """The partner is one of so many nearest, by standardised observation and action."""
+    alpha: Annotated[float, Field(gt=0, le=1000)] = 1.0
+    """Each λ comes from Beta(alpha, alpha)."""
+
+
 class Replay(Section):
     """Replay memory."""
 
@@ -124,6 +143,13 @@ class Replay(Section):
     """The exponent of the importance weights at first. It rises to 1."""
     beta_updates: Count = 20_000
     """Updates until beta is 1."""
+    demonstration_share: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """The share of each minibatch that is drawn from demonstrations and from steps on which a
+    person took over, once there are any. With `recordings.demonstrations`, 0.25."""
+    mixup: Mixup | None = None
+    """Null: off."""
+    neighbors: Neighbors | None = None
+    """Null: off."""
 
     @model_validator(mode="after")
     def _exponents_need_priorities(self) -> Self:

@@ -10,8 +10,8 @@ from lexci.config.learning import Algorithm, Replay
 from lexci.config.loader import validate
 from lexci.config.source import Source
 from lexci.core.arrays import Array
-from lexci.core.batch import CONTEXT, NEXT_CONTEXT, Batch
-from lexci.core.checks import check_batch, check_episode
+from lexci.core.batch import Batch
+from lexci.core.checks import check_episode
 from lexci.core.episode import Episode
 from lexci.core.errors import DataError, LexciError, UsageError
 from lexci.core.layers import Dense
@@ -23,12 +23,14 @@ from lexci.learn.scaling import Scaling
 from lexci.learn.update import ByPriority, Outcome, Rows, check_device, make_update
 from lexci.learn.warm_start import rescale_critics, take_actor, take_critics
 from lexci.postprocess.n_step import n_step_batch
-from lexci.replay.memory import Columns, Layout, PrioritizedMemory, ReplayMemory
+from lexci.replay.columns import columns_of, layout_of
+from lexci.replay.memory import Columns, PrioritizedMemory, ReplayMemory
+from lexci.replay.sampler import STREAMS, Sampler, demonstrations_state
 
 # No return is larger than the largest reward kept up for ever. A critic that claims this many
 # times more has run away.
 _RUNAWAY = 100.0
-_STREAMS = ("rows", "normal")  # apart, so that it matters not how updates are grouped
+_STREAMS = ("rows", "normal", *STREAMS)  # apart, so that it matters not how updates are grouped
 
 
 class OffPolicyLearner:
@@ -73,21 +75,9 @@ class OffPolicyLearner:
         self._updates = 0
         self._largest_reward = 0.0
         self._last_metrics: Metrics = {}
-        dtypes = spec.input_dtype, np.dtype(spec.action.dtype)
-        inputs, actions = (np.float64 if dtype.itemsize > 4 else np.float32 for dtype in dtypes)
-        layout: Layout = {
-            "inputs": ((spec.input_size,), inputs),
-            "actions": ((spec.action.size,), actions),
-            "rewards": ((), np.float32),
-            "next_inputs": ((spec.input_size,), inputs),
-            "discounts": ((), np.float32),
-            "weights": ((), np.float32),
-        }
-        self._memory = (
-            PrioritizedMemory(self._replay.capacity, layout, self._replay.alpha)
-            if self._replay.prioritized
-            else ReplayMemory(self._replay.capacity, layout)
-        )
+        self._layout = layout_of(spec)
+        self._sampler = Sampler(self._replay, self._layout, self._rngs)
+        self._memory = self._sampler.memory
 
     def train(self, batch: Batch, updates: int | None = None) -> Metrics:
         """Normal mode: store the batch, then train on the memory, by default once a real step."""
@@ -118,27 +108,25 @@ class OffPolicyLearner:
     def train_on_replay_memory(self, updates: int = 1) -> Metrics:
         """Train on the memory alone."""
         _require_count("updates", updates)
-        if updates and not len(self._memory):
+        if updates and not len(self._sampler):
             raise LexciError("the replay memory is empty; add a batch first")
-        memory, replay, outcomes = self._memory, self._replay, []
+        outcomes = []
         for done in range(0, updates, self.updates_at_a_time):
-            count = min(updates - done, self.updates_at_a_time)
-            fractions = self._rngs["rows"].random((count, self._settings.batch_size))
-            feed: Rows | ByPriority
-            if isinstance(memory, PrioritizedMemory):
-                annealed = np.minimum(1, (self._updates + np.arange(count)) / replay.beta_updates)
-                feed = ByPriority(memory, fractions, replay.beta + (1 - replay.beta) * annealed)
-            else:
-                feed = Rows(memory.columns, memory.slots(fractions))
-            outcomes.append(self._train(feed, count))
+            outcomes += self._replay_some(min(updates - done, self.updates_at_a_time))
         return self._metrics(outcomes)
 
     def add_to_replay_memory(self, batch: Batch) -> None:
         self._memory.add(self._admit(batch), batch.priorities)
 
+    def add_demonstrations(self, batch: Batch) -> None:
+        """Store it apart, for the `demonstration_share` of each minibatch."""
+        if not self._replay.demonstration_share:
+            raise UsageError("demonstrations need a demonstration_share in the replay settings")
+        self._sampler.demonstrations.add(self._admit(batch), batch.priorities)
+
     def get_replay_memory_size(self) -> int:
-        """The number of transitions that the memory holds now."""
-        return len(self._memory)
+        """The number of transitions that the memory holds now, demonstrations included."""
+        return len(self._sampler)
 
     def make_batch(self, episode: Episode, n_step: int = 1) -> Batch:
         """An episode's transitions under this learner's gamma."""
@@ -227,42 +215,54 @@ class OffPolicyLearner:
             self._scaling.restore({n.removeprefix("scaling."): v for n, v in state.arrays.items()})
             self._updates = state.values["updates"]
             self._largest_reward = state.values["largest_reward"]
-            for name, rng in self._rngs.items():
-                rng.bit_generator.state = state.values["rngs"][name]
+            for name, saved_rng in state.values["rngs"].items():
+                self._rngs[name].bit_generator.state = saved_rng
 
     def memory_state(self) -> State:
-        return self._memory.state()
+        return self._sampler.state()
 
     def refill_memory(self, batches: Iterable[Batch], rows: int, state: State | None) -> None:
-        self._memory.clear(state, rows)
         if state is None:
             self._scaling.forget()
             self._largest_reward = 0.0
-            for batch in batches:
-                self.add_to_replay_memory(batch)
-        else:
-            for batch in batches:
-                self._memory.add(self._columns(batch))
-            self._memory.restore(state)
+        self._refill(self._memory, batches, rows, state)
+
+    def refill_demonstrations(self, batches: Iterable[Batch], state: State | None) -> None:
+        own = demonstrations_state(state)
+        self._refill(self._sampler.demonstrations, batches, own.values["added"] if own else 0, own)
+
+    def _refill(
+        self, memory: ReplayMemory, batches: Iterable[Batch], rows: int, state: State | None
+    ) -> None:
+        memory.clear(state, rows)
+        for batch in batches:
+            if state is None:
+                memory.add(self._admit(batch), batch.priorities)
+            else:
+                memory.add(self._columns(batch))
+        if state is not None:
+            memory.restore(state)
+
+    def _replay_some(self, count: int) -> list[tuple[int, Outcome]]:
+        sampler, memory, replay = self._sampler, self._memory, self._replay
+        fractions = self._rngs["rows"].random((count, self._settings.batch_size))
+        annealed = np.minimum(1, (self._updates + np.arange(count)) / replay.beta_updates)
+        betas = replay.beta + (1 - replay.beta) * annealed
+        if sampler.is_plain and isinstance(memory, PrioritizedMemory):
+            return [self._train(ByPriority(memory, fractions, betas), count)]
+        if sampler.is_plain:
+            return [self._train(Rows(memory.columns, memory.slots(fractions)), count)]
+        # Each update changes the priorities that the next is drawn by.
+        group, outcomes = 1 if replay.prioritized else count, []
+        in_order = np.arange(group * fractions.shape[1]).reshape(group, -1)
+        for at in range(0, count, group):
+            columns = sampler.draw(fractions[at : at + group], betas[at])
+            outcomes.append(self._train(Rows(columns, in_order), group))
+            sampler.reprioritise(self._update.td_errors())
+        return outcomes
 
     def _columns(self, batch: Batch) -> Columns:
-        spec = self._spec
-        if not isinstance(batch, Batch):
-            raise TypeError("this takes a lexci.Batch; make_batch makes one of an Episode")
-        check_batch(batch, spec)
-        columns = {
-            "inputs": spec.flatten(batch.observations, batch.extras.get(CONTEXT)),
-            "actions": batch.actions.reshape(-1, spec.action.size),
-            "rewards": batch.rewards,
-            "next_inputs": spec.flatten(batch.next_observations, batch.extras.get(NEXT_CONTEXT)),
-            "discounts": batch.discounts,
-            "weights": np.ones(len(batch)) if batch.weights is None else batch.weights,
-        }
-        # The fused update is compiled for arrays of just this kind.
-        return {
-            n: np.require(v, self._memory.columns[n].dtype, ["C", "A", "W"])
-            for n, v in columns.items()
-        }
+        return columns_of(batch, self._spec, self._layout)
 
     def _admit(self, batch: Batch) -> Columns:
         """The columns of a batch that is new to the learner, which the scaling learns from."""

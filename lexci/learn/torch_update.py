@@ -2,6 +2,7 @@
 
 With one critic it is DDPG (Lillicrap et al., 2016). Two critics, target noise and a delayed actor
 make it TD3 (Fujimoto et al., 2018), and a stochastic actor SAC (Haarnoja et al., 2018).
+The cloning term is that of TD3+BC (Fujimoto and Gu, 2021).
 """
 
 import math
@@ -105,8 +106,11 @@ class TorchUpdate:
         if actors_turn:
             mean, own_actions, log_density = self._act("actor", inputs, noise)
             judges = self._critics if settings.stochastic else self._critics[:1]
-            worth = self._blend(self._values(judges, inputs, own_actions))
-            actor_loss = (temperature * log_density - worth).mean()
+            worth = self._values(judges, inputs, own_actions)
+            actor_loss = (temperature * log_density - self._blend(worth)).mean()
+            if settings.behavior_cloning:
+                weight = settings.behavior_cloning * worth[0].detach().abs().mean()
+                actor_loss = actor_loss + weight * (own_actions - actions).square().mean()
             actor_loss = actor_loss + settings.saturation_penalty * mean.square().mean()
             optimisers["actor"].descend(actor_loss)
             if settings.stochastic and settings.target_entropy is not None:
@@ -131,11 +135,14 @@ class TorchUpdate:
                     sample = feed.memory.sample(feed.fractions[update], feed.betas[update])
                     columns = sample.columns
                     columns["weights"] *= sample.importance
-                outcome, td_errors = self.step(Minibatch.of(columns, scaling), normal)
+                outcome, self._td_errors = self.step(Minibatch.of(columns, scaling), normal)
                 outcomes.append(outcome)
                 if isinstance(feed, ByPriority):
-                    feed.memory.update_priorities(sample.serials, td_errors)
+                    feed.memory.update_priorities(sample.serials, self._td_errors)
         return Outcome(*np.sum(outcomes, axis=0).tolist())
+
+    def td_errors(self) -> Array:
+        return self._td_errors
 
     def parameters(self) -> Parameters:
         return {name: tensor.detach().cpu().numpy() for name, tensor in self._tensors.items()}

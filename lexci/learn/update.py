@@ -48,6 +48,9 @@ class Update(Protocol):
     def train(self, feed: Rows | ByPriority, noise: Array, scaling: Scaling) -> Outcome:
         """`noise` is (updates, 2, actions, batch): for the next actions, then the actor's own."""
 
+    def td_errors(self) -> Array:
+        """The absolute one of each row in the last update, if that had a whole minibatch."""
+
     def parameters(self) -> Parameters:
         """Views where possible, so copy what is to be kept."""
 

@@ -1,1 +1,1 @@
-"""Replay memory and its priorities."""
+"""Replay memory with its priorities, demonstrations and augmentation."""

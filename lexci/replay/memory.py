@@ -40,6 +40,7 @@ class ReplayMemory:
 
     def __init__(self, capacity: int, layout: Layout) -> None:
         self.capacity = capacity
+        self.changes = 0  # counts them, for whoever keeps an index of the rows
         self._added = 0
         self._size = 0
         with _allocating(capacity):
@@ -53,6 +54,7 @@ class ReplayMemory:
     def add(self, columns: Columns, priorities: Array | None = None) -> None:
         rows = len(next(iter(columns.values())))
         kept = min(rows, self.capacity)
+        self.changes += 1
         self._added += rows
         self._size = min(self._size + rows, self.capacity)
         slots = self._newest_slots(kept)
@@ -65,6 +67,13 @@ class ReplayMemory:
         ages = (fractions * self._size).astype(np.int64)
         return (self._added - self._size + ages) % self.capacity
 
+    def filled_slots(self) -> Array:
+        """From the oldest row to the newest."""
+        return self._newest_slots(self._size)
+
+    def take(self, slots: Array) -> Columns:
+        return {name: store.take(slots, axis=0) for name, store in self.columns.items()}
+
     def state(self) -> State:
         return State({}, {"added": self._added})
 
@@ -72,6 +81,7 @@ class ReplayMemory:
         """Empty it. With a state, the rows to come land in the slots where they were then."""
         self._added = max(0, state.values["added"] - rows_to_come) if state else 0
         self._size = 0
+        self.changes += 1
 
     def restore(self, state: State) -> None:
         """After the same rows have been added again, bring back their priorities."""
@@ -106,8 +116,7 @@ class PrioritizedMemory(ReplayMemory):
         newest = self._added - 1
         serials = newest - (newest - slots) % self.capacity
         importance = ((weights.min() / weights) ** beta).astype(np.float32)
-        columns = {name: store.take(slots, axis=0) for name, store in self.columns.items()}
-        return Sample(columns, serials, importance)
+        return Sample(self.take(slots), serials, importance)
 
     def update_priorities(self, serials: Array, priorities: Array) -> None:
         """Updates for rows that were overwritten since, and those not finite, are dropped."""
@@ -117,7 +126,7 @@ class PrioritizedMemory(ReplayMemory):
         self.tree.set(serials % self.capacity, self._weights(priorities))
 
     def state(self) -> State:
-        weights = self.tree.leaves.take(self._newest_slots(self._size))
+        weights = self.tree.leaves.take(self.filled_slots())
         return State({"weights": weights}, {"added": self._added, "alpha": self.alpha})
 
     def clear(self, state: State | None = None, rows_to_come: int = 0) -> None:

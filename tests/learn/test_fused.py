@@ -34,6 +34,9 @@ OPTIONS = [
     {"replay": {"capacity": 77, "prioritized": True, "alpha": 0.9, "beta_updates": 5}},
     {"replay": {"capacity": 50_000, "prioritized": True}},
     {"preset": "efficient"},
+    {"behavior_cloning": 3.0},
+    {"replay": {"capacity": 150, "mixup": {}, "neighbors": {"k": 3}}},
+    {"replay": {"capacity": 150, "mixup": {}, "neighbors": {}, "prioritized": True}},
 ]
 DETERMINISTIC_OPTIONS = [{"target_noise": 2.0, "target_noise_clip": 1.5}]
 SAC_OPTIONS = [{"temperature": 1.0, "target_entropy": None}, {"target_entropy": 0.6}]

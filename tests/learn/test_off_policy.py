@@ -242,6 +242,7 @@ OPTIONS = {
     "loss": "huber",
     "l2": 0.1,
     "saturation_penalty": 1.0,
+    "behavior_cloning": 1.0,
     "max_gradient_norm": 1e-3,
     "scale_observations": False,
     "scale_rewards": True,

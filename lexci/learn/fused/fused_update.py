@@ -8,7 +8,7 @@ from lexci.config.learning import Algorithm
 from lexci.core.arrays import Array
 from lexci.learn.fused import loop, network, step
 from lexci.learn.fused.network import Network
-from lexci.learn.fused.sampling import Column, Minibatch, Transitions, Tree
+from lexci.learn.fused.sampling import TD_ERROR, Column, Minibatch, Transitions, Tree
 from lexci.learn.fused.simd import LANES
 from lexci.learn.parameters import (
     ADAM_MOMENTS,
@@ -36,6 +36,7 @@ class FusedUpdate:
     def __init__(self, settings: Algorithm, parameters: Parameters) -> None:
         self._settings = _settings(settings)
         self._views: Parameters = {}
+        self._batch_size = settings.batch_size
         self._width = _stride(settings.batch_size)
         actor = self._network(parameters, ["actor"], settings.activation)
         critics = self._network(parameters, critic_names(settings), settings.activation)
@@ -83,6 +84,9 @@ class FusedUpdate:
         self._learner.sums[:] = 0
         loop.train(self._learner, self._settings, data, indices, tree, fractions, betas, noise)
         return Outcome(*self._learner.sums.tolist())
+
+    def td_errors(self) -> Array:
+        return self._learner.batch.scalars[TD_ERROR, : self._batch_size]
 
     def parameters(self) -> Parameters:
         return self._views

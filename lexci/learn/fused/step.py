@@ -44,6 +44,7 @@ class Settings(NamedTuple):
     huber_delta: float
     l2: float
     saturation_penalty: float
+    behavior_cloning: float
     max_gradient_norm: float
     pessimism: float
     target_noise: float
@@ -177,11 +178,29 @@ def _follow_critics(learner: Learner, settings: Settings, rows: int) -> float:
 
 
 @kernel
+def _clone(learner: Learner, settings: Settings, rows: int) -> float:
+    """After `_follow_critics`: returns the cloning loss, and adds its gradient."""
+    actions, slopes = learner.actions[0], learner.actions[1]
+    magnitude = loss = 0.0
+    for at in range(rows):
+        magnitude += abs(learner.critics.tape[0, -1, 0, at]) / rows
+    weight = settings.behavior_cloning * magnitude / (rows * len(actions))
+    for row in range(len(actions)):
+        for at in range(rows):
+            distance = actions[row, at] - learner.batch.actions[row, at]
+            slopes[row, at] += 2 * weight * distance
+            loss += weight * distance * distance
+    return loss
+
+
+@kernel
 def train_actor(learner: Learner, settings: Settings, noise: Array, rows: int) -> None:
     actor, slope = learner.actor, learner.scratch[0]
     actions, slopes = learner.actions[0], learner.actions[1]
     _act(learner, settings.stochastic, TRAINED, learner.batch.inputs, noise, rows)
     loss = -_follow_critics(learner, settings, rows)
+    if settings.behavior_cloning:
+        loss += _clone(learner, settings, rows)
     output, size, (low, high) = actor.tape[0, -1], len(actions), LOG_SIGMA_RANGE
     temperature = _temperature(learner, settings) / rows
     penalty = settings.saturation_penalty / (rows * size)

@@ -1,0 +1,37 @@
+"""A batch as the flat columns that replay memory holds, in physical units."""
+
+import numpy as np
+
+from lexci.core.batch import CONTEXT, NEXT_CONTEXT, Batch
+from lexci.core.checks import check_batch
+from lexci.core.spec import Spec
+from lexci.replay.memory import Columns, Layout
+
+
+def layout_of(spec: Spec) -> Layout:
+    dtypes = spec.input_dtype, np.dtype(spec.action.dtype)
+    inputs, actions = (np.float64 if dtype.itemsize > 4 else np.float32 for dtype in dtypes)
+    return {
+        "inputs": ((spec.input_size,), inputs),
+        "actions": ((spec.action.size,), actions),
+        "rewards": ((), np.float32),
+        "next_inputs": ((spec.input_size,), inputs),
+        "discounts": ((), np.float32),
+        "weights": ((), np.float32),
+    }
+
+
+def columns_of(batch: Batch, spec: Spec, layout: Layout) -> Columns:
+    if not isinstance(batch, Batch):
+        raise TypeError("this takes a lexci.Batch; make_batch makes one of an Episode")
+    check_batch(batch, spec)
+    columns = {
+        "inputs": spec.flatten(batch.observations, batch.extras.get(CONTEXT)),
+        "actions": batch.actions.reshape(-1, spec.action.size),
+        "rewards": batch.rewards,
+        "next_inputs": spec.flatten(batch.next_observations, batch.extras.get(NEXT_CONTEXT)),
+        "discounts": batch.discounts,
+        "weights": np.ones(len(batch)) if batch.weights is None else batch.weights,
+    }
+    # The fused update is compiled for arrays of just this kind.
+    return {n: np.require(v, layout[n][1], ["C", "A", "W"]) for n, v in columns.items()}

@@ -1,0 +1,114 @@
+"""Draws minibatches that are more than rows of one memory: with demonstrations, or augmented."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from lexci.config.learning import Replay
+from lexci.core.arrays import Array
+from lexci.core.learner import State
+from lexci.replay.augmentation import Neighbours, interpolate, mix_states
+from lexci.replay.memory import Columns, Layout, PrioritizedMemory, ReplayMemory
+
+STREAMS = ("mixup", "partners", "interpolation")  # apart, so that grouping draws changes nothing
+
+_DEMONSTRATIONS = "demonstrations"
+
+
+class Sampler:
+    """Owns a learner's two memories. New steps never push a demonstration out."""
+
+    def __init__(
+        self, settings: Replay, layout: Layout, rngs: Mapping[str, np.random.Generator]
+    ) -> None:
+        def memory(capacity: int) -> ReplayMemory:
+            if settings.prioritized:
+                return PrioritizedMemory(capacity, layout, settings.alpha)
+            return ReplayMemory(capacity, layout)
+
+        self._settings = settings
+        self._rngs = rngs
+        self.memory = memory(settings.capacity)
+        self.demonstrations = memory(settings.capacity if settings.demonstration_share else 1)
+        self._neighbours = {
+            each: Neighbours(each, settings.neighbors.k)
+            for each in (self.memory, self.demonstrations)
+            if settings.neighbors is not None
+        }
+        self._drawn: list[tuple[PrioritizedMemory, Array]] = []  # serials of the last minibatch
+
+    def __len__(self) -> int:
+        return len(self.memory) + len(self.demonstrations)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether a minibatch is just rows of `memory`, which an update can draw by itself."""
+        return not (len(self.demonstrations) or self._neighbours or self._settings.mixup)
+
+    def draw(self, fractions: Array, beta: float) -> Columns:
+        """The rows of one minibatch after another, for (minibatches, batch) uniform `fractions`.
+
+        With priorities, draw one minibatch at a time, and `reprioritise` after each.
+        """
+        count, size = fractions.shape
+        shown = size if not len(self.memory) else 0
+        if len(self.memory) and len(self.demonstrations):
+            shown = max(1, round(size * self._settings.demonstration_share))
+        neighbours, mixup, rngs = self._settings.neighbors, self._settings.mixup, self._rngs
+        if neighbours is not None:
+            choices = rngs["partners"].random(fractions.shape)
+            lambdas = rngs["interpolation"].beta(neighbours.alpha, neighbours.alpha, (count, size))
+        parts, self._drawn = [], []
+        for memory, share in ((self.demonstrations, np.s_[:shown]), (self.memory, np.s_[shown:])):
+            if fractions[0, share].size:
+                slots, rows = self._rows(memory, fractions[:, share].ravel(), beta)
+                if neighbours is not None:
+                    partners = self._neighbours[memory].choose(slots, choices[:, share].ravel())
+                    interpolate(rows, memory.take(partners), lambdas[:, share].ravel())
+                parts.append(rows)
+        columns = parts[0] if len(parts) == 1 else _side_by_side(parts, count)
+        if mixup is not None:
+            mix_states(columns, rngs["mixup"].beta(mixup.alpha, mixup.alpha, count * size))
+        return columns
+
+    def reprioritise(self, td_errors: Array) -> None:
+        """Each error goes to the row that was drawn, and none to its partner."""
+        for memory, serials in self._drawn:
+            memory.update_priorities(serials, td_errors[: len(serials)])
+            td_errors = td_errors[len(serials) :]
+
+    def state(self) -> State:
+        state = self.memory.state()
+        if len(self.demonstrations):
+            other = self.demonstrations.state()
+            state.arrays |= {f"{_DEMONSTRATIONS}.{n}": v for n, v in other.arrays.items()}
+            state.values[_DEMONSTRATIONS] = other.values
+        return state
+
+    def _rows(self, memory: ReplayMemory, fractions: Array, beta: float) -> tuple[Array, Columns]:
+        if not isinstance(memory, PrioritizedMemory):
+            slots = memory.slots(fractions)
+            return slots, memory.take(slots)
+        sample = memory.sample(fractions, beta)
+        sample.columns["weights"] *= sample.importance
+        self._drawn.append((memory, sample.serials))
+        return sample.serials % memory.capacity, sample.columns
+
+
+def demonstrations_state(state: State | None) -> State | None:
+    """Their part of a `Sampler.state`."""
+    if state is None or _DEMONSTRATIONS not in state.values:
+        return None
+    prefix = f"{_DEMONSTRATIONS}."
+    arrays = {n.removeprefix(prefix): v for n, v in state.arrays.items() if n.startswith(prefix)}
+    return State(arrays, state.values[_DEMONSTRATIONS])
+
+
+def _side_by_side(parts: list[Columns], count: int) -> Columns:
+    """Each part has its rows for `count` minibatches."""
+    joined = {}
+    for name, values in parts[0].items():
+        shape = values.shape[1:]
+        blocks = [part[name].reshape(count, -1, *shape) for part in parts]
+        joined[name] = np.concatenate(blocks, axis=1).reshape(-1, *shape)
+    return joined
