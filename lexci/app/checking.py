@@ -7,7 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from lexci.app.learners import check_learner, first_policy
-from lexci.app.preflight import check_bench, check_fit
+from lexci.app.prefilling import ROLES, check_recordings, recorded_uploads, spec_without_target
+from lexci.app.preflight import check_bench, check_fit, opens_target
 from lexci.app.trial import Arm, Trial, open_trial, require_armed
 from lexci.config.schema import Config
 from lexci.core.arrays import named
@@ -23,6 +24,14 @@ from lexci.targets.opening import is_hardware
 def check(config: Config, steps: int, arm: Arm) -> Iterator[str]:
     """Findings, a line each. Raises at the first thing that would stop a run."""
     check_learner(config)
+    check_recordings(config)
+    if not opens_target(config):
+        yield "config: valid"
+        spec = spec_without_target(config)
+        check_learner(config, spec)
+        yield from (_describe(signal) for signal in (*spec.observations, spec.action))
+        yield from _recordings(config, spec)
+        return
     check_bench(config)
     yield "config: valid"
     if hardware := is_hardware(config):
@@ -38,6 +47,7 @@ def check(config: Config, steps: int, arm: Arm) -> Iterator[str]:
             + (f", period {spec.period:g} s" if spec.period else "")
         )
         yield from (_describe(signal) for signal in (*spec.observations, spec.action))
+        yield from _recordings(config, spec)
         # The same actions as a run's first steps: the warm-up, or noise around its first policy.
         policy = first_policy(config, spec) or centre_policy(spec)
         first = JobMaker(config).training(JobKey("training", 0, 0), policy, 0, steps)
@@ -55,6 +65,13 @@ def check(config: Config, steps: int, arm: Arm) -> Iterator[str]:
             raise LexciError(f"postprocessing failed: {describe(error)}") from None
         yield f"postprocessing: {len(batch)} transitions"
         yield from (f"warning: {line}" for line in _warnings(config, trial, assignment, episode))
+
+
+def _recordings(config: Config, spec: Spec) -> Iterator[str]:
+    for role in ROLES:
+        if getattr(config.recordings, role):
+            steps = sum(len(upload.episode) for upload in recorded_uploads(config, spec, role))
+            yield f"recordings.{role}: {steps:,} steps fit"
 
 
 def _describe(signal: Signal) -> str:

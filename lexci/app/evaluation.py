@@ -7,8 +7,9 @@ from lexci.app.trial import Arm, open_trial, require_armed
 from lexci.config.loader import Override, load_config
 from lexci.config.schema import Config, Validation
 from lexci.core.episode import Episode
-from lexci.core.errors import UsageError
+from lexci.core.errors import DataError, UsageError
 from lexci.master.jobs import JobMaker
+from lexci.offline.fitting import fitted_policy
 from lexci.storage.policies import load_policy, policy_file
 from lexci.targets.opening import is_hardware
 
@@ -38,7 +39,9 @@ def evaluate(
     if hardware:
         require_armed(config, arm)
     with open_trial(config) as trial:
-        if difference := policy.spec.difference(trial.hello.spec):
-            raise config.error("target", f"differs from the policy's: {difference}")
+        try:
+            policy = fitted_policy(policy, trial.hello.spec)
+        except DataError as error:
+            raise config.error("target", f"differs from the policy's: {error}") from None
         for episode in range(validation.episodes):
             yield trial.run(jobs.validation(policy, episode))

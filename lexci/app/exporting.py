@@ -13,6 +13,7 @@ from lexci.core.spec import Spec
 from lexci.export.formats import COARSE, TOLERANCE, Export, export, find_format, share_of_range
 from lexci.export.samples import Pool
 from lexci.export.saving import save
+from lexci.master.recordings import Recordings
 from lexci.master.run_folder import RUN_FILE
 from lexci.offline.steps import Recorded
 from lexci.storage.episodes import SUFFIX, episode_files, read_uploads
@@ -97,7 +98,8 @@ def _is_a_record(path: Path) -> bool:
 
 def _recorded(policy: Policy, episodes: Path | None) -> Pool:
     pool = Pool(policy.spec)
-    for file in episode_files(episodes.expanduser()) if episodes else ():
+    folder = episodes and episodes.expanduser()
+    for file in [*episode_files(folder), *Recordings(folder).files()] if folder else ():
         known = None
         for spec, upload in read_uploads(file):
             if spec is not known and (difference := policy.spec.difference(spec)):

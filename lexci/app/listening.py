@@ -20,6 +20,8 @@ class Listener:
     def __init__(self, config: Config, folder: Path, insecure: bool) -> None:
         link = config.link
         address = Address.parse(link.listen or DEFAULT_ADDRESS)
+        if link.listen is None and not config.takes_minions:
+            address = Address(address.host, 0)  # only for lexci status and its like
         asked = link.secure or link.certificate is not None
         if insecure and asked:
             raise config.error("link", "asks for TLS, and --insecure for none; drop one of them")

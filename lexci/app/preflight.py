@@ -1,6 +1,7 @@
 """Everything that can be found wrong with a run before anything is written or moves."""
 
 from lexci.app.learners import check_learner
+from lexci.app.prefilling import check_recordings
 from lexci.app.trial import Arm, open_trial, require_armed
 from lexci.config.schema import Config
 from lexci.core.errors import LexciError, UsageError
@@ -58,9 +59,26 @@ def check_fit(config: Config, hello: Hello) -> None:
         raise config.error("replay.capacity", problem) from None
 
 
+def opens_target(config: Config) -> bool:
+    """An offline run opens a simulator at most."""
+    if not config.offline or (config.target.given and not is_hardware(config)):
+        return True
+    if config.validation is not None:
+        raise config.error(
+            "validation",
+            "would move hardware, which an offline run never does; set it to null and use "
+            "lexci eval afterwards, or set target.simulator: true if nothing can break",
+        )
+    return False
+
+
 def preflight(config: Config, arm: Arm, resume: bool = False) -> Spec | None:
     """The spec, if the master can learn it without touching hardware."""
     check_learner(config, None, resume)
+    if not resume:
+        check_recordings(config)
+    if not opens_target(config):
+        return None
     name = config.target.gymnasium
     if not config.fleet.minions:
         # The target's code and drivers may exist only at the bench.

@@ -4,13 +4,14 @@ import contextlib
 import logging
 import math
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 from lexci.app.learners import make_learner, prepare_learner
 from lexci.app.listening import Listener
+from lexci.app.prefilling import copy_recordings, spec_without_target
 from lexci.app.preflight import preflight
 from lexci.app.run_dirs import new_run_dir, newest_run_dir
 from lexci.app.signals import on_stop_signals
@@ -27,7 +28,9 @@ from lexci.master.cycles import Cycles
 from lexci.master.exporter import Exporter
 from lexci.master.intake import Intake
 from lexci.master.minion_service import MinionService
+from lexci.master.offline import Offline
 from lexci.master.operator_service import OperatorService
+from lexci.master.recordings import Recordings
 from lexci.master.roster import Roster
 from lexci.master.run import WAIT_SECONDS, Run, Schedule
 from lexci.master.run_folder import RunFolder, check_run_folder
@@ -39,6 +42,11 @@ from lexci.targets.opening import is_hardware
 
 log = logging.getLogger(__name__)
 
+SCHEDULES: dict[str, Callable[[Run], Schedule]] = {
+    "cycles": Cycles,
+    "stream": Stream,
+    "offline": Offline,
+}
 _STATUS_AFTER = {"interrupt": "interrupted", "operator": "stopped"}
 _LEAVING_SECONDS = 15.0  # for minions to store their last episodes
 
@@ -106,6 +114,8 @@ class Training:
             stack.push(self._discard_if_never_begun)
             stack.callback(self._episodes.close)
             intake = Intake(config, self._episodes, self._board, self._roster)
+            if spec is None and not config.takes_minions:
+                spec = spec_without_target(config, self._episodes.spec)
             if spec is not None and (difference := intake.settle_spec(spec)):
                 raise config.error(
                     "target", f"differs from that of the run to resume: {difference}"
@@ -133,13 +143,15 @@ class Training:
                 return self._end(None, None, "seconds")
             time.sleep(WAIT_SECONDS)
         learner = make_learner(config, spec, resume=self._checkpoint is not None)
+        if reason := copy_recordings(config, spec, Recordings(self.path), self._outside_stop):
+            return self._end(None, None, reason)
         parts = (self._folder, self._episodes, self._board, self._roster)
         run = Run(config, *parts, learner, self._checkpoint, self._outside_stop)
         self._checkpoint = None
         self._status.watch(run)
         with contextlib.suppress(OSError):  # the first checkpoint will say so
             self._folder.write_summary(run.summary("running", None))
-        schedule: Schedule = Cycles(run) if config.training.schedule == "cycles" else Stream(run)
+        schedule: Schedule = SCHEDULES[config.training.schedule](run)
         try:
             reason = schedule.run()
         except Exception as error:

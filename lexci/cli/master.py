@@ -2,7 +2,6 @@
 
 import argparse
 import shlex
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lexci.cli import command
@@ -13,6 +12,7 @@ if TYPE_CHECKING:
 
 _REASONS = {
     "steps": "the budget of steps is used",
+    "updates": "the budget of updates is used",
     "cycles": "the budget of cycles is used",
     "seconds": "the time is up",
     "bench_hours": "the bench hours are used",
@@ -60,12 +60,15 @@ def _master() -> int:
         _greet(training)
         with watching(training.status):
             summary = training.run()
-    _farewell(summary, path, arguments)
+    _farewell(summary, training, arguments)
     return command.INTERRUPTED if summary["status"] == "interrupted" else 0
 
 
 def _greet(training: "Training") -> None:
     server = training.listener.server
+    if not training.config.takes_minions:
+        say(f"Run folder {training.path}")
+        return
     say(f"Run folder {training.path}, listening on {server.address}")
     if training.listener.secure:
         say(f"Copy {training.path / 'join.json'} to the bench, and run there:")
@@ -74,16 +77,23 @@ def _greet(training: "Training") -> None:
         say(f"Start a minion with: lexci-minion [CONFIG] --master {server.addresses()[0]}")
 
 
-def _farewell(summary: dict[str, Any], path: Path, arguments: argparse.Namespace) -> None:
+def _farewell(summary: dict[str, Any], training: "Training", arguments: argparse.Namespace) -> None:
+    path, config = training.path, training.config
+    unit = "updates" if config.offline else "steps"
     status, best = summary["status"], summary["best_validation_return"]
     say(
-        f"{status.capitalize()} after {summary['steps']:,} steps and "
+        f"{status.capitalize()} after {summary[unit]:,} {unit} and "
         f"{summary['wall_seconds']:.0f} s: {_REASONS[summary['stop_reason']]}."
         + ("" if best is None else f" Best validation return: {best:,.5g}.")
     )
     say(f"The results are in {path}. Next:")
     steps = {
-        "score the best policy": ["lexci", "eval", str(path)],
+        "score the best policy": [
+            "lexci",
+            "eval",
+            str(path),
+            *([] if config.target.given else ["CONFIG"]),
+        ],
         "export it": ["lexci", "export", str(path), "--format", "onnx", "--out", "policy.onnx"],
         "see the curves": ["tensorboard", "--logdir", str(path / "tensorboard")],
     }

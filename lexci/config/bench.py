@@ -20,6 +20,7 @@ from lexci.config.section import (
     Whole,
 )
 from lexci.config.signals import Can, Fmu
+from lexci.core.errors import UsageError
 from lexci.core.job import ExportFormat
 
 
@@ -98,7 +99,7 @@ class Target(Section):
     """The same for the action."""
     reward: Reference | None = None
     """For HER: a `compute_reward(achieved_goal, desired_goal, info)` function to use instead of
-    the target's own."""
+    the target's own. Recordings need it."""
     residual: Residual | None = None
     """Residual control; null: the policy gives the whole action."""
     export: Export | None = None
@@ -107,7 +108,14 @@ class Target(Section):
     @property
     def kind(self) -> str:
         """The key that says how the target is opened."""
-        return next(key for key in self._kinds() if getattr(self, key) is not None)
+        if not self.given:
+            raise UsageError("the config names no target to open; give a config that does")
+        return self.given[0]
+
+    @property
+    def given(self) -> list[str]:
+        """The kinds that are set: one, or none under the `offline` schedule."""
+        return [key for key in self.kinds() if getattr(self, key) is not None]
 
     @property
     def source(self) -> str | TargetKind:
@@ -120,20 +128,22 @@ class Target(Section):
         return self.source if isinstance(self.source, str) else self.source.address
 
     @classmethod
-    def _kinds(cls) -> list[str]:
+    def kinds(cls) -> list[str]:
         sections = {key: cls.section_under(key) or Section for key in cls.model_fields}
         own = [key for key, section in sections.items() if issubclass(section, TargetKind)]
         return ["gymnasium", "factory", *own]
 
+    def require_kind(self) -> None:
+        if not self.given:
+            examples = ["gymnasium: Pendulum-v1", "factory: ./my_bench.py:make", *self.kinds()[2:]]
+            raise Conflict("target", f"needs {' or '.join(examples)}")
+
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
-        given = [key for key in self._kinds() if getattr(self, key) is not None]
-        if not given:
-            examples = ["gymnasium: Pendulum-v1", "factory: ./my_bench.py:make", *self._kinds()[2:]]
-            raise Conflict("", f"needs {' or '.join(examples)}")
+        given = self.given
         if len(given) > 1:
             raise Conflict(given[1], f"and target.{given[0]} are both set; remove one")
-        if isinstance(self.source, TargetKind):
+        if given and isinstance(self.source, TargetKind):
             self.refuse_changed("kwargs", f"with target.{self.kind}")
         return self
 

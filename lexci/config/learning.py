@@ -9,6 +9,7 @@ from lexci.config.section import (
     Conflict,
     Count,
     Device,
+    FilePaths,
     Fraction,
     Natural,
     NotNegative,
@@ -156,6 +157,19 @@ class Replay(Section):
         if not self.prioritized:
             self.refuse_changed("alpha beta beta_updates", "unless replay.prioritized is true")
         return self
+
+
+class Recordings(Section):
+    """Datasets, run folders or spools to [learn from](offline.md). They count as no steps."""
+
+    prefill: FilePaths = []
+    """Go into replay memory before anything else, and leave it first."""
+    demonstrations: FilePaths = []
+    """Are kept apart, and give `replay.demonstration_share` of each minibatch."""
+
+    @property
+    def given(self) -> bool:
+        return bool(self.prefill or self.demonstrations)
 
 
 class Exploration(Section):

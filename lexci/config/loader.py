@@ -164,8 +164,7 @@ def _word(kind: Any, error: dict[str, Any]) -> tuple[list[Any], str]:
             kind = kind.section_under(name)
         return path, f"unknown key {key}; {suggestion(word, kind.model_fields)}"
     if error["type"] == "missing":
-        example = ", such as target: {gymnasium: Pendulum-v1}" if key == "target" else ""
-        return path, f"{key} is missing; add it{example}"
+        return path, f"{key} is missing; add it"
     if isinstance(cause := context.get("error"), Conflict):
         path += filter(None, cause.key.split("."))
         return path, f"{'.'.join(path)} {cause}"

@@ -23,6 +23,14 @@ _PRESETS: dict[str, dict[str, Values]] = {
         "training": {"updates_per_step": 10.0, "steps_per_cycle": 50},
     }
 }
+_OFFLINE: dict[str, Values] = {
+    "algorithm": {"name": "td3", "behavior_cloning": 0.4},
+    "stop": {"steps": None, "updates": 50_000},
+}
+
+
+def is_offline(stated: Values) -> bool:
+    return _section(stated, "training").get("schedule") == "offline"
 
 
 def algorithm_defaults(stated: Values) -> Values:
@@ -38,7 +46,24 @@ def algorithm_defaults(stated: Values) -> Values:
 
 
 def other_defaults(stated: Values) -> dict[str, Values]:
-    """By section, for all but `algorithm`. `stated` is a whole config that is not checked yet."""
+    """By section. `stated` is a whole config that is not checked yet."""
+    defaults = _offline_defaults(stated) if is_offline(stated) else _online_defaults(stated)
+    if _section(stated, "recordings").get("demonstrations"):
+        defaults["replay"] = {"demonstration_share": 0.25}
+    return defaults
+
+
+def _offline_defaults(stated: Values) -> dict[str, Values]:
+    """Of a preset, only the algorithm's part counts."""
+    defaults = {name: {**values} for name, values in _OFFLINE.items()}
+    if _preset(_section(stated, "algorithm")):
+        del defaults["algorithm"]["name"]
+    if stated.get("validation", {}) is None:
+        defaults["fleet"] = {"minions": 0}
+    return defaults
+
+
+def _online_defaults(stated: Values) -> dict[str, Values]:
     algorithm, exploration = _section(stated, "algorithm"), _section(stated, "exploration")
     defaults = {name: {**values} for name, values in _preset(algorithm).items()}
     defaults.setdefault("exploration", {})

@@ -6,8 +6,8 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
 from lexci.config.bench import Realtime, Safety, Target
-from lexci.config.learning import Algorithm, Exploration, Postprocess, Replay
-from lexci.config.presets import keeps_any_of_preset, other_defaults
+from lexci.config.learning import Algorithm, Exploration, Postprocess, Recordings, Replay
+from lexci.config.presets import is_offline, keeps_any_of_preset, other_defaults
 from lexci.config.section import (
     Conflict,
     Count,
@@ -30,15 +30,16 @@ _STATED_FOR_HARDWARE = (
     *("exploration.warmup_steps", "exploration.kind"),
     *("validation.every_steps", "validation.episodes"),
 )
+_OFFLINE = "under the offline schedule"
 
 
 class Training(Section):
     """The schedule."""
 
-    schedule: Literal["cycles", "stream"] = "cycles"
+    schedule: Literal["cycles", "stream", "offline"] = "cycles"
     """`cycles` takes turns between collecting and training, and with whole episodes on a
     simulator it repeats exactly. `stream` does both at once, so that
-    hardware never waits for the learner."""
+    hardware never waits for the learner. [`offline`](offline.md) trains on `recordings` alone."""
     steps_per_cycle: Count = 200
     """Steps to collect before training; episodes are not cut to fit. Under `stream`, the steps
     between two rows of the log."""
@@ -53,6 +54,8 @@ class Training(Section):
     max_debt_steps: Natural = 200
     """Under `stream`, how many steps the learner may fall behind. Beyond that simulators wait,
     and the updates owed for hardware's steps are dropped."""
+    updates_per_cycle: Count = 1000
+    """Under `offline`, the updates between two rows of the log, and between two validations."""
 
     @property
     def epochs(self) -> int:
@@ -63,6 +66,11 @@ class Training(Section):
     def _consistent(self) -> Self:
         if self.schedule != "stream":
             self.refuse_changed("max_debt_steps", "unless training.schedule is stream")
+        if self.schedule == "offline":
+            online = "steps_per_cycle given_batch_epochs updates_per_step fragment_steps"
+            self.refuse_changed(online, _OFFLINE)
+        else:
+            self.refuse_changed("updates_per_cycle", "unless training.schedule is offline")
         return self
 
 
@@ -86,7 +94,9 @@ class Stop(Section):
     """The run ends when the first of these is reached. Null: unused."""
 
     steps: Count | None = 20_000
-    """Training steps, the warm-up included."""
+    """Training steps, the warm-up included. Under `offline`, null."""
+    updates: Count | None = None
+    """Updates, under `offline` only. There it is 50,000."""
     cycles: Count | None = None
     """Cycles."""
     seconds: Positive | None = None
@@ -141,13 +151,13 @@ class Link(Section):
 
 
 class Config(Section):
-    """An experiment. Only `target` is required."""
+    """An experiment. Only `target` is required or, under the `offline` schedule, `recordings`."""
 
     seed: Natural = 0
     """Seeds the networks, the sampling, the resets and the noise."""
     init_from: FilePath | None = None
     """A run folder or a policy file to start from. The warm-up then defaults to 0."""
-    target: Target
+    target: Target = Field(default_factory=Target)
     parameters: Parameters = {}
     """Passed to the target before each episode, as the `options` of its `reset`."""
     safety: Safety = Field(default_factory=Safety)
@@ -156,9 +166,11 @@ class Config(Section):
     exploration: Exploration = Field(default_factory=Exploration)
     postprocess: Postprocess = Field(default_factory=Postprocess)
     replay: Replay = Field(default_factory=Replay)
+    recordings: Recordings = Field(default_factory=Recordings)
     training: Training = Field(default_factory=Training)
     validation: Validation | None = Field(default_factory=Validation)
-    """Null: no validation. Hardware needs this stated, with `every_steps` and `episodes`."""
+    """Null: no validation. Hardware needs this stated, with `every_steps` and `episodes`. Under
+    `offline` with no target, null."""
     stop: Stop = Field(default_factory=Stop)
     checkpoints: Checkpoints = Field(default_factory=Checkpoints)
     fleet: Fleet = Field(default_factory=Fleet)
@@ -173,6 +185,14 @@ class Config(Section):
     @property
     def custom_steps(self) -> int:
         return len(self.postprocess.before) + len(self.postprocess.after)
+
+    @property
+    def offline(self) -> bool:
+        return self.training.schedule == "offline"
+
+    @property
+    def takes_minions(self) -> bool:
+        return not self.offline or self.validation is not None
 
     def unstated_for_hardware(self) -> list[str]:
         """Keys whose defaults suit a simulator only, and that the user has left out."""
@@ -199,6 +219,8 @@ class Config(Section):
     def _with_defaults(cls, data: Any, check: ModelWrapValidatorHandler[Self]) -> Self:
         if not isinstance(data, dict):
             return check(data)
+        if is_offline(data) and not _names_a_target(data):
+            data = {"validation": None, **data}
         implied = {n: v for n, v in other_defaults(data).items() if type(data.get(n, {})) is dict}
         config = check(
             data | {name: values | data.get(name, {}) for name, values in implied.items()}
@@ -210,6 +232,15 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.offline:
+            self._check_offline()
+        elif "target" not in self.model_fields_set:
+            raise Conflict("target", "is missing; add it, such as target: {gymnasium: Pendulum-v1}")
+        elif self.stop.updates is not None:
+            raise Conflict("stop.updates", "is for the offline schedule; use stop.steps")
+        else:
+            self.target.require_kind()
+        self._check_recordings()
         if self.algorithm.preset and not keeps_any_of_preset(self.model_dump()):
             raise Conflict(
                 "algorithm.preset", "has no effect, since all its keys are stated; remove those"
@@ -225,13 +256,55 @@ class Config(Section):
             raise Conflict("target.reward", "has no effect without postprocess.her; remove it")
         if self.replay.capacity < self.algorithm.batch_size:
             raise Conflict("replay.capacity", "must be at least algorithm.batch_size")
-        if self.replay.prioritized and not self.training.updates_per_step:
-            raise Conflict(
-                "replay.prioritized", "has no effect with training.updates_per_step 0; remove it"
-            )
+        for key in ("prioritized", "demonstration_share", "mixup", "neighbors"):
+            if getattr(self.replay, key) and not self.training.updates_per_step:
+                raise Conflict(
+                    f"replay.{key}", "has no effect with training.updates_per_step 0; remove it"
+                )
         if not self.training.epochs and not self.training.updates_per_step:
             raise Conflict(
                 "training.updates_per_step",
                 "and training.given_batch_epochs are both 0, so nothing is learned; raise one",
             )
         return self
+
+    def _check_offline(self) -> None:
+        if not self.recordings.given:
+            raise Conflict("recordings.prefill", "is missing, and offline there is no other data")
+        if self.stop.steps is not None:
+            raise Conflict("stop.steps", f"has no effect {_OFFLINE}; use stop.updates")
+        self._refuse_changed_in("exploration", " ".join(Exploration.model_fields), _OFFLINE)
+        if self.validation is None:
+            if self.fleet.minions:
+                raise Conflict("fleet.minions", f"must be 0 {_OFFLINE}, unless they validate")
+            self._refuse_changed_in("stop", "bench_hours", f"{_OFFLINE} without validation")
+        elif not self.target.given:
+            raise Conflict("validation", "needs a simulator as the target; set it to null")
+        else:
+            because = f"{_OFFLINE}, where training.updates_per_cycle says when"
+            self._refuse_changed_in("validation", "every_steps", because)
+
+    def _check_recordings(self) -> None:
+        recordings, share = self.recordings, self.replay.demonstration_share
+        if recordings.demonstrations and not share:
+            raise Conflict("replay.demonstration_share", "is 0, so no demonstration would be drawn")
+        if recordings.given and not self.training.updates_per_step:
+            raise Conflict("recordings", "have no effect with training.updates_per_step 0")
+        if recordings.given and self.postprocess.her is not None and self.target.reward is None:
+            raise Conflict("postprocess.her", "needs target.reward to relabel the recordings")
+        if share and self.realtime.action_delay and not recordings.demonstrations:
+            raise Conflict(
+                "replay.demonstration_share",
+                "has no effect: under realtime.action_delay a takeover is no demonstration",
+            )
+
+    def _refuse_changed_in(self, section: str, keys: str, because: str) -> None:
+        try:
+            getattr(self, section).refuse_changed(keys, because)
+        except Conflict as conflict:
+            raise Conflict(f"{section}.{conflict.key}", str(conflict)) from None
+
+
+def _names_a_target(data: dict[str, Any]) -> bool:
+    target = data.get("target")
+    return isinstance(target, dict) and any(target.get(kind) for kind in Target.kinds())

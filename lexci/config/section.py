@@ -95,8 +95,8 @@ def _as_list(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
-def _one_or_list(item: dict[str, Any]) -> WithJsonSchema:
-    return WithJsonSchema({"anyOf": [item, {"type": "array", "items": item, "minItems": 1}]})
+def _one_or_list(item: dict[str, Any], least: int = 1) -> WithJsonSchema:
+    return WithJsonSchema({"anyOf": [item, {"type": "array", "items": item, "minItems": least}]})
 
 
 def _parameter(value: Any) -> Any:
@@ -147,6 +147,9 @@ Parameters = dict[
         AfterValidator(_parameter),
         WithJsonSchema({"type": ["number", "string", "boolean", "array"]}),
     ],
+]
+FilePaths = Annotated[
+    list[FilePath], BeforeValidator(_as_list), _one_or_list({"type": "string"}, least=0)
 ]
 # One number for all action values, or one for each.
 PerAction = Annotated[

@@ -55,3 +55,12 @@ class Learner(Protocol):
         With the `memory_state` of a memory that held just these, it comes back exactly. Without
         one, priorities start afresh and the scaling is measured again.
         """
+
+
+class LearnerOfDemonstrations(Learner, Protocol):
+    """What a run with a `replay.demonstration_share` needs besides."""
+
+    def add_demonstrations(self, batch: Batch) -> None: ...
+
+    def refill_demonstrations(self, batches: Iterable[Batch], state: State | None) -> None:
+        """After `refill_memory`, and with the same state."""

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import numpy as np
+
 from lexci.master.board import Board
 from lexci.master.checkpoints import Checkpoint, load_checkpoint, save_checkpoint
 from lexci.master.receipt import Receipt
@@ -34,7 +36,8 @@ def _forget_lost_end(checkpoint: Checkpoint, log_size: int) -> bool:
     if run.values["position"] <= log_size:
         return False
     run.values["position"] = log_size
-    for arrays, name in ((run.arrays, "pending"), (checkpoint["trainer"].arrays, "offsets")):
-        arrays[name] = arrays[name].copy()
-        arrays[name][arrays[name] >= log_size] = _LOST
+    trainer = checkpoint["trainer"].arrays
+    for arrays, name in ((run.arrays, "pending"), (trainer, "offsets"), (trainer, "takeovers")):
+        if name in arrays:
+            arrays[name] = np.where(arrays[name] >= log_size, _LOST, arrays[name])
     return True

@@ -28,14 +28,15 @@ _EVENTS = "events.out.tfevents.{:09d}.lexci"  # one for each process, numbered i
 class Table:
     """A CSV file of numbers whose first column counts its rows."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, axis: str = "steps") -> None:
         self._path = path
+        self._axis = axis
         self.curve: list[CurvePoint] = []
         self._stride = 1
         self._count = 0
 
     def append(self, row: Row) -> None:
-        self._plot(row["steps"], row["return_mean"])
+        self._plot(row[self._axis], row["return_mean"])
         text = io.StringIO()
         writer = csv.writer(text, lineterminator="\n")
         if not _size(self._path):
@@ -54,7 +55,8 @@ class Table:
             try:
                 row = next(csv.DictReader([header, line]))
                 if line.endswith("\n") and int(next(iter(row.values()))) <= keep:
-                    self._plot(int(row["steps"]), float(r) if (r := row["return_mean"]) else None)
+                    score = float(cell) if (cell := row["return_mean"]) else None
+                    self._plot(int(row[self._axis]), score)
                     kept.append(line)
             except (ValueError, KeyError, TypeError, StopIteration, csv.Error):
                 continue
@@ -116,11 +118,17 @@ class Events:
 class Curves:
     """A disk that refuses these files costs their rows, never the run."""
 
-    def __init__(self, folder: Path, progress: Progress, mark: list[int] | None) -> None:
-        """The counters and the mark are those of the checkpoint that the run continues from."""
-        self.training = Table(folder / "log.csv")
-        self.validation = Table(folder / "validation.csv")
-        self._events = Events(folder / "tensorboard", progress.steps)
+    def __init__(
+        self, folder: Path, progress: Progress, mark: list[int] | None, updates: int | None = None
+    ) -> None:
+        """The counters and the mark are those of the checkpoint that the run continues from.
+
+        A run that takes no steps gives its `updates`, and the curves run along those.
+        """
+        self._axis = "steps" if updates is None else "updates"
+        self.training = Table(folder / "log.csv", self._axis)
+        self.validation = Table(folder / "validation.csv", self._axis)
+        self._events = Events(folder / "tensorboard", updates or progress.steps)
         self._warned: set[str] = set()
         with self._trying("the training log"):
             self.training.cut(progress.cycles)
@@ -138,12 +146,12 @@ class Curves:
         values = [
             Summary.Value(tag=f"{group}/{name}", simple_value=value)
             for name, value in row.items()
-            if value is not None and name != "steps"
+            if value is not None and name not in ("steps", self._axis)
         ]
         with self._trying(f"the {group} log"):
             table.append(row)
         with self._trying("TensorBoard's log"):
-            self._events.append(Event(step=row["steps"], summary=Summary(value=values)))
+            self._events.append(Event(step=row[self._axis], summary=Summary(value=values)))
 
     @contextlib.contextmanager
     def _trying(self, what: str) -> Iterator[None]:

@@ -47,6 +47,8 @@ def simulator_id(config: Config) -> str:
 
 def objection(config: Config, hello: Hello) -> str | None:
     """Why this experiment cannot run on this minion, its spec aside."""
+    if config.offline and hello.hardware:
+        return "this is an offline run, which never moves hardware"
     if not hello.own_config and not simulator_id(config):
         return "this experiment needs more than a stock simulator; start the minion with its config"
     if config.custom_steps and not hello.custom_steps:
@@ -87,6 +89,8 @@ class Intake:
 
     def admit(self, hello: Hello) -> None:
         """Raises DataError with the reason for a refusal."""
+        if not self._config.takes_minions:
+            raise DataError("this is an offline run without validation, so it has no jobs")
         if problem := objection(self._config, hello):
             raise DataError(problem)
         if difference := self.settle_spec(hello.spec):

@@ -32,7 +32,7 @@ class JobMaker:
     def training(self, key: JobKey, policy: Policy, steps: int, budget: int | None) -> Assignment:
         """`steps` is how many the run is expected to have when this job begins."""
         config = self._config
-        noise, her = config.exploration, config.postprocess.her
+        noise = config.exploration
         seeds = np.random.SeedSequence([config.seed, key.cycle, key.slot])
         job = Job(
             key=key,
@@ -47,10 +47,14 @@ class JobMaker:
             parameters=config.parameters,
             gamma=config.algorithm.gamma,
             n_step=config.postprocess.n_step,
-            relabelling=None if her is None else Relabelling(her.strategy, her.copies, self._goals),
+            relabelling=self.relabelling(),
             worst_reward=self._worst_reward,
         )
         return Assignment(job, policy)
+
+    def relabelling(self) -> Relabelling | None:
+        her = self._config.postprocess.her
+        return None if her is None else Relabelling(her.strategy, her.copies, self._goals)
 
     def validation(self, policy: Policy, episode: int) -> Assignment:
         config, validation = self._config, self._config.validation

@@ -18,6 +18,7 @@ from lexci.master.curves import Curves
 from lexci.master.jobs import JobMaker
 from lexci.master.progress import Progress
 from lexci.master.receipt import Receipt
+from lexci.master.recordings import Recordings
 from lexci.master.roster import Roster
 from lexci.master.run_folder import RunFolder
 from lexci.master.tally import Tally
@@ -62,7 +63,8 @@ class Run:
         self._episodes = episodes
         self._roster = roster
         self._outside_stop = outside_stop
-        self.trainer = Trainer(config, learner, episodes, folder.next_policy_version)
+        recordings = Recordings(folder.path)
+        self.trainer = Trainer(config, learner, episodes, recordings, folder.next_policy_version)
         self.jobs = JobMaker(config)
         self.progress = Progress()
         self.schedule_state: dict[str, Any] = {}  # a schedule keeps here what a resume needs
@@ -75,9 +77,13 @@ class Run:
         self._save_failed = False
         if checkpoint is not None:
             self._restore(checkpoint)
+        else:
+            self.trainer.prefill(self.jobs.observe)
         self._saved_cycles = self.progress.cycles
         mark = None if checkpoint is None else checkpoint["run"].values["curves"]
-        self.curves = Curves(folder.path, self.progress, mark)
+        self.curves = Curves(
+            folder.path, self.progress, mark, learner.updates if config.offline else None
+        )
         self.receive()  # now, or the next checkpoint would forget what the last one had pending
 
     @property
@@ -139,7 +145,7 @@ class Run:
     def end_cycle(self) -> None:
         progress, learner, now = self.progress, self.trainer.learner, self.wall_seconds
         progress.cycles += 1
-        own_noise = self.config.exploration.kind == "policy"
+        no_sigma = self.config.exploration.kind == "policy" or self.config.offline
         row = {
             "cycle": progress.cycles,
             "steps": progress.steps,
@@ -148,7 +154,7 @@ class Run:
             "wall_seconds": round(now, 3),
             **self.tally.row(now),
             "replay_size": learner.get_replay_memory_size(),
-            "sigma": None if own_noise else self.jobs.sigma(progress.steps),
+            "sigma": None if no_sigma else self.jobs.sigma(progress.steps),
         }
         self.curves.add(self.curves.training, row)
         self.tally = Tally(now)
@@ -162,9 +168,13 @@ class Run:
         # A policy to start from is scored as it is, so that the best is never worse than that.
         first = self.config.init_from is not None and not progress.validation_rounds
         if first or progress.steps // every > progress.validated_at // every:
-            policy, updates = self.trainer.policy, self.trainer.learner.updates
-            self.round = Round(policy, progress.steps, updates, settings.episodes)
-            self.board.post(self.jobs.validation(policy, i) for i in range(settings.episodes))
+            self.start_validation()
+
+    def start_validation(self) -> None:
+        assert self.config.validation is not None
+        policy, episodes = self.trainer.policy, self.config.validation.episodes
+        self.round = Round(policy, self.progress.steps, self.trainer.learner.updates, episodes)
+        self.board.post(self.jobs.validation(policy, i) for i in range(episodes))
 
     def checkpoint_if_due(self) -> None:
         if every := self.config.checkpoints.every_seconds:
@@ -217,6 +227,7 @@ class Run:
             "stop_reason": stop_reason,
             "steps": progress.steps + sum(receipt.steps for receipt in self.pending),
             "episodes": progress.episodes + sum(r.begins_episode for r in self.pending),
+            "recorded_steps": self.trainer.recorded_steps,
             "cycles": progress.cycles,
             "updates": self.trainer.learner.updates,
             "best_validation_return": progress.best_validation_return,

@@ -31,6 +31,7 @@ _FIXED_KEYS = (
     *("algorithm.preset", "algorithm.temperature"),
     *("replay.prioritized", "replay.alpha"),
     *("postprocess.n_step", "postprocess.her", "training.schedule"),
+    *("recordings.prefill", "recordings.demonstrations"),
 )
 
 

@@ -23,6 +23,7 @@ class StatusMaker:
         self, config: Config, path: Path, address: str, board: Board, roster: Roster, intake: Intake
     ) -> None:
         self._stop = config.stop
+        self._takes_minions = config.takes_minions
         self._path = path
         self._address = address
         self._board = board
@@ -39,7 +40,7 @@ class StatusMaker:
         board, run = self._board, self._run
         doing = "starting" if run is None else run.doing
         why_no_job = self._intake.trouble or _WHY_NO_JOB[doing]
-        if not board.running_jobs() and doing != "training":
+        if self._takes_minions and not board.running_jobs() and doing != "training":
             doing = "waiting for a minion"
         state = "stopping" if board.draining else "paused" if board.paused else "running"
         status = RunStatus(
@@ -76,6 +77,7 @@ class StatusMaker:
         """How much of each budget is used."""
         used = {
             "steps": run.progress.steps,
+            "updates": run.trainer.learner.updates,
             "cycles": run.progress.cycles,
             "seconds": run.wall_seconds,
             "bench_hours": run.bench_hours,

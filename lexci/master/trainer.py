@@ -1,18 +1,22 @@
-"""Feeds a learner from the episode log, and keeps it from publishing nonsense."""
+"""Feeds a learner from recordings and the episode log, and keeps it from publishing nonsense."""
 
 import logging
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import chain
+from typing import cast
 
 import numpy as np
 
 from lexci.config.schema import Config
 from lexci.core.batch import Batch, join_batches
+from lexci.core.episode import Episode
 from lexci.core.errors import LexciError
 from lexci.core.job import Upload
-from lexci.core.learner import Learner, Metrics, State
+from lexci.core.learner import Learner, LearnerOfDemonstrations, Metrics, State
 from lexci.core.policy import Policy
 from lexci.core.spec import Spec
+from lexci.master.recordings import DEMONSTRATIONS, PREFILL, Recordings, taken_over
 from lexci.postprocess.n_step import n_step_batch
 from lexci.storage.episode_log import EpisodeLog
 
@@ -30,14 +34,23 @@ def batch_of(upload: Upload, spec: Spec, config: Config) -> Batch:
 
 class Trainer:
     def __init__(
-        self, config: Config, learner: Learner, episodes: EpisodeLog, versions: Callable[[], int]
+        self,
+        config: Config,
+        learner: Learner,
+        episodes: EpisodeLog,
+        recordings: Recordings,
+        versions: Callable[[], int],
     ) -> None:
         self._config = config
         self.learner = learner
         self._episodes = episodes
+        self._recordings = recordings
         self._versions = versions
         self._ledger: deque[tuple[int, int]] = deque()  # offset and rows of each batch in replay
         self._rows = 0
+        self._takeovers: list[int] = []  # offsets of the uploads that have any
+        self._prefilled_rows = 0
+        self.recorded_steps = 0
         self._set_aside_count = episodes.set_aside_count
         self._good = learner.state()
         self._failures = 0
@@ -50,6 +63,22 @@ class Trainer:
         self._published_at[self.policy.version] = self.learner.updates
         self._published_at.pop(self.policy.version - 10_000, None)
 
+    def prefill(self, observe: Callable[[Episode], None]) -> None:
+        """Give the recordings to a learner that has had nothing yet."""
+        if not self._config.recordings.given:
+            return
+        for role in (DEMONSTRATIONS, PREFILL):
+            for upload in self._recordings.read(role):
+                observe(upload.episode)
+                self.recorded_steps += len(upload.episode)
+                if role == PREFILL:
+                    self.learner.add_to_replay_memory(batch := self._batch(upload))
+                    self._prefilled_rows += len(batch)
+        if demonstrated := self._demonstrated():
+            demonstrated.refill_demonstrations(self._demonstrations(), None)
+        log.info("replay memory starts with %s recorded steps", f"{self.recorded_steps:,}")
+        self.publish()
+
     def lag(self, policy_version: int) -> int | None:
         """Updates since that policy was published."""
         published = self._published_at.get(policy_version)
@@ -58,7 +87,11 @@ class Trainer:
     def absorb(self, uploads: Sequence[tuple[int, Upload]], epochs: int) -> Metrics:
         """Train on these, each with its offset, for some epochs; then store them."""
         batches = [self._batch(upload) for _, upload in uploads]
-        for (offset, _), batch in zip(uploads, batches, strict=True):
+        for (offset, upload), batch in zip(uploads, batches, strict=True):
+            if rows := taken_over(upload.episode, batch, self.policy.spec):
+                self._takeovers.append(offset)
+                if demonstrated := self._demonstrated():
+                    demonstrated.add_demonstrations(rows)
             self._ledger.append((offset, len(batch)))
             self._rows += len(batch)
         while self._ledger and self._rows - self._ledger[0][1] >= self._config.replay.capacity:
@@ -81,38 +114,80 @@ class Trainer:
         return seen != self._set_aside_count and not self._refill(None)
 
     def uploads(self) -> Iterator[Upload]:
-        """Those in replay memory, read from the log."""
-        return filter(None, (self._episodes.read(offset) for offset, _ in self._ledger))
+        """Those in replay memory, read from the recordings and the log."""
+        return chain(self._recordings.read(DEMONSTRATIONS), self._ordinary())
 
     def state(self) -> dict[str, State]:
         offsets, rows = np.array(self._ledger, np.int64).reshape(-1, 2).T
+        arrays = {
+            "offsets": offsets,
+            "rows": rows,
+            "takeovers": np.array(self._takeovers, np.int64),
+        }
+        values = {
+            "rollbacks": self.rollbacks,
+            "prefilled_rows": self._prefilled_rows,
+            "recorded_steps": self.recorded_steps,
+        }
         return {
             "learner": self.learner.state(),
             "memory": self.learner.memory_state(),
-            "trainer": State({"offsets": offsets, "rows": rows}, {"rollbacks": self.rollbacks}),
+            "trainer": State(arrays, values),
         }
 
     def restore(self, parts: dict[str, State]) -> bool:
         """Whether the replay memory came back whole."""
         self.learner.restore(parts["learner"])
         self._good = parts["learner"]
-        arrays, self.rollbacks = parts["trainer"].arrays, parts["trainer"].values["rollbacks"]
+        arrays, values = parts["trainer"].arrays, parts["trainer"].values
+        self.rollbacks = values["rollbacks"]
+        self._prefilled_rows = values.get("prefilled_rows", 0)
+        self.recorded_steps = values.get("recorded_steps", 0)
         self._ledger = deque(zip(arrays["offsets"].tolist(), arrays["rows"].tolist(), strict=True))
+        self._takeovers = arrays["takeovers"].tolist() if "takeovers" in arrays else []
         whole = self._refill(parts["memory"])
         self.publish()
         return whole
 
     def _refill(self, memory: State | None) -> bool:
-        """Read the replay memory from the log again. False if some of it is lost or set aside."""
-        usable = self._episodes.usable_offsets()
-        kept = deque(entry for entry in self._ledger if entry[0] in usable)
-        if lost := len(self._ledger) - len(kept):
+        """Read the replay memory from disk again. False if some of it is lost or set aside."""
+        usable, demonstrated = self._episodes.usable_offsets(), self._demonstrated()
+        offsets = [offset for offset, _ in self._ledger]
+        offsets += set(self._takeovers).difference(offsets) if demonstrated else ()
+        if lost := sum(offset not in usable for offset in offsets):
             log.warning("replay memory is rebuilt without %d set-aside or damaged uploads", lost)
-        self._ledger, self._rows = kept, sum(rows for _, rows in kept)
+        self._ledger = deque(entry for entry in self._ledger if entry[0] in usable)
+        self._rows = sum(rows for _, rows in self._ledger)
+        self._takeovers = [offset for offset in self._takeovers if offset in usable]
         if lost or memory is not None:
-            batches = map(self._batch, self.uploads())
-            self.learner.refill_memory(batches, self._rows, None if lost else memory)
+            state, rows = None if lost else memory, self._rows + self._prefill_left()
+            self.learner.refill_memory(map(self._batch, self._ordinary()), rows, state)
+            if demonstrated:
+                demonstrated.refill_demonstrations(self._demonstrations(), state)
         return not lost
+
+    def _prefill_left(self) -> int:
+        """All its rows, until new ones have pushed out the last."""
+        return self._prefilled_rows if self._rows < self._config.replay.capacity else 0
+
+    def _ordinary(self) -> Iterator[Upload]:
+        if self._prefill_left():
+            yield from self._recordings.read(PREFILL)
+        yield from self._logged(offset for offset, _ in self._ledger)
+
+    def _demonstrated(self) -> LearnerOfDemonstrations | None:
+        """The learner, if it draws demonstrations."""
+        draws = self._config.replay.demonstration_share
+        return cast(LearnerOfDemonstrations, self.learner) if draws else None
+
+    def _demonstrations(self) -> Iterator[Batch]:
+        yield from map(self._batch, self._recordings.read(DEMONSTRATIONS))
+        for upload in chain(self._recordings.read(PREFILL), self._logged(self._takeovers)):
+            if rows := taken_over(upload.episode, self._batch(upload), self.policy.spec):
+                yield rows
+
+    def _logged(self, offsets: Iterable[int]) -> Iterator[Upload]:
+        return filter(None, map(self._episodes.read, offsets))
 
     def _batch(self, upload: Upload) -> Batch:
         return batch_of(upload, self.policy.spec, self._config)

@@ -1,5 +1,6 @@
 """Fits recorded episodes to a target's spec, or says why they do not fit."""
 
+import copy
 import logging
 import math
 from collections.abc import Iterator
@@ -16,6 +17,7 @@ from lexci.core.checks import non_finite
 from lexci.core.episode import Episode, Intervention
 from lexci.core.errors import DataError, UsageError
 from lexci.core.loop_state import LoopState
+from lexci.core.policy import Policy
 from lexci.core.spec import Loop, Signal, Spec
 from lexci.core.text import same_unit
 from lexci.storage.episodes import episode_files, read_uploads, whole_episodes
@@ -70,6 +72,31 @@ def fitted_episodes(
         log.warning("%s: left out %d of %d steps; first, %s", path, left_out, steps, first_reason)
 
 
+def fitted_policy(policy: Policy, spec: Spec) -> Policy:
+    """A policy that was trained on a mapped log alone, for the target that the log is of.
+
+    Such a log knows no types and no bounds of its observations. All else must be the same.
+    """
+    own = policy.spec
+    if not (difference := own.difference(spec)):
+        return policy
+    is_mapped = own.action.dtype == "float64" and not any(
+        np.isfinite([signal.low, signal.high]).any() for signal in own.observations
+    )
+    if not is_mapped or own.loop != spec.loop or not (fit := Fit(own, spec)).keeps_order:
+        raise DataError(difference)
+    for side in ("low", "high"):
+        theirs, ours = (getattr(s.action, side).ravel() for s in (own, spec))
+        if np.any(abs(theirs - ours) > _SLACK * (own.action.high - own.action.low).ravel()):
+            raise DataError(f"action.{side} is {ours}, not {theirs}")
+    if fit.renamed:
+        log.warning("going by their order, %s", ", ".join(fit.renamed))
+    fitted = copy.copy(policy)
+    fitted.spec = spec
+    fitted.reset()
+    return fitted
+
+
 def _stored(path: Path) -> Iterator[tuple[Spec, Episode]]:
     """Equal specs are the same object, also across the many files of a spool."""
     last: Spec | None = None
@@ -119,9 +146,10 @@ class Fit:
                 "residual control needs recordings of a run with the same max_correction, "
                 "rate limit and delay"
             )
-        self._same_inputs = self._same_loop and (
-            recorded.loop.history == wanted.loop.history
-            and self._observed == list(range(recorded.observation_size))
+        self.keeps_order = in_order and self._observed == list(range(recorded.observation_size))
+        self._same_inputs = (
+            self.keeps_order
+            and recorded.loop == wanted.loop
             and recorded.context_size == wanted.context_size
         )
 

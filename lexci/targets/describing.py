@@ -42,6 +42,23 @@ def describe_target(config: Config, target: Any) -> Spec:
         raise config.error(target_key(config), f"cannot be used: {error}") from None
 
 
+def describe_recorded(config: Config, spec: Spec) -> Spec:
+    """What a target that has recorded this spec would be under the config."""
+    action, period = spec.action, config.realtime.period or spec.period
+    if config.safety.action_low or config.safety.action_high:
+        low, high = action.low.astype(action.dtype), action.high.astype(action.dtype)
+        narrow = _narrowed(config, Box(low, high, dtype=np.dtype(action.dtype).type))
+        action = replace(action, low=narrow.low.astype(float), high=narrow.high.astype(float))
+    loop = _loop(config, action, period)
+    return replace(
+        spec,
+        observations=_named(config, None, "observation_names", spec.observations),
+        action=_named(config, None, "action_names", (action,))[0],
+        period=period,
+        loop=spec.loop if loop == Loop() else loop,
+    )
+
+
 def observation_limits(config: Config, spec: Spec) -> tuple[Array, Array]:
     """The lowest and highest permitted value of each element of the flat observation."""
     low, high = np.full(spec.observation_size, -np.inf), np.full(spec.observation_size, np.inf)
@@ -155,7 +172,7 @@ def _named(
     config: Config, target: Any, key: str, signals: tuple[Signal, ...]
 ) -> tuple[Signal, ...]:
     texts, size = getattr(config.target, key), sum(signal.size for signal in signals)
-    if texts is None and isinstance(config.target.source, TargetKind):
+    if texts is None and target is not None and isinstance(config.target.source, TargetKind):
         texts = extra(target, key)  # a kind of our own may know them
     if texts is None:
         return signals

@@ -9,6 +9,7 @@ from dataclasses import replace
 import numpy as np
 from gymnasium.spaces import Box
 
+from lexci.app.training import SCHEDULES
 from lexci.config.loader import load_config
 from lexci.core.episode import Episode
 from lexci.core.job import Assignment, Hello, Upload
@@ -18,12 +19,10 @@ from lexci.core.policy import MEAN, Policy
 from lexci.core.spec import Spec
 from lexci.master.backlog import pick_up
 from lexci.master.board import Board, Seat
-from lexci.master.cycles import Cycles
 from lexci.master.intake import Intake
 from lexci.master.roster import Roster
 from lexci.master.run import Run
 from lexci.master.run_folder import RunFolder
-from lexci.master.stream import Stream
 from lexci.storage.episode_log import EpisodeLog
 from lexci.wire import codec
 from tests.processes import read_csv
@@ -45,7 +44,9 @@ def make_config(**sections):
         "stop": {"steps": 100},
         "checkpoints": {"every_seconds": 1e6},
     }
-    training = {"steps_per_cycle": 20, **sections.pop("training", {})}
+    training = sections.pop("training", {})
+    if training.get("schedule") != "offline":
+        training = {"steps_per_cycle": 20, **training}
     return load_config({**defaults, "training": training, **sections})
 
 
@@ -180,7 +181,7 @@ class Minion:
 
 
 class Rig:
-    def __init__(self, path, learner=None, spec=SPEC, **sections):
+    def __init__(self, path, learner=None, spec=SPEC, prepare=lambda: None, **sections):
         """It resumes where the folder holds a run."""
         self.path, self.spec, self.config = path, spec, make_config(**sections)
         self.learner = learner or FakeLearner()
@@ -191,11 +192,12 @@ class Rig:
         self.episodes = EpisodeLog(path / "episodes")
         self.intake = Intake(self.config, self.episodes, self.board, self.roster)
         self.intake.settle_spec(spec)
+        prepare()
         checkpoint = pick_up(self.folder.checkpoints, 3, self.episodes, self.board)
         parts = (self.config, self.folder, self.episodes, self.board, self.roster, self.learner)
         self.run = Run(*parts, checkpoint, self._turn)
         self.progress = self.run.progress
-        self.schedule = (Cycles if self.config.training.schedule == "cycles" else Stream)(self.run)
+        self.schedule = SCHEDULES[self.config.training.schedule](self.run)
         self.turns_left = _TURNS
 
     def add(self, name="a", **settings):

@@ -1,0 +1,113 @@
+"""Turns the recordings that a config names into batches, as a minion would have."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from lexci.config.schema import Config
+from lexci.core.episode import Episode
+from lexci.core.errors import LexciError, describe
+from lexci.core.job import Job, JobKey, Upload
+from lexci.core.spec import Spec
+from lexci.master.jobs import JobMaker
+from lexci.master.recordings import DEMONSTRATIONS, PREFILL, Recordings
+from lexci.minion.postprocessing import pipeline_maker
+from lexci.offline.fitting import fitted_episodes, recorded_spec
+from lexci.offline.source import FRAGMENT_STEPS, as_upload
+from lexci.targets.describing import describe_recorded
+
+ROLES = (PREFILL, DEMONSTRATIONS)
+
+
+class _Stopped(Exception):
+    pass
+
+
+def check_recordings(config: Config) -> list[Spec]:
+    """What can be told without the target's spec. Returns their own."""
+    specs = []
+    for role in ROLES:
+        for path in getattr(config.recordings, role):
+            try:
+                specs.append(recorded_spec(path))
+            except LexciError as error:
+                advice = "; lexci import makes a dataset of it" if Path(path).is_file() else ""
+                raise config.error(
+                    f"recordings.{role}", f"cannot be used: {error}{advice}"
+                ) from None
+    if specs:
+        pipeline_maker(config, None)
+    return specs
+
+
+def spec_without_target(config: Config, stored: Spec | None = None) -> Spec:
+    """That of the first recording, or of the run to resume, within the config's limits."""
+    return describe_recorded(config, stored or check_recordings(config)[0])
+
+
+def copy_recordings(
+    config: Config, spec: Spec, recordings: Recordings, stop: Callable[[], str | None]
+) -> str | None:
+    """Unless the run has its copy already. Returns what `stop` gave, if that cut it short."""
+    if not config.recordings.given or recordings.path.exists():
+        return None
+
+    def until_stopped(role: str) -> Iterator[Upload]:
+        for upload in recorded_uploads(config, spec, role):
+            if reason := stop():
+                raise _Stopped(reason)
+            yield upload
+
+    roles = [role for role in ROLES if getattr(config.recordings, role)]
+    try:
+        recordings.save(spec, {role: until_stopped(role) for role in roles})
+    except _Stopped as reason:
+        return str(reason)
+    except OSError as error:
+        raise config.error("recordings", f"cannot be copied to the run: {error.strerror}") from None
+    return None
+
+
+def recorded_uploads(config: Config, spec: Spec, role: str) -> Iterator[Upload]:
+    key, jobs = f"recordings.{role}", JobMaker(config)
+    if config.postprocess.her is not None and not spec.has_goals:
+        raise config.error(
+            "postprocess.her",
+            "needs goals; import the recordings with achieved_goal and desired_goal",
+        )
+    pipeline, rows = pipeline_maker(config, None)(spec), 0
+    for number, episode in enumerate(_episodes(config, spec, role)):
+        jobs.observe(episode)
+        job = Job(
+            JobKey("training", 0, number),
+            seed=int(np.random.default_rng([config.seed, number]).integers(2**31)),
+            gamma=config.algorithm.gamma,
+            n_step=config.postprocess.n_step,
+            relabelling=jobs.relabelling(),
+        )
+        try:
+            batch = pipeline(episode, job)
+        except (Exception, SystemExit) as error:
+            problem = (
+                f"has the episode {episode.id}, whose postprocessing failed: {describe(error)}"
+            )
+            raise config.error(key, problem) from None
+        rows += len(batch)
+        if rows > config.replay.capacity:
+            raise config.error("replay.capacity", f"is too small for all of {key}; raise it")
+        yield replace(as_upload(episode), batch=batch)
+    if not rows:
+        raise config.error(key, "has no step to learn from; validation episodes do not count")
+
+
+def _episodes(config: Config, spec: Spec, role: str) -> Iterator[Episode]:
+    """Validation episodes stay out: they begin where this run's may."""
+    try:
+        for path in dict.fromkeys(getattr(config.recordings, role)):
+            for episode in fitted_episodes(path, spec, cut=True):
+                for start in range(0, len(episode) * (episode.kind == "training"), FRAGMENT_STEPS):
+                    yield episode.part(start, min(start + FRAGMENT_STEPS, len(episode)))
+    except LexciError as error:
+        raise config.error(f"recordings.{role}", f"cannot be used: {error}") from None
