@@ -24,7 +24,7 @@ NAMES = (
     *("updates", "efficient", "ablation", "cheetah"),
     *("first_run", "pendulum", "oven", "goals", "fetch", "repeatability", "minion", "replay"),
     *("faults", "kill_window", "crowd", "ingest", "realtime", "soak"),
-    *("exports", "firmware", "warm_start", "importing"),
+    *("exports", "firmware", "warm_start", "importing", "offline", "augmentation"),
 )
 
 

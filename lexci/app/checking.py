@@ -16,7 +16,7 @@ from lexci.core.episode import Episode
 from lexci.core.errors import LexciError, describe
 from lexci.core.job import Assignment, JobKey
 from lexci.core.policy import centre_policy
-from lexci.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, Signal
+from lexci.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, Signal, Spec
 from lexci.master.jobs import JobMaker
 from lexci.targets.opening import is_hardware
 

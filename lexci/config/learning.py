@@ -74,7 +74,7 @@ class Algorithm(Section):
     loss, so that it cannot get stuck at a bound."""
     behavior_cloning: NotNegative = 0.0
     """Holds the actor near the recorded actions: its loss gains their mean squared distance, times
-    this and the mean size of the critic's values. Under the `offline` schedule, 0.4."""
+    this and the mean size of the critic's values. Under the `offline` schedule, 0.03."""
     max_gradient_norm: Positive | None = 10.0
     """Longer gradients of either network are scaled down to this; null: never."""
     scale_observations: bool = True

@@ -24,7 +24,7 @@ _PRESETS: dict[str, dict[str, Values]] = {
     }
 }
 _OFFLINE: dict[str, Values] = {
-    "algorithm": {"name": "td3", "behavior_cloning": 0.4},
+    "algorithm": {"name": "td3", "behavior_cloning": 0.03},
     "stop": {"steps": None, "updates": 50_000},
 }
 

@@ -146,6 +146,11 @@ class Fit:
                 "residual control needs recordings of a run with the same max_correction, "
                 "rate limit and delay"
             )
+        self._same_choices = (
+            in_order
+            and self._same_loop
+            and np.array_equal(recorded.policy_range, wanted.policy_range)
+        )
         self.keeps_order = in_order and self._observed == list(range(recorded.observation_size))
         self._same_inputs = (
             self.keeps_order
@@ -161,6 +166,8 @@ class Fit:
         possible, reason = self._possible(given, applied)
         applied = applied.clip(wanted.action.low.ravel(), wanted.action.high.ravel())
         fields = self._own_choices(given) if self._same_loop else self._choices_for(given, applied)
+        if not self._same_choices:
+            fields["draws"] = None
         context = given.context
         if not self._same_inputs:
             context = self._context(flat, applied, fields["proposed_actions"])
@@ -201,6 +208,8 @@ class Fit:
         low, high = action.low.ravel(), action.high.ravel()
         slack = _SLACK * (high - low)
         outside = (applied < low - slack) | (applied > high + slack)
+        if self._wanted.choices:
+            outside |= applied != applied.round()
         bad = outside
         if loop.max_change and not self._same_loop:
             change = np.abs(np.diff(applied, axis=0, prepend=[loop.rest_action]))
@@ -208,8 +217,9 @@ class Fit:
         if not bad.any():
             return np.ones(len(bad), bool), None
         step, at = np.argwhere(bad)[0]
+        what = "choices " * bool(self._wanted.choices)
         problem = (
-            f"is {applied[step, at]:g}, outside the target's {low[at]:g} to {high[at]:g}"
+            f"is {applied[step, at]:g}, outside the target's {what}{low[at]:g} to {high[at]:g}"
             if outside[step, at]
             else f"changes by {change[step, at]:g}, and the rate limit is {loop.max_change[at]:g}"
         )

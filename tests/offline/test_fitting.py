@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete
 
+import lexci
 from lexci.core.checks import check_episode
 from lexci.core.errors import DataError, UsageError
 from lexci.core.spec import Loop, Spec
-from lexci.offline.fitting import fitted_episodes, recorded_spec
+from lexci.offline.fitting import fitted_episodes, fitted_policy, recorded_spec
 from lexci.postprocess.n_step import learned_actions
 
 LOG = "x [m],v,goal,u,asked,r\n1,10,7,0.1,0.1,0\n2,20,7,0.9,3,1\n3,30,7,0.2,0.2,2\n4,40,7,0,0,3\n"
@@ -114,3 +115,21 @@ def test_history_delay_and_rate_limit_get_their_inputs(fitted):
     expected = [[1, 10, 0.1, -0.5], [1, 10, 0.9, 0.1], [2, 20, 0.2, 0.9], [3, 30, 0.2, 0.2]]
     np.testing.assert_allclose(episode.context, expected, rtol=1e-6)
     np.testing.assert_allclose(episode.proposed_actions[:, 0], [0.9, 0.2, 0.2], rtol=1e-6)
+
+
+def test_whole_numbers_in_a_log_become_discrete_actions(fitted):
+    spec = Spec.from_spaces(box(2), Discrete(4))
+    (episode,) = fitted(spec, actions={"r": [0, 3]})
+    assert (episode.actions.tolist(), episode.actions.dtype.kind) == ([0, 1, 2], "i")
+    with pytest.raises(DataError, match=r"is 0\.1, outside the target's choices 0 to 3"):
+        fitted(spec)
+
+
+def test_a_policy_from_a_log_fits_only_the_target_of_that_log(imported):
+    imported(LOG, **MAP)
+    policy = lexci.DDPG(recorded_spec(imported.out)).policy()
+    action = fitted_policy(policy, target()).act(np.float32([1, 10]))
+    assert action.dtype == np.float32 and action == pytest.approx(policy.act([1, 10]))
+    for other in (target(high=2.0), target(labels=("v", "x")), target(loop=Loop(history=1))):
+        with pytest.raises(DataError):
+            fitted_policy(policy, other)
