@@ -57,6 +57,14 @@ def test_a_run_resumes_from_its_checkpoint(stored):
     assert read_csv(run / "log.csv")[:-1] == rows  # a run that began again would rewrite them
 
 
+def test_an_offline_run_resumes_from_its_copy_of_the_recordings(stored):
+    run = stored / "offline-run"
+    summary = lexci.train(run / "config.yaml", resume=True, overrides={"stop.updates": 8})
+    assert (summary["recorded_steps"], summary["updates"]) == (30, 8)
+    rows = [(row["updates"], row["replay_size"]) for row in read_csv(run / "log.csv")]
+    assert rows == [("5", "30"), ("8", "30")]
+
+
 def test_a_spool_gives_up_its_queue_and_its_journal(stored):
     spec, _ = next(read_uploads(episode_files(stored / "dataset")[0]))
     found = []

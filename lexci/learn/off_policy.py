@@ -215,8 +215,8 @@ class OffPolicyLearner:
             self._scaling.restore({n.removeprefix("scaling."): v for n, v in state.arrays.items()})
             self._updates = state.values["updates"]
             self._largest_reward = state.values["largest_reward"]
-            for name, saved_rng in state.values["rngs"].items():
-                self._rngs[name].bit_generator.state = saved_rng
+            for name in self._rngs.keys() & state.values["rngs"].keys():
+                self._rngs[name].bit_generator.state = state.values["rngs"][name]
 
     def memory_state(self) -> State:
         return self._sampler.state()
