@@ -185,7 +185,8 @@ def test_the_temperature_holds_the_entropy_at_its_target(target):
         discounts=np.zeros(400),
     )
     learner.train(batch, updates=8000)
-    mean, log_sigma = learner.policy().gaussian(np.zeros(1))
+    gaussian = learner.policy().gaussian(np.zeros(1))
+    mean, log_sigma = gaussian.mean, gaussian.log_sigma
     drawn = np.tanh(mean + np.exp(log_sigma) * np.random.default_rng(0).standard_normal(100_000))
     density, edges = np.histogram(drawn, bins=100, density=True)
     entropy = -(density * np.log(density + 1e-30) * np.diff(edges)).sum()
@@ -312,8 +313,9 @@ def test_the_numpy_policy_equals_the_torch_actor(fed, space, name):
         seen = batch.take(row).observations
         np.testing.assert_allclose(policy.act(seen), expected[row], atol=1e-5 * 4000)
         if name == "sac":
+            gaussian = policy.gaussian(flat[row])
             np.testing.assert_allclose(
-                np.hstack(policy.gaussian(flat[row])), output[row], atol=1e-5
+                [*gaussian.mean, *gaussian.log_sigma], output[row], atol=1e-5
             )
 
 

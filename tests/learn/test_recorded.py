@@ -59,3 +59,14 @@ def test_demonstrations_alone_are_enough_but_need_a_share():
     assert learner.train_on_replay_memory(2)["updates"] == 2
     with pytest.raises(UsageError, match="demonstration_share"):
         make("ddpg", True).add_demonstrations(random_batch(SPEC, 9))
+
+
+@pytest.mark.parametrize("prioritized", [False, True])
+def test_each_augmentation_changes_what_is_learned_from_memory_only(prioritized):
+    given, replayed = set(), set()
+    for augmentation in ({}, {"mixup": {}}, {"neighbors": {}}):
+        replay = {"capacity": 99, "prioritized": prioritized, **augmentation}
+        learner = make("ddpg", True, replay=replay)
+        given.add(learner.train_on_given_batch(random_batch(SPEC, 50))["critic_loss"])
+        replayed.add(round(learner.train_on_replay_memory(1)["td_error"], 4))
+    assert (len(given), len(replayed)) == (1, 3)
