@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from lexci.app.off_policy_evaluation import ope
     from lexci.app.training import train
     from lexci.core.batch import Batch
     from lexci.core.episode import Episode
@@ -36,6 +37,7 @@ __all__ = [
     "Takeover",
     "load_episodes",
     "load_policy",
+    "ope",
     "save_policy",
     "train",
 ]
@@ -55,6 +57,7 @@ _HOMES = {
     "Takeover": "minion.control.guard",
     "load_episodes": "storage.episodes",
     "load_policy": "storage.policies",
+    "ope": "app.off_policy_evaluation",
     "save_policy": "storage.policies",
     "train": "app.training",
 }

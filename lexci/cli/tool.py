@@ -1,6 +1,6 @@
 """lexci: the commands before, beside and after a run."""
 
-from lexci.cli import bench_commands, command, export_command, run_commands
+from lexci.cli import bench_commands, command, export_command, ope_command, run_commands
 
 
 def main() -> None:
@@ -13,6 +13,7 @@ def _tool() -> int | None:
     bench_commands.register(commands)
     run_commands.register(commands)
     export_command.register(commands)
+    ope_command.register(commands)
     arguments = parser.parse_args()
     status: int | None = arguments.handler(arguments)
     return status
