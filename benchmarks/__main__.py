@@ -25,6 +25,7 @@ NAMES = (
     *("first_run", "pendulum", "oven", "goals", "fetch", "repeatability", "minion", "replay"),
     *("faults", "kill_window", "crowd", "ingest", "realtime", "soak"),
     *("exports", "firmware", "warm_start", "importing", "offline", "augmentation"),
+    *("ope_coverage", "ope_ranking", "gate"),
 )
 
 

@@ -39,7 +39,7 @@ def test_importing_lexci_and_using_a_policy_loads_no_torch():
 
 
 def test_the_api_examples_run_and_the_formats_page_explains_what_they_leave(lab):
-    code = "\n".join(blocks(page("api.md"), "python"))
+    code = "\n".join(blocks(page("api.md") + page("evaluation.md"), "python"))
     code = code.replace("overrides={", 'overrides={"link.listen": "127.0.0.1:0", ')
     (lab.folder / "example.py").write_text(code)
     assert "training 200" in lab.run("python", "example.py")

@@ -54,6 +54,8 @@ def render(status: RunStatus, console: Console, all_minions: bool = False) -> Re
         )
         parts.append(bar)
     parts.append(_scores(status))
+    if status.gate:
+        parts.append(Text(f"gate: {status.gate}", "yellow"))
     if status.training_curve or status.validation_curve:
         curves = {"blue": status.training_curve, "bold green": status.validation_curve}
         height = max(3, min(10, console.height - 13 - min(len(status.minions), 4)))

@@ -20,6 +20,8 @@ from lexci.core.text import printable, suggestion
 
 ConfigLike = str | PathLike[str] | Mapping[str, Any]
 
+_NULL_IS_OFF = ("validation", "gate")  # any other section that is empty has its defaults
+
 
 class Override(NamedTuple):
     key: str  # dotted
@@ -60,7 +62,9 @@ def load_config(config: ConfigLike, overrides: Iterable[Override] = ()) -> Confi
         _apply(override, data, source)
     # Keys that start with x- only hold anchors, and a section with nothing under it is empty.
     data = {
-        key: {} if value is None and key != "validation" and Config.section_under(key) else value
+        key: {}
+        if value is None and key not in _NULL_IS_OFF and Config.section_under(key)
+        else value
         for key, value in data.items()
         if not str(key).startswith("x-")
     }

@@ -90,6 +90,17 @@ class Validation(Section):
     """Replace those of the top-level `parameters` in these episodes."""
 
 
+class Gate(Section):
+    """[Scores each new policy on logged steps](evaluation.md#the-gate) before a minion gets it."""
+
+    margin: NotNegative = 0.0
+    """A policy may be so much worse, in the reward's units, and still pass."""
+    patience: Count = 5
+    """The most policies that are held back in a row. The next one passes, whatever its score."""
+    steps: Annotated[int, Field(ge=400, le=100_000), Whole] = 10_000
+    """The most logged steps to score on. The time that it takes grows with them."""
+
+
 class Stop(Section):
     """The run ends when the first of these is reached. Null: unused."""
 
@@ -171,6 +182,8 @@ class Config(Section):
     validation: Validation | None = Field(default_factory=Validation)
     """Null: no validation. Hardware needs this stated, with `every_steps` and `episodes`. Under
     `offline` with no target, null."""
+    gate: Gate | None = None
+    """Null: every policy goes to the minions. `gate: {}` turns it on."""
     stop: Stop = Field(default_factory=Stop)
     checkpoints: Checkpoints = Field(default_factory=Checkpoints)
     fleet: Fleet = Field(default_factory=Fleet)
@@ -271,6 +284,8 @@ class Config(Section):
     def _check_offline(self) -> None:
         if not self.recordings.given:
             raise Conflict("recordings.prefill", "is missing, and offline there is no other data")
+        if self.gate is not None:
+            raise Conflict("gate", f"has no bench to guard {_OFFLINE}; use lexci ope afterwards")
         if self.stop.steps is not None:
             raise Conflict("stop.steps", f"has no effect {_OFFLINE}; use stop.updates")
         self._refuse_changed_in("exploration", " ".join(Exploration.model_fields), _OFFLINE)

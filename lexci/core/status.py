@@ -45,4 +45,5 @@ class RunStatus:
     bench_hours: dict[str, float] = field(default_factory=dict)
     training_curve: list[CurvePoint] = field(default_factory=list)
     validation_curve: list[CurvePoint] = field(default_factory=list)
+    gate: str = ""  # what it is doing and has done; empty without one
     minions: list[MinionStatus] = field(default_factory=list)

@@ -5,13 +5,14 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import partial
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 
 from lexci.config.schema import Config
 from lexci.core.job import JobKey
 from lexci.core.learner import Learner, State
+from lexci.core.policy import Policy
 from lexci.master.board import Board
 from lexci.master.checkpoints import Checkpoint, save_checkpoint
 from lexci.master.curves import Curves
@@ -25,6 +26,9 @@ from lexci.master.tally import Tally
 from lexci.master.trainer import Trainer
 from lexci.master.validation import Round
 from lexci.storage.episode_log import EpisodeLog
+
+if TYPE_CHECKING:
+    from lexci.master.gate import Gate
 
 log = logging.getLogger(__name__)
 
@@ -79,12 +83,18 @@ class Run:
             self._restore(checkpoint)
         else:
             self.trainer.prefill(self.jobs.observe)
+        self.gate = self._make_gate(recordings, checkpoint)
         self._saved_cycles = self.progress.cycles
         mark = None if checkpoint is None else checkpoint["run"].values["curves"]
         self.curves = Curves(
             folder.path, self.progress, mark, learner.updates if config.offline else None
         )
         self.receive()  # now, or the next checkpoint would forget what the last one had pending
+
+    @property
+    def policy(self) -> Policy:
+        """The one that minions get."""
+        return self.trainer.policy if self.gate is None else self.gate.policy
 
     @property
     def wall_seconds(self) -> float:
@@ -143,6 +153,7 @@ class Run:
         self.tally.add_metrics(self.trainer.replay(updates))
 
     def end_cycle(self) -> None:
+        gain, held_back = self._review()
         progress, learner, now = self.progress, self.trainer.learner, self.wall_seconds
         progress.cycles += 1
         no_sigma = self.config.exploration.kind == "policy" or self.config.offline
@@ -155,6 +166,8 @@ class Run:
             **self.tally.row(now),
             "replay_size": learner.get_replay_memory_size(),
             "sigma": None if no_sigma else self.jobs.sigma(progress.steps),
+            "gate_gain": gain,
+            "held_back": None if held_back is None else int(held_back),
         }
         self.curves.add(self.curves.training, row)
         self.tally = Tally(now)
@@ -162,7 +175,7 @@ class Run:
     def start_validation_if_due(self, last_chance: bool = False) -> None:
         """With `last_chance`, any steps since the last round are enough."""
         settings, progress = self.config.validation, self.progress
-        if settings is None or self.round is not None:
+        if settings is None or self.round is not None or (self.gate and self.gate.validated):
             return
         every = 1 if last_chance else settings.every_steps
         # A policy to start from is scored as it is, so that the best is never worse than that.
@@ -172,8 +185,9 @@ class Run:
 
     def start_validation(self) -> None:
         assert self.config.validation is not None
-        policy, episodes = self.trainer.policy, self.config.validation.episodes
-        self.round = Round(policy, self.progress.steps, self.trainer.learner.updates, episodes)
+        policy, episodes = self.policy, self.config.validation.episodes
+        updates = (self.gate or self.trainer.learner).updates
+        self.round = Round(policy, self.progress.steps, updates, episodes)
         self.board.post(self.jobs.validation(policy, i) for i in range(episodes))
 
     def checkpoint_if_due(self) -> None:
@@ -198,7 +212,9 @@ class Run:
         }
         parts = {**self.trainer.state(), "jobs": self.jobs.state()}
         parts["run"] = State({"pending": pending}, values)
-        folder, policy = self._folder, self.trainer.policy
+        if self.gate:
+            parts["gate"] = self.gate.state()
+        folder, policy = self._folder, self.policy
         # With nothing to go by, the latest is the best.
         unscored = not self.config.validation or (
             status == "finished" and not self.progress.validation_rounds
@@ -236,7 +252,28 @@ class Run:
             "bench_hours": {name: s / 3600 for name, s in self._roster.seconds().items()},
             "unused_steps": progress.unused_steps,
             "rollbacks": self.trainer.rollbacks,
+            "gate_decisions": self.gate and self.gate.counts(),
         }
+
+    def _make_gate(self, recordings: Recordings, checkpoint: Checkpoint | None) -> "Gate | None":
+        if (settings := self.config.gate) is None:
+            return None
+        # Only now, because SciPy is slow to load.
+        from lexci.master.evidence import Evidence
+        from lexci.master.gate import Gate
+
+        config, trainer = self.config, self.trainer
+        evidence = Evidence(settings.steps, trainer, self._episodes, recordings, config.seed)
+        gate = Gate(config, trainer, evidence, self._folder.next_policy_version)
+        if checkpoint is not None and "gate" in checkpoint:
+            gate.restore(checkpoint["gate"])
+        return gate
+
+    def _review(self) -> tuple[float | None, bool | None]:
+        if self.gate is None:
+            return None, None
+        in_haste = self.config.training.schedule == "stream" and self.board.hardware_connected()
+        return self.gate.review(self.progress.cycles, in_haste)
 
     def _restore(self, checkpoint: Checkpoint) -> None:
         values = checkpoint["run"].values
@@ -279,6 +316,7 @@ class Run:
             "policy_version": policy.version,
             "episodes": finished.episodes,
             **scores,
+            "rolled_back": int(self.gate.conclude(finished)) if self.gate else None,
         }
         self.curves.add(self.curves.validation, row)
         best = progress.best_validation_return

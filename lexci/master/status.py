@@ -59,6 +59,7 @@ class StatusMaker:
         status.wall_seconds = run.wall_seconds
         status.best_validation_return = progress.best_validation_return
         status.validation_success_rate = progress.validation_success_rate
+        status.gate = run.gate.describe() if run.gate else ""
         status.training_curve = run.curves.training.curve
         status.validation_curve = run.curves.validation.curve
         shares, elapsed = self._shares(run), time.monotonic() - self._since

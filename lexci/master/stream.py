@@ -107,7 +107,7 @@ class Stream:
             return None
         if expected >= self._wanted_steps:
             return None
-        policy = run.trainer.policy
+        policy = run.policy
         state["next_slot"] += 1
         # With the policy's version in it, no key comes twice, whatever a resume has forgotten.
         key = JobKey("training", policy.version, state["next_slot"])

@@ -113,6 +113,10 @@ class Trainer:
         seen, self._set_aside_count = self._set_aside_count, self._episodes.set_aside_count
         return seen != self._set_aside_count and not self._refill(None)
 
+    def offsets(self) -> list[int]:
+        """Of the logged uploads in replay memory, oldest first."""
+        return [offset for offset, _ in self._ledger]
+
     def uploads(self) -> Iterator[Upload]:
         """Those in replay memory, read from the recordings and the log."""
         return chain(self._recordings.read(DEMONSTRATIONS), self._ordinary())
@@ -152,7 +156,7 @@ class Trainer:
     def _refill(self, memory: State | None) -> bool:
         """Read the replay memory from disk again. False if some of it is lost or set aside."""
         usable, demonstrated = self._episodes.usable_offsets(), self._demonstrated()
-        offsets = [offset for offset, _ in self._ledger]
+        offsets = self.offsets()
         offsets += set(self._takeovers).difference(offsets) if demonstrated else ()
         if lost := sum(offset not in usable for offset in offsets):
             log.warning("replay memory is rebuilt without %d set-aside or damaged uploads", lost)

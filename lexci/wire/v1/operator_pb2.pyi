@@ -63,7 +63,7 @@ class CurvePoint(_message.Message):
     def __init__(self, steps: _Optional[int] = ..., value: _Optional[float] = ...) -> None: ...
 
 class GetStatusResponse(_message.Message):
-    __slots__ = ("run_dir", "address", "status", "doing", "steps", "episodes", "cycles", "updates", "wall_seconds", "fraction_done", "seconds_left", "best_validation_return", "validation_success_rate", "bench_hours", "training_curve", "validation_curve", "minions")
+    __slots__ = ("run_dir", "address", "status", "doing", "steps", "episodes", "cycles", "updates", "wall_seconds", "fraction_done", "seconds_left", "best_validation_return", "validation_success_rate", "bench_hours", "training_curve", "validation_curve", "minions", "gate")
     class BenchHoursEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -88,6 +88,7 @@ class GetStatusResponse(_message.Message):
     TRAINING_CURVE_FIELD_NUMBER: _ClassVar[int]
     VALIDATION_CURVE_FIELD_NUMBER: _ClassVar[int]
     MINIONS_FIELD_NUMBER: _ClassVar[int]
+    GATE_FIELD_NUMBER: _ClassVar[int]
     run_dir: str
     address: str
     status: str
@@ -105,7 +106,8 @@ class GetStatusResponse(_message.Message):
     training_curve: _containers.RepeatedCompositeFieldContainer[CurvePoint]
     validation_curve: _containers.RepeatedCompositeFieldContainer[CurvePoint]
     minions: _containers.RepeatedCompositeFieldContainer[MinionStatus]
-    def __init__(self, run_dir: _Optional[str] = ..., address: _Optional[str] = ..., status: _Optional[str] = ..., doing: _Optional[str] = ..., steps: _Optional[int] = ..., episodes: _Optional[int] = ..., cycles: _Optional[int] = ..., updates: _Optional[int] = ..., wall_seconds: _Optional[float] = ..., fraction_done: _Optional[float] = ..., seconds_left: _Optional[float] = ..., best_validation_return: _Optional[float] = ..., validation_success_rate: _Optional[float] = ..., bench_hours: _Optional[_Mapping[str, float]] = ..., training_curve: _Optional[_Iterable[_Union[CurvePoint, _Mapping]]] = ..., validation_curve: _Optional[_Iterable[_Union[CurvePoint, _Mapping]]] = ..., minions: _Optional[_Iterable[_Union[MinionStatus, _Mapping]]] = ...) -> None: ...
+    gate: str
+    def __init__(self, run_dir: _Optional[str] = ..., address: _Optional[str] = ..., status: _Optional[str] = ..., doing: _Optional[str] = ..., steps: _Optional[int] = ..., episodes: _Optional[int] = ..., cycles: _Optional[int] = ..., updates: _Optional[int] = ..., wall_seconds: _Optional[float] = ..., fraction_done: _Optional[float] = ..., seconds_left: _Optional[float] = ..., best_validation_return: _Optional[float] = ..., validation_success_rate: _Optional[float] = ..., bench_hours: _Optional[_Mapping[str, float]] = ..., training_curve: _Optional[_Iterable[_Union[CurvePoint, _Mapping]]] = ..., validation_curve: _Optional[_Iterable[_Union[CurvePoint, _Mapping]]] = ..., minions: _Optional[_Iterable[_Union[MinionStatus, _Mapping]]] = ..., gate: _Optional[str] = ...) -> None: ...
 
 class CommandRequest(_message.Message):
     __slots__ = ("verb", "minion")
