@@ -80,3 +80,12 @@ def test_a_spool_gives_up_its_queue_and_its_journal(stored):
 def test_a_join_file_opens(stored):
     endpoint = read_join_file(stored / "join.json")
     assert (endpoint.addresses, endpoint.token) == (("192.0.2.1:50515",), "not-a-real-token")
+
+
+def test_a_gate_resumes_with_its_policies_and_counts(stored):
+    run = stored / "gated-run"
+    summary = lexci.train(run / "config.yaml", resume=True, overrides={"stop.steps": 15})
+    assert summary["gate_decisions"]["rolled_back"] >= 1
+    first_new = next(e for e in lexci.load_episodes(run)[::-1] if e.kind == "training")
+    best = lexci.load_policy(ROOT / "tests/fixtures/stored/v1/gated-run/policies/best.lexci")
+    np.testing.assert_allclose(first_new.actions[0], best.act(first_new.observations[0]), atol=1e-6)

@@ -333,3 +333,24 @@ def test_a_csv_log_is_fitted_to_the_policys_spec(lab):
     spec = lexci.Spec.from_spaces(Box(-9, 9, (1,), np.float32), Box(8, 12, (1,), np.float32))
     found = lexci.ope(feedback(0.8, spec), lab.folder / "data")
     assert_recovers(found, real_value(feedback(0.8), Exploration()), 0.1, ["direct"])
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("count", [2, 60])
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda e: replace(e.part(0, 1), terminated=True),
+        lambda e: replace(e, observations=0 * e.observations),
+        lambda e: replace(e, observations=101_325 + 1e-3 * e.observations),
+        lambda e: replace(e, observations=e.observations * (1e12 if e.id == "e1" else 1)),
+        lambda e: replace(e, rewards=0 * e.rewards),
+        lambda e: replace(e, actions=0 * e.actions + 10, proposed_actions=None),
+        lambda e: replace(e, log_likelihoods=e.log_likelihoods - 1e4),
+    ],
+    ids=["one step", "constant", "offset", "outlier", "no reward", "no action", "overflow"],
+)
+def test_odd_logs_give_a_finite_direct_estimate_and_no_warning(change, count):
+    found = lexci.ope(feedback(1), map(change, run(feedback(0.3), count)))
+    assert np.isfinite(found.estimates["direct"].v_gain_interval).all()
+    assert all(e.weakness or np.isfinite(e.v_gain_interval).all() for e in found.estimates.values())

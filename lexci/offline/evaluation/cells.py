@@ -22,6 +22,7 @@ _FITTED_STEPS = 20_000  # least squares and the cells' places need no more
 _MOST_PRODUCTS = 400  # features that multiply state and action
 _PLACE_AXES, _TILTED_AXES = 16, 6
 _CHUNK = 2048  # rows at a time, to stay in the cache
+_FARTHEST = 1000.0  # standard deviations; a glitch of a sensor must not overflow its square
 _LEAST_GAP = 0.3  # in standard deviations: what is nearer to the data is never called outside it
 
 
@@ -153,7 +154,7 @@ class Cells:
 
     def _states(self, rows: Array) -> Array:
         states: Array = (self._logged.inputs[rows] - self._mean) / self._scale
-        return states
+        return states.clip(-_FARTHEST, _FARTHEST)
 
     def _codes(self, actions: Array) -> Array:
         return self._logged.spec.unit_actions(actions).astype(np.float64)
