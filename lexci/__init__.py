@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from lexci.core.policy import Policy
     from lexci.core.spec import Spec
     from lexci.learn.off_policy import DDPG, SAC, TD3
+    from lexci.learn.ppo import PPO
     from lexci.minion.control.guard import Takeover
     from lexci.storage.episodes import load_episodes
     from lexci.storage.policies import load_policy, save_policy
@@ -24,6 +25,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "DDPG",
+    "PPO",
     "SAC",
     "TD3",
     "Batch",
@@ -44,6 +46,7 @@ __all__ = [
 
 _HOMES = {
     "DDPG": "learn.off_policy",
+    "PPO": "learn.ppo",
     "SAC": "learn.off_policy",
     "TD3": "learn.off_policy",
     "Batch": "core.batch",

@@ -15,7 +15,6 @@ from lexci.core.arrays import named
 from lexci.core.episode import Episode
 from lexci.core.errors import LexciError, describe
 from lexci.core.job import Assignment, JobKey
-from lexci.core.policy import centre_policy
 from lexci.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, Signal, Spec
 from lexci.master.jobs import JobMaker
 from lexci.targets.opening import is_hardware
@@ -49,7 +48,7 @@ def check(config: Config, steps: int, arm: Arm) -> Iterator[str]:
         yield from (_describe(signal) for signal in (*spec.observations, spec.action))
         yield from _recordings(config, spec)
         # The same actions as a run's first steps: the warm-up, or noise around its first policy.
-        policy = first_policy(config, spec) or centre_policy(spec)
+        policy = first_policy(config, spec)
         first = JobMaker(config).training(JobKey("training", 0, 0), policy, 0, steps)
         assignment = Assignment(replace(first.job, fragment_steps=None), first.policy)
         began = time.perf_counter()

@@ -1,18 +1,26 @@
 """Makes a run's learner: the algorithm, the update that runs it, and what it starts from."""
 
 import logging
+from importlib import import_module
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
+from lexci.config.learning import MODULE_KEYS
 from lexci.config.loader import load_config
 from lexci.config.schema import Config
 from lexci.core.errors import LexciError, UsageError
 from lexci.core.learner import Learner, State
-from lexci.core.policy import Policy
+from lexci.core.policy import Policy, centre_policy
 from lexci.core.spec import Spec
-from lexci.learn.off_policy import LEARNERS
+from lexci.learn.arguments import SettingError
+from lexci.learn.off_policy import LEARNERS, OffPolicyLearner
 from lexci.learn.update import check_device, prepare_update
-from lexci.learn.warm_start import check_start, with_log_sigma
+from lexci.learn.warm_start import check_same_target, check_start, with_log_sigma
 from lexci.storage.policies import load_policy
+from lexci.targets.references import resolve
+
+if TYPE_CHECKING:
+    from lexci.learn.ppo import PPO
 
 log = logging.getLogger(__name__)
 
@@ -25,21 +33,25 @@ def check_learner(config: Config, spec: Spec | None = None, resume: bool = False
         check_device(config.algorithm.device)
     except UsageError as error:
         raise config.error("algorithm.device", str(error)) from None
-    if not resume:
-        first_policy(config, spec)
+    policy = None if resume else _policy_to_start_from(config, spec)
+    # Only making these networks shows whether they fit. Others are spared the wait for torch.
+    if (_makers(config) or (policy and config.algorithm.on_policy)) and spec is not None:
+        _made(config, spec, policy)
 
 
 def prepare_learner(config: Config) -> None:
     """The slow part of making one, which needs no spec."""
-    prepare_update(config.algorithm)
+    if config.algorithm.on_policy:
+        import_module("lexci.learn.ppo")
+    else:
+        prepare_update(config.algorithm)
 
 
 def make_learner(config: Config, spec: Spec, resume: bool) -> Learner:
     """With `resume`, a checkpoint is about to replace whatever it starts from."""
-    settings, replay = config.algorithm.model_dump(), config.replay.model_dump()
-    learner = LEARNERS[config.algorithm.name](spec, seed=config.seed, replay=replay, **settings)
-    if not resume and (policy := first_policy(config, spec)):
-        with_critics = learner.start_from(policy, _earlier_state(config))
+    policy = None if resume else _policy_to_start_from(config, spec)
+    learner, with_critics = _made(config, spec, policy)
+    if policy is not None:
         taken = "policy and the critics" if with_critics else "policy, with fresh critics,"
         log.info("starting from the %s of %s", taken, config.init_from)
         if steps := config.exploration.warmup_steps:
@@ -49,7 +61,41 @@ def make_learner(config: Config, spec: Spec, resume: bool) -> Learner:
     return learner
 
 
-def first_policy(config: Config, spec: Spec | None) -> Policy | None:
+def first_policy(config: Config, spec: Spec) -> Policy:
+    """One that acts as a new run's first would. Raises where its learner could not be made."""
+    policy = _policy_to_start_from(config, spec)
+    if config.algorithm.on_policy:
+        return _made(config, spec, policy)[0].policy()
+    check_learner(config, spec)
+    return policy or centre_policy(spec)
+
+
+def _made(
+    config: Config, spec: Spec, policy: Policy | None
+) -> tuple["OffPolicyLearner | PPO", bool]:
+    """And whether it has taken the critics of `init_from`."""
+    settings = config.algorithm.model_dump() | _makers(config)
+    learner: OffPolicyLearner | PPO
+    try:
+        if config.algorithm.on_policy:
+            learner = import_module("lexci.learn.ppo").PPO(spec, seed=config.seed, **settings)
+        else:
+            kind, replay = LEARNERS[config.algorithm.name], config.replay.model_dump()
+            learner = kind(spec, seed=config.seed, replay=replay, **settings)
+    except SettingError as error:
+        raise config.error(f"algorithm.{error.key}", error.problem) from None
+    try:
+        return learner, policy is not None and learner.start_from(policy, _earlier_state(config))
+    except UsageError as error:
+        raise config.error("init_from", str(error)) from None
+
+
+def _makers(config: Config) -> dict[str, Any]:
+    references = {key: getattr(config.algorithm, key) for key in MODULE_KEYS}
+    return {k: resolve(config, f"algorithm.{k}", name) for k, name in references.items() if name}
+
+
+def _policy_to_start_from(config: Config, spec: Spec | None) -> Policy | None:
     if config.init_from is None:
         return None
     try:
@@ -57,6 +103,9 @@ def first_policy(config: Config, spec: Spec | None) -> Policy | None:
     except LexciError as error:
         raise config.error("init_from", f"cannot be used: {error}") from None
     try:
+        if config.algorithm.on_policy:
+            check_same_target(policy, spec or policy.spec)
+            return policy
         check_start(policy, spec or policy.spec, config.algorithm)
     except UsageError as error:
         raise config.error("init_from", str(error)) from None

@@ -49,6 +49,8 @@ def check_bench(config: Config) -> None:
 def check_fit(config: Config, hello: Hello) -> None:
     if problem := objection(config, hello):
         raise config.error("target", f"does not fit: {problem}")
+    if config.algorithm.on_policy:
+        return
     spec, capacity = hello.spec, config.replay.capacity
     observations = (spec.input_size,), spec.input_dtype
     try:

@@ -21,12 +21,24 @@ from lexci.config.section import (
 from lexci.core import limits
 
 Widths = Annotated[list[Annotated[int, Field(ge=1, le=16384), Whole]], Field(max_length=32)]
+Convolution = Annotated[Widths, Field(min_length=3, max_length=3)]
+
+MODULE_KEYS = ("encoder", "trunk", "critic")  # name functions that make torch modules
+# PPO refuses every key that is in neither of these.
+_FOR_ALL = (
+    "name hidden critic_hidden activation batch_size gamma actor_learning_rate "
+    "critic_learning_rate max_gradient_norm scale_observations scale_rewards device threads"
+)
+_FOR_PPO = (
+    "clip gae_lambda entropy_bonus kl_penalty kl_target gaussian sigma initial_sigma "
+    "shared_trunk value_weight convolutions encoder trunk critic"
+)
 
 
 class Algorithm(Section):
     """The learner."""
 
-    name: Literal["ddpg", "td3", "sac"] = "ddpg"
+    name: Literal["ddpg", "td3", "sac", "ppo"] = "ddpg"
     """The algorithm. It changes the defaults of a few keys, which say so."""
     preset: Literal["efficient"] | None = None
     """`efficient` changes the defaults here and in other sections so as to need the fewest steps,
@@ -34,9 +46,9 @@ class Algorithm(Section):
     hidden: Widths = [64, 64]
     """Widths of the actor's hidden layers, and of the critic's unless `critic_hidden` is set."""
     critic_hidden: Widths | None = None
-    """Widths of the critic's hidden layers. The critic never leaves the master."""
+    """Widths of the critic's hidden layers. Off-policy, the critic never leaves the master."""
     activation: Literal["relu", "tanh"] = "relu"
-    """Of the hidden layers."""
+    """Of the hidden layers; for PPO, `tanh`."""
     critic_layer_norm: bool = True
     """Normalise the critic's hidden layers, which keeps it from extrapolating wildly."""
     critics: Annotated[int, Field(ge=1, le=2), Whole] = 1
@@ -76,7 +88,7 @@ class Algorithm(Section):
     """Holds the actor near the recorded actions: its loss gains their mean squared distance, times
     this and the mean size of the critic's values. Under the `offline` schedule, 0.03."""
     max_gradient_norm: Positive | None = 10.0
-    """Longer gradients of either network are scaled down to this; null: never."""
+    """Longer gradients of either network are scaled down to this; null: never. For PPO, 0.5."""
     scale_observations: bool = True
     """Standardise observations by the running mean and deviation of all data."""
     scale_rewards: bool = True
@@ -88,6 +100,43 @@ class Algorithm(Section):
     thousands wide."""
     fused: bool = True
     """On one CPU thread, run the compiled update. With false, torch runs it."""
+    clip: Positive = 0.2
+    """PPO: an action's likelihood gains nothing by changing by more than this share."""
+    gae_lambda: Fraction = 0.95
+    """PPO: 0 takes an advantage from one step and the critic, 1 from all later rewards."""
+    entropy_bonus: NotNegative = 0.0
+    """PPO: this times the policy's entropy, before any tanh, is taken off the loss."""
+    kl_penalty: NotNegative = 0.0
+    """PPO: this times the KL divergence from the minion's policy is added to the loss."""
+    kl_target: Positive | None = None
+    """PPO: after each cycle the penalty doubles or halves to hold this divergence; null: it
+    stays."""
+    gaussian: Literal["clipped", "tanh"] = "clipped"
+    """PPO: what keeps a continuous action within its bounds."""
+    sigma: Literal["fixed", "learned", "state_dependent"] = "learned"
+    """PPO: the Gaussian's spread stays, is learned as one number for each action value, or is
+    learned as a function of the observation."""
+    initial_sigma: Annotated[float, Field(ge=0.01, le=7)] = 0.5
+    """PPO: that spread at first, as a fraction of half the action range."""
+    shared_trunk: bool = False
+    """PPO: policy and value are two heads on one network, which learns at the actor's rate."""
+    value_weight: Positive = 0.5
+    """PPO: of the value's loss, on a shared trunk."""
+    convolutions: Annotated[list[Convolution], Field(max_length=32)] | None = None
+    """PPO: `[channels, kernel, stride]` of each layer that an image goes through. Null chooses by
+    the image's size, and `[]` takes its pixels as plain numbers."""
+    encoder: Reference | None = None
+    """PPO: a function `(channels, height, width)` that makes [your own torch
+    module](algorithms.md#your-own-networks), in place of `convolutions`."""
+    trunk: Reference | None = None
+    """PPO: a function `(inputs)` that makes a torch module, in place of the actor's hidden
+    layers."""
+    critic: Reference | None = None
+    """The same for the critic's. It may have any layers."""
+
+    @property
+    def on_policy(self) -> bool:
+        return self.name == "ppo"
 
     @property
     def stochastic(self) -> bool:
@@ -100,6 +149,11 @@ class Algorithm(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.critic is not None:
+            self.refuse_changed("critic_hidden", "beside algorithm.critic")
+        if self.on_policy:
+            return self._consistent_for_ppo()
+        self.refuse_changed(_FOR_PPO, "unless algorithm.name is ppo")
         if self.loss != "huber":
             self.refuse_changed("huber_delta", "unless algorithm.loss is huber")
         if not self.stochastic:
@@ -112,6 +166,24 @@ class Algorithm(Section):
             self.refuse_changed("pessimism", "with one critic")
         if not self.target_noise:
             self.refuse_changed("target_noise_clip", "without algorithm.target_noise")
+        return self
+
+    def _consistent_for_ppo(self) -> Self:
+        own = f"{_FOR_ALL} {_FOR_PPO}".split()
+        self.refuse_changed(" ".join(k for k in type(self).model_fields if k not in own), "on PPO")
+        if self.shared_trunk:
+            self.refuse_changed("critic critic_hidden critic_learning_rate", "on a shared trunk")
+        else:
+            self.refuse_changed("value_weight", "unless algorithm.shared_trunk is true")
+        if not self.kl_penalty:
+            self.refuse_changed("kl_target", "without algorithm.kl_penalty")
+        if self.encoder is not None:
+            self.refuse_changed("convolutions", "beside algorithm.encoder")
+        own_critic = self.shared_trunk or self.critic is not None
+        if self.trunk is not None and (own_critic or self.critic_hidden is not None):
+            self.refuse_changed("hidden", "beside algorithm.trunk")
+        if self.trunk is not None and own_critic and self.activation != "tanh":
+            raise Conflict("activation", "has no effect beside algorithm.trunk; remove it")
         return self
 
 
@@ -177,8 +249,8 @@ class Exploration(Section):
 
     kind: Literal["gaussian", "ornstein_uhlenbeck", "policy", "none"] = "gaussian"
     """Independent noise, noise that drifts from step to step, a stochastic policy's own, or none.
-    For SAC, `policy`, unless a sigma is given. That spans the whole range at first, so hardware
-    needs it stated."""
+    For PPO, always `policy`. For SAC too, unless a sigma is given. That spans the whole
+    range at first, so hardware needs it stated."""
     sigma: NotNegative = 0.2
     """The noise's standard deviation, for either kind."""
     theta: Annotated[float, Field(gt=0, le=1)] = 0.15
@@ -188,7 +260,8 @@ class Exploration(Section):
     decay_steps: Count | None = None
     """Steps until sigma is `final_sigma`."""
     warmup_steps: Natural = 400
-    """The run's first steps take uniformly random actions. Hardware needs this stated."""
+    """The run's first steps take uniformly random actions. Hardware needs this stated. PPO
+    has no warm-up."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

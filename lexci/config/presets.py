@@ -7,6 +7,12 @@ Values = dict[str, Any]
 _BY_NAME: dict[str, Values] = {
     "td3": {"critics": 2, "actor_delay": 2, "target_noise": 0.2},
     "sac": {"critics": 2},
+    "ppo": {"activation": "tanh", "max_gradient_norm": 0.5},
+}
+_AROUND_PPO: dict[str, Values] = {
+    "exploration": {"kind": "policy", "warmup_steps": 0},
+    "training": {"steps_per_cycle": 1000, "given_batch_epochs": 10, "updates_per_step": 0.0},
+    "stop": {"steps": 200_000},
 }
 _PRESETS: dict[str, dict[str, Values]] = {
     "efficient": {
@@ -34,7 +40,7 @@ def is_offline(stated: Values) -> bool:
 
 
 def algorithm_defaults(stated: Values) -> Values:
-    preset = _preset(stated).get("algorithm", {})
+    preset = {} if stated.get("name") == "ppo" else _preset(stated).get("algorithm", {})
     name = str(stated.get("name", preset.get("name")))
     defaults = _BY_NAME.get(name, {}) | preset
     # What the user has left no use for must not be refused as if they had written it.
@@ -65,7 +71,8 @@ def _offline_defaults(stated: Values) -> dict[str, Values]:
 
 def _online_defaults(stated: Values) -> dict[str, Values]:
     algorithm, exploration = _section(stated, "algorithm"), _section(stated, "exploration")
-    defaults = {name: {**values} for name, values in _preset(algorithm).items()}
+    implied = _AROUND_PPO if algorithm.get("name") == "ppo" else _preset(algorithm)
+    defaults = {name: {**values} for name, values in implied.items()}
     defaults.setdefault("exploration", {})
     defaults.pop("algorithm", None)
     is_sac = (algorithm_defaults(algorithm) | algorithm).get("name") == "sac"

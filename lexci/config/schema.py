@@ -1,5 +1,6 @@
 """The whole config, and the sections that say how a run goes."""
 
+from operator import attrgetter
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -42,12 +43,12 @@ class Training(Section):
     hardware never waits for the learner. [`offline`](offline.md) trains on `recordings` alone."""
     steps_per_cycle: Count = 200
     """Steps to collect before training; episodes are not cut to fit. Under `stream`, the steps
-    between two rows of the log."""
+    between two rows of the log. For PPO, 1,000."""
     given_batch_epochs: Natural | None = None
     """Passes over fresh data before it goes into replay memory. With null, 1 under `cycles` and
-    0 under `stream`."""
+    0 under `stream`. For PPO, 10."""
     updates_per_step: NotNegative = 1.0
-    """Updates on replay memory for each real step."""
+    """Updates on replay memory for each real step. For PPO, 0."""
     fragment_steps: Annotated[int, Field(ge=1, le=limits.EPISODE_STEPS), Whole] | None = None
     """Upload training episodes in fragments of this many steps, for a plant that runs without
     resets. Null: whole episodes."""
@@ -105,7 +106,7 @@ class Stop(Section):
     """The run ends when the first of these is reached. Null: unused."""
 
     steps: Count | None = 20_000
-    """Training steps, the warm-up included. Under `offline`, null."""
+    """Training steps, the warm-up included. For PPO, 200,000. Under `offline`, null."""
     updates: Count | None = None
     """Updates, under `offline` only. There it is 50,000."""
     cycles: Count | None = None
@@ -227,6 +228,27 @@ class Config(Section):
             if is_default and Path(place.rpartition(":")[0]).resolve() == file.resolve():
                 section.model_fields_set.discard(key)
 
+    def _check_on_policy(self) -> None:
+        """PPO learns from single steps of its present policy, and from nothing else."""
+        wanted = {
+            "training.schedule": "cycles",
+            "training.updates_per_step": 0,
+            "exploration.kind": "policy",
+            "exploration.warmup_steps": 0,
+            "postprocess.n_step": 1,
+            "postprocess.her": None,
+        }
+        for dotted, value in wanted.items():
+            if attrgetter(dotted)(self) != value:
+                must = f"must be {'null' if value is None else value}"
+                raise Conflict(dotted, f"{must} for PPO, which learns from its own fresh steps")
+        if not self.training.epochs:
+            raise Conflict("training.given_batch_epochs", "must be at least 1 for PPO")
+        for name, section in (("replay", Replay), ("recordings", Recordings)):
+            self._refuse_changed_in(
+                name, " ".join(section.model_fields), "on PPO, which has no replay"
+            )
+
     @model_validator(mode="wrap")
     @classmethod
     def _with_defaults(cls, data: Any, check: ModelWrapValidatorHandler[Self]) -> Self:
@@ -258,8 +280,10 @@ class Config(Section):
             raise Conflict(
                 "algorithm.preset", "has no effect, since all its keys are stated; remove those"
             )
-        if self.exploration.kind == "policy" and not self.algorithm.stochastic:
-            raise Conflict("exploration.kind", "can be policy only where algorithm.name is sac")
+        if self.algorithm.on_policy:
+            self._check_on_policy()
+        elif self.exploration.kind == "policy" and not self.algorithm.stochastic:
+            raise Conflict("exploration.kind", "can be policy only with SAC or PPO")
         for key in ("validation_return", "validation_success_rate"):
             if self.validation is None and getattr(self.stop, key) is not None:
                 raise Conflict(f"stop.{key}", "needs validation, which is null; set this to null")

@@ -104,6 +104,21 @@ class Policy:
         self._state.advance(flat, applied)
         return spec.for_target(applied)
 
+    def sample(self, observation: Any, rng: np.random.Generator) -> tuple[Any, float]:
+        """A stochastic policy's action with its noise, and the log-likelihood of that.
+
+        A clipped Gaussian's action may lie beyond the bounds: record it as proposed, and clip it.
+        """
+        spec, memory = self.spec, self._memory
+        if spec.context_size or spec.loop.max_correction:
+            raise UsageError("only a minion explores with a history, delay, limit or controller")
+        flat = self._flat(observation)
+        among = self.categorical(flat, memory) if spec.choices else self.gaussian(flat, memory)
+        action = among.sample(rng).astype(spec.action.dtype)
+        if memory is not None:
+            self.remember(memory, action)
+        return spec.for_target(action), float(among.log_likelihood(action))
+
     def priors_and_value(self, observation: Any) -> tuple[Array, float]:
         """Each discrete action's probability, 0 where it is masked, and the expected return.
 

@@ -1,7 +1,7 @@
 """What a target looks like."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -233,10 +233,18 @@ class Spec:
             values.append(array)
         return values
 
-    def flatten(self, observations: Observations, context: Array | None = None) -> Array:
-        """Many observations as a matrix of shape (rows, input_size)."""
+    def flatten(
+        self,
+        observations: Observations,
+        context: Array | None = None,
+        without: Collection[str] = (),
+    ) -> Array:
+        """Many observations as a matrix of shape (rows, input_size), less the signals `without`."""
         signals = named(observations)
-        parts = [signals[s.name].reshape(-1, s.size) for s in self.observations]
+        parts = [
+            signals[s.name].reshape(-1, s.size)[:, : 0 if s.name in without else None]
+            for s in self.observations
+        ]
         if context is not None:
             parts.append(context)
         return np.concatenate(parts, axis=1, dtype=self.input_dtype)

@@ -21,8 +21,11 @@ class Scaling:
     centring the rewards, it leaves the best policy as it is where episodes terminate.
     """
 
-    def __init__(self, spec: Spec, observations: bool, rewards: bool) -> None:
-        self._spec = spec
+    def __init__(
+        self, spec: Spec, observations: bool, rewards: bool, inputs: int | None = None
+    ) -> None:
+        """`inputs` is how many values it scales, if not the whole input."""
+        self._size = spec.input_size if inputs is None else inputs
         self.action_range = spec.policy_range  # centre and half range
         self._scales_observations = observations
         self._scales_rewards = rewards
@@ -31,7 +34,7 @@ class Scaling:
         self.forget()
 
     def forget(self) -> None:
-        size = self._spec.input_size
+        size = self._size
         # `products` sums the products of (reward, 1 - discount, 1) with each other.
         zeros = {"mean": np.zeros(size), "squares": np.zeros(size), "products": np.zeros((3, 3))}
         self.restore(zeros | self._fixed)

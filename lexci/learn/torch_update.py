@@ -62,6 +62,20 @@ def require_gpu(name: str) -> None:
         raise UsageError(f"is {name}, but torch {torch.__version__} finds no such GPU; use cpu")
 
 
+@contextmanager
+def running(threads: int) -> Iterator[None]:
+    """Process-wide torch settings, for the length of some updates."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(threads)
+    torch.set_flush_denormal(True)  # Adam's moments decay into them, and they are slow
+    try:
+        with torch.enable_grad():
+            yield
+    finally:
+        torch.set_flush_denormal(False)
+        torch.set_num_threads(before)
+
+
 class TorchUpdate:
     updates_at_a_time = 50
 
@@ -126,7 +140,7 @@ class TorchUpdate:
 
     def train(self, feed: Rows | ByPriority, noise: Array, scaling: Scaling) -> Outcome:
         outcomes = []
-        with self._running():
+        with running(self._settings.threads):
             for update, normal in enumerate(noise):
                 if isinstance(feed, Rows):
                     rows = feed.indices[update][feed.indices[update] >= 0]
@@ -188,19 +202,6 @@ class TorchUpdate:
                 values = functional.layer_norm(values, gain.shape, gain, shift, NORM_EPSILON)
             values = values.tanh() if self._settings.activation == "tanh" else values.relu()
         return functional.linear(values, head["weight"], head["bias"])
-
-    @contextmanager
-    def _running(self) -> Iterator[None]:
-        """Process-wide torch settings, for the length of some updates."""
-        threads = torch.get_num_threads()
-        torch.set_num_threads(self._settings.threads)
-        torch.set_flush_denormal(True)  # Adam's moments decay into them, and they are slow
-        try:
-            with torch.enable_grad():
-                yield
-        finally:
-            torch.set_flush_denormal(False)
-            torch.set_num_threads(threads)
 
     def _tensor(self, array: Array) -> Tensor:
         return torch.from_numpy(array).to(self._settings.device)

@@ -21,6 +21,18 @@ _LOG_SIGMA = -1.5  # for a stochastic actor that starts from a deterministic one
 
 def check_start(policy: Policy, spec: Spec, settings: Algorithm) -> None:
     """The message continues a sentence that begins with the policy's name."""
+    check_same_target(policy, spec)
+    trunk = policy.dense_trunk(f"is no start for {settings.name.upper()}, which")
+    hidden = [layer.bias.size for layer in trunk]
+    if hidden != settings.hidden:
+        raise UsageError(f"has hidden layers of {hidden}; set algorithm.hidden to that")
+    if others := {layer.activation for layer in trunk} - {settings.activation}:
+        raise UsageError(f"has {others.pop()} layers; set algorithm.activation to that")
+    if policy.distribution_name == "clipped_gaussian":
+        raise UsageError("has no tanh on its actions; train it with algorithm.gaussian: tanh")
+
+
+def check_same_target(policy: Policy, spec: Spec) -> None:
     theirs, ours = _facts(policy.spec), _facts(spec)
     for what in ours:
         if theirs[what] != ours[what]:
@@ -31,12 +43,6 @@ def check_start(policy: Policy, spec: Spec, settings: Algorithm) -> None:
     for before, now in zip(_units(policy.spec), _units(spec), strict=True):
         if not same_unit(before, now):
             raise UsageError(f"has a signal in {before} where this target has {now}")
-    trunk = policy.dense_trunk(f"is no start for {settings.name.upper()}, which")
-    hidden = [layer.bias.size for layer in trunk]
-    if hidden != settings.hidden:
-        raise UsageError(f"has hidden layers of {hidden}; set algorithm.hidden to that")
-    if others := {layer.activation for layer in trunk} - {settings.activation}:
-        raise UsageError(f"has {others.pop()} layers; set algorithm.activation to that")
 
 
 def with_log_sigma(policy: Policy) -> Policy:
@@ -100,6 +106,7 @@ def _facts(spec: Spec) -> dict[str, object]:
     return {
         "observations of size": spec.observation_size,
         "actions from": ", ".join(ranges),
+        "discrete actions:": "yes" if spec.choices else "no",
         "an observation history of": spec.loop.history,
         "an action delay of": spec.loop.delay,
         "rate limits:": "yes" if spec.loop.max_change else "no",

@@ -136,14 +136,17 @@ class Cycles:
         """A simulator's cut-off or second answer to a job stays in the log and goes no further.
 
         It holds nothing that the whole answer lacks, and would make the run depend on timing.
+        For an on-policy learner the same goes for any answer that comes after its cycle, since
+        its policy is stale by then.
         """
         run = self._run
         first_open_cycle = run.progress.cycles + self._state["training"]
         kept, answered = [], set()
         for receipt in run.pending:
             key = receipt.key
-            spare = not receipt.completes_job or key.cycle < first_open_cycle or key in answered
-            if receipt.repeatable and spare:
+            late = key.cycle < first_open_cycle
+            spare = not receipt.completes_job or late or key in answered
+            if (receipt.repeatable and spare) or (late and run.config.algorithm.on_policy):
                 run.progress.unused_steps += receipt.steps
             else:
                 kept.append(receipt)

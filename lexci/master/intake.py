@@ -8,12 +8,14 @@ from typing import NamedTuple
 
 from lexci.config.bench import Realtime, Safety
 from lexci.config.schema import Config
+from lexci.config.section import Conflict
 from lexci.core.checks import check_batch, check_episode, non_finite
 from lexci.core.errors import DataError
 from lexci.core.job import Hello, Upload, forbidden_parameter
 from lexci.core.spec import Spec
 from lexci.core.text import printable
 from lexci.export.requests import refusal
+from lexci.learn.fit import check_settings
 from lexci.master.board import Board
 from lexci.master.receipt import Receipt
 from lexci.master.roster import Roster
@@ -55,8 +57,10 @@ def objection(config: Config, hello: Hello) -> str | None:
         return "the experiment has postprocessing steps of its own; add them to the minion's config"
     if config.postprocess.her is not None and not hello.spec.has_goals:
         return "postprocess.her needs a dict observation with achieved_goal and desired_goal"
-    if hello.spec.choices:
-        return f"its actions are discrete, and {config.algorithm.name} needs continuous ones"
+    try:
+        check_settings(config.algorithm, hello.spec)
+    except Conflict as conflict:
+        return f"algorithm.{conflict.key} {conflict}"
     if hello.hardware and (missing := config.unstated_for_hardware()):
         return f"the target is hardware, so the master's config must state {', '.join(missing)}"
     validation = config.validation.parameters if config.validation else {}

@@ -163,7 +163,7 @@ class Run:
             "episodes": progress.episodes,
             "updates": learner.updates,
             "wall_seconds": round(now, 3),
-            **self.tally.row(now),
+            **self.tally.row(now, self.config.algorithm.on_policy),
             "replay_size": learner.get_replay_memory_size(),
             "sigma": None if no_sigma else self.jobs.sigma(progress.steps),
             "gate_gain": gain,

@@ -29,6 +29,8 @@ _FIXED_KEYS = (
     *("algorithm.activation", "algorithm.critic_layer_norm", "algorithm.gamma"),
     *("algorithm.scale_observations", "algorithm.scale_rewards", "algorithm.critics"),
     *("algorithm.preset", "algorithm.temperature"),
+    *("algorithm.shared_trunk", "algorithm.convolutions", "algorithm.gaussian"),
+    *("algorithm.sigma", "algorithm.initial_sigma"),
     *("replay.prioritized", "replay.alpha"),
     *("postprocess.n_step", "postprocess.her", "training.schedule"),
     *("recordings.prefill", "recordings.demonstrations"),

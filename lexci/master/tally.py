@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 from lexci.core.learner import Metrics
 from lexci.master.receipt import Receipt
 
-_LEARNER_METRICS = ("critic_loss", "actor_loss", "q_mean", "td_error", "temperature")
+_OFF_POLICY_METRICS = ("critic_loss", "actor_loss", "q_mean", "td_error", "temperature")
+_ON_POLICY_METRICS = ("critic_loss", "actor_loss", "value_mean", "entropy", "kl", "clipped_share")
 
 
 @dataclass
@@ -38,17 +39,18 @@ class Tally:
     def add_metrics(self, metrics: Metrics) -> None:
         if updates := int(metrics.get("updates", 0)):
             self.updates += updates
-            for name in metrics.keys() & _LEARNER_METRICS:
+            for name in metrics.keys() & {*_OFF_POLICY_METRICS, *_ON_POLICY_METRICS}:
                 self._add(name, metrics[name], updates)
 
-    def row(self, now: float) -> dict[str, float | None]:
+    def row(self, now: float, on_policy: bool = False) -> dict[str, float | None]:
         seconds = max(now - self.began, 1e-9)
         means = {name: total / weight for name, (total, weight) in self.means.items()}
+        metrics = _ON_POLICY_METRICS if on_policy else _OFF_POLICY_METRICS
         return {
             "return_mean": means.get("return_mean"),
             "return_min": self.return_min,
             "return_max": self.return_max,
-            **{name: means.get(name) for name in _LEARNER_METRICS},
+            **{name: means.get(name) for name in metrics},
             "steps_per_second": self.steps / seconds,
             "updates_per_second": self.updates / seconds,
             "updates_per_step": self.updates / self.steps if self.steps else None,

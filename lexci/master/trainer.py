@@ -18,6 +18,7 @@ from lexci.core.policy import Policy
 from lexci.core.spec import Spec
 from lexci.master.recordings import DEMONSTRATIONS, PREFILL, Recordings, taken_over
 from lexci.postprocess.n_step import n_step_batch
+from lexci.postprocess.on_policy import with_behaviour
 from lexci.storage.episode_log import EpisodeLog
 
 log = logging.getLogger(__name__)
@@ -27,9 +28,10 @@ _ROLLBACKS_IN_A_ROW = 10
 
 def batch_of(upload: Upload, spec: Spec, config: Config) -> Batch:
     """The minion's own, or what the master makes for one that sends none."""
-    if upload.batch is not None:
-        return upload.batch
-    return n_step_batch(upload.episode, spec, config.algorithm.gamma, config.postprocess.n_step)
+    episode, batch, algorithm = upload.episode, upload.batch, config.algorithm
+    if batch is None:
+        batch = n_step_batch(episode, spec, algorithm.gamma, config.postprocess.n_step)
+    return with_behaviour(batch, episode, spec) if algorithm.on_policy else batch
 
 
 class Trainer:
@@ -101,7 +103,8 @@ class Trainer:
         if not epochs:
             self.learner.add_to_replay_memory(join_batches(batches))
             return {}
-        return self._checked(self.learner.train_on_given_batch(join_batches(batches), True, epochs))
+        keep = not self._config.algorithm.on_policy
+        return self._checked(self.learner.train_on_given_batch(join_batches(batches), keep, epochs))
 
     def replay(self, updates: int) -> Metrics:
         if not self.learner.get_replay_memory_size():

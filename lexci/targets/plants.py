@@ -4,7 +4,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box, Dict
+from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 
 from lexci.core.arrays import Array
 
@@ -79,3 +79,53 @@ class PointGoal(gymnasium.Env[Any, Array]):
 
     def _observe(self) -> dict[str, Array]:
         return {"achieved_goal": self._position.copy(), "desired_goal": self._goal.copy()}
+
+
+class Catch(gymnasium.Env[Any, Any]):
+    """Move a paddle under falling balls, by a noisy colour image of 12 by 12 pixels alone.
+
+    The actions are -1, 0 and 1 pixels to the right, and the mask forbids a move into a wall. A
+    ball falls for 11 steps, and gives 1 if it is caught and -1 if not.
+    """
+
+    _SIDE = 12
+    _REACH = 1  # of the paddle, to either side of its middle
+
+    def __init__(self) -> None:
+        image = Box(0, 255, (self._SIDE, self._SIDE, 3), np.uint8)
+        self.observation_space = Dict({"action_mask": MultiBinary(3), "image": image})
+        self.action_space = Discrete(3, start=-1)
+        self._paddle = self._row = self._column = 0
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[dict[str, Array], dict[str, Any]]:
+        super().reset(seed=seed)
+        self._paddle = int(self.np_random.integers(self._REACH, self._SIDE - self._REACH))
+        self._drop()
+        return self._observe(), {}
+
+    def step(self, action: Any) -> tuple[dict[str, Array], float, bool, bool, dict[str, Any]]:
+        if not self._allowed()[action + 1]:
+            raise ValueError("the paddle has hit a wall")
+        self._paddle += int(action)
+        self._row += 1
+        reward = 0.0
+        if self._row == self._SIDE - 1:
+            reward = 1.0 if abs(self._column - self._paddle) <= self._REACH else -1.0
+            self._drop()
+        return self._observe(), reward, False, False, {}
+
+    def _drop(self) -> None:
+        self._row, self._column = 0, int(self.np_random.integers(self._SIDE))
+
+    def _allowed(self) -> Array:
+        middles = self._paddle + np.arange(-1, 2)
+        allowed: Array = (middles >= self._REACH) & (middles < self._SIDE - self._REACH)
+        return allowed.astype(np.int8)
+
+    def _observe(self) -> dict[str, Array]:
+        image = self.np_random.integers(32, size=(self._SIDE, self._SIDE, 3), dtype=np.uint8)
+        image[self._row, self._column] = 255, 160, 0
+        image[-1, self._paddle - self._REACH : self._paddle + self._REACH + 1] = 0, 160, 255
+        return {"action_mask": self._allowed(), "image": image}

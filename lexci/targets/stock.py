@@ -7,7 +7,11 @@ import gymnasium
 
 _PACKAGES = ("gymnasium.envs.", "gymnasium_robotics.", "lexci.targets.")
 _ROBOTICS = ("Fetch", "Hand", "AdroitHand", "PointMaze", "AntMaze", "FrankaKitchen")
-_OURS = {"lexci/Oven-v0": ("Oven", 100), "lexci/PointGoal-v0": ("PointGoal", 30)}
+_OURS = {
+    "lexci/Oven-v0": ("Oven", 100),
+    "lexci/PointGoal-v0": ("PointGoal", 30),
+    "lexci/Catch-v0": ("Catch", 55),
+}
 
 
 def register_stock(name: str) -> None:

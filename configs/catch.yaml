@@ -1,0 +1,13 @@
+# Catch balls that a camera sees: convolutions, one trunk for policy and value, and an action mask.
+target:
+  gymnasium: lexci/Catch-v0
+algorithm:
+  name: ppo
+  shared_trunk: true
+  hidden: [64]
+  activation: relu
+  gamma: 0.9
+validation:
+  every_steps: 2000
+stop:
+  validation_return: 4.75

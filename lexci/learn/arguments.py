@@ -1,0 +1,61 @@
+"""Checks what a learner is given from Python."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from lexci.config.learning import MODULE_KEYS, Algorithm
+from lexci.config.loader import validate
+from lexci.config.section import Conflict
+from lexci.config.source import Source
+from lexci.core.batch import Batch
+from lexci.core.checks import check_batch
+from lexci.core.errors import UsageError
+from lexci.core.spec import Spec
+from lexci.learn.fit import check_settings
+from lexci.learn.update import check_device
+
+
+class SettingError(UsageError):
+    """A key of the `algorithm` section that does not suit the spec, or names an unfit module."""
+
+    def __init__(self, conflict: Conflict) -> None:
+        super().__init__(f"{conflict.key} {conflict}")
+        self.key, self.problem = conflict.key, str(conflict)
+
+
+def read_settings(
+    title: str, name: str, spec: Spec, given: Mapping[str, Any]
+) -> tuple[Algorithm, dict[str, Callable[..., Any]]]:
+    """The section, and by their keys the functions that make the user's own modules."""
+    if not isinstance(spec, Spec):
+        raise TypeError(f"{title} takes a lexci.Spec; Spec.from_spaces makes one")
+    if given.get("name", name) != name:
+        raise UsageError(f"{title}: name must be {name}, not {given['name']!r}")
+    makers = {key: given[key] for key in MODULE_KEYS if given.get(key) is not None}
+    for key, make in makers.items():
+        if not callable(make) or hasattr(make, "state_dict"):
+            raise UsageError(f"{title}: {key} must be a function or class that makes a module")
+    stated = {**given, "name": name, **dict.fromkeys(makers, "given:directly")}
+    settings: Algorithm = validate(Algorithm, stated, Source(title))
+    try:
+        check_device(settings.device)
+    except UsageError as error:
+        raise UsageError(f"device {error}") from None
+    try:
+        check_settings(settings, spec)
+    except Conflict as conflict:
+        raise SettingError(conflict) from None
+    return settings, makers
+
+
+def require_count(name: str, value: int, least: int = 0) -> None:
+    if not isinstance(value, int | np.integer) or value < least:
+        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
+
+
+def require_batch(batch: Batch, spec: Spec) -> None:
+    if not isinstance(batch, Batch):
+        raise TypeError("this takes a lexci.Batch; make_batch makes one of an Episode")
+    check_batch(batch, spec)
