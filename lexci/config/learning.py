@@ -25,13 +25,15 @@ Convolution = Annotated[Widths, Field(min_length=3, max_length=3)]
 
 MODULE_KEYS = ("encoder", "trunk", "critic")  # name functions that make torch modules
 # PPO refuses every key that is in neither of these.
-_FOR_ALL = (
-    "name hidden critic_hidden activation batch_size gamma actor_learning_rate "
-    "critic_learning_rate max_gradient_norm scale_observations scale_rewards device threads"
+SHARED_KEYS = (
+    *("name", "hidden", "critic_hidden", "activation", "batch_size", "gamma", "device", "threads"),
+    *("actor_learning_rate", "critic_learning_rate", "max_gradient_norm"),
+    *("scale_observations", "scale_rewards"),
 )
-_FOR_PPO = (
-    "clip gae_lambda entropy_bonus kl_penalty kl_target gaussian sigma initial_sigma "
-    "shared_trunk value_weight convolutions encoder trunk critic"
+PPO_KEYS = (
+    *("clip", "gae_lambda", "entropy_bonus", "kl_penalty", "kl_target"),
+    *("gaussian", "sigma", "initial_sigma"),
+    *("shared_trunk", "value_weight", "convolutions", "encoder", "trunk", "critic"),
 )
 
 
@@ -153,7 +155,7 @@ class Algorithm(Section):
             self.refuse_changed("critic_hidden", "beside algorithm.critic")
         if self.on_policy:
             return self._consistent_for_ppo()
-        self.refuse_changed(_FOR_PPO, "unless algorithm.name is ppo")
+        self.refuse_changed(" ".join(PPO_KEYS), "unless algorithm.name is ppo")
         if self.loss != "huber":
             self.refuse_changed("huber_delta", "unless algorithm.loss is huber")
         if not self.stochastic:
@@ -169,7 +171,7 @@ class Algorithm(Section):
         return self
 
     def _consistent_for_ppo(self) -> Self:
-        own = f"{_FOR_ALL} {_FOR_PPO}".split()
+        own = (*SHARED_KEYS, *PPO_KEYS)
         self.refuse_changed(" ".join(k for k in type(self).model_fields if k not in own), "on PPO")
         if self.shared_trunk:
             self.refuse_changed("critic critic_hidden critic_learning_rate", "on a shared trunk")

@@ -53,6 +53,8 @@ def algorithm_defaults(stated: Values) -> Values:
 
 def other_defaults(stated: Values) -> dict[str, Values]:
     """By section. `stated` is a whole config that is not checked yet."""
+    if _section(stated, "algorithm").get("name") == "ppo":
+        return {} if is_offline(stated) else _AROUND_PPO  # the first is refused as it stands
     defaults = _offline_defaults(stated) if is_offline(stated) else _online_defaults(stated)
     if _section(stated, "recordings").get("demonstrations"):
         defaults["replay"] = {"demonstration_share": 0.25}
@@ -71,8 +73,7 @@ def _offline_defaults(stated: Values) -> dict[str, Values]:
 
 def _online_defaults(stated: Values) -> dict[str, Values]:
     algorithm, exploration = _section(stated, "algorithm"), _section(stated, "exploration")
-    implied = _AROUND_PPO if algorithm.get("name") == "ppo" else _preset(algorithm)
-    defaults = {name: {**values} for name, values in implied.items()}
+    defaults = {name: {**values} for name, values in _preset(algorithm).items()}
     defaults.setdefault("exploration", {})
     defaults.pop("algorithm", None)
     is_sac = (algorithm_defaults(algorithm) | algorithm).get("name") == "sac"

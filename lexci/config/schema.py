@@ -267,6 +267,8 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
+        if self.algorithm.on_policy:
+            self._check_on_policy()
         if self.offline:
             self._check_offline()
         elif "target" not in self.model_fields_set:
@@ -280,9 +282,8 @@ class Config(Section):
             raise Conflict(
                 "algorithm.preset", "has no effect, since all its keys are stated; remove those"
             )
-        if self.algorithm.on_policy:
-            self._check_on_policy()
-        elif self.exploration.kind == "policy" and not self.algorithm.stochastic:
+        has_own_noise = self.algorithm.stochastic or self.algorithm.on_policy
+        if self.exploration.kind == "policy" and not has_own_noise:
             raise Conflict("exploration.kind", "can be policy only with SAC or PPO")
         for key in ("validation_return", "validation_success_rate"):
             if self.validation is None and getattr(self.stop, key) is not None:

@@ -35,7 +35,7 @@ def read_settings(
         raise UsageError(f"{title}: name must be {name}, not {given['name']!r}")
     makers = {key: given[key] for key in MODULE_KEYS if given.get(key) is not None}
     for key, make in makers.items():
-        if not callable(make) or hasattr(make, "state_dict"):
+        if not callable(make) or hasattr(type(make), "state_dict"):
             raise UsageError(f"{title}: {key} must be a function or class that makes a module")
     stated = {**given, "name": name, **dict.fromkeys(makers, "given:directly")}
     settings: Algorithm = validate(Algorithm, stated, Source(title))

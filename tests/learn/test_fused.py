@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from lexci.config.learning import Algorithm
+from lexci.config.learning import PPO_KEYS, Algorithm
 from lexci.learn import update
 from lexci.learn.fused import loop
 from lexci.learn.fused.compiling import prepare
@@ -72,7 +72,13 @@ def assert_close(fused, reference):
 
 def test_every_option_is_compared():
     compared = {key for options in OPTIONS + DETERMINISTIC_OPTIONS + SAC_OPTIONS for key in options}
-    assert Algorithm.model_fields.keys() - compared == {"name", "device", "threads", "fused"}
+    assert Algorithm.model_fields.keys() - compared == {
+        "name",
+        "device",
+        "threads",
+        "fused",
+        *PPO_KEYS,
+    }
 
 
 @pytest.mark.parametrize(

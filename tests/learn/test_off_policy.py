@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from lexci import SAC, Batch, Episode, LexciError
-from lexci.config.learning import Algorithm
+from lexci.config.learning import PPO_KEYS, Algorithm
 from lexci.core.batch import join_batches
 from lexci.core.errors import DataError, UsageError
 from lexci.learn.off_policy import LEARNERS
@@ -259,7 +259,7 @@ OPTIONS = {
 
 def test_every_option_changes_what_is_learned():
     tested_elsewhere = {"name", "preset", "gamma", "huber_delta", "device", "threads", "fused"}
-    assert OPTIONS.keys() == Algorithm.model_fields.keys() - tested_elsewhere
+    assert OPTIONS.keys() == Algorithm.model_fields.keys() - tested_elsewhere - {*PPO_KEYS}
     for name, value in OPTIONS.items():
         usual = {"name": "td3" if "noise" in name else "sac", "scale_rewards": False}
         assert weights(trained(**{**usual, name: value})) != weights(trained(**usual)), name
