@@ -21,7 +21,7 @@ from benchmarks.figures import OUT
 from benchmarks.lab import Lab
 
 NAMES = (
-    *("updates", "efficient", "ablation", "cheetah"),
+    *("updates", "efficient", "ablation", "cheetah", "ppo"),
     *("first_run", "pendulum", "oven", "goals", "fetch", "repeatability", "minion", "replay"),
     *("faults", "kill_window", "crowd", "ingest", "realtime", "soak"),
     *("exports", "firmware", "warm_start", "importing", "offline", "augmentation"),

@@ -1,7 +1,8 @@
 """A peer's training script: python -m benchmarks.peer LIBRARY ALGORITHM TASK SEED STEPS [SETTINGS]
 
-SETTINGS is JSON for the algorithm's constructor, where `action_noise` is a sigma. It validates as
-lexci does, and ends at the task's goal. Its last line is the curve, as JSON.
+SETTINGS is JSON for the algorithm's constructor, where `action_noise` is a sigma, `activation_fn` a
+name, and `normalize` asks for VecNormalize. It validates as lexci does, and ends at the task's
+goal. Its last line is the curve, as JSON.
 """
 
 import json
@@ -27,6 +28,11 @@ def make_model(library: str, algorithm: str, task: Task, seed: int, **settings: 
     if sigma := settings.get("action_noise"):
         zeros = np.zeros(env.action_space.shape or ())
         settings["action_noise"] = common.common.noise.NormalActionNoise(zeros, zeros + sigma)
+    if name := settings.get("policy_kwargs", {}).get("activation_fn"):
+        settings["policy_kwargs"]["activation_fn"] = getattr(import_module("torch.nn"), name)
+    if settings.pop("normalize", False):
+        plain, wrappers = env, common.common.vec_env
+        env = wrappers.VecNormalize(wrappers.DummyVecEnv([lambda: plain]), gamma=settings["gamma"])
     kind = getattr(import_module(library), algorithm)
     policy = "MultiInputPolicy" if task.her else "MlpPolicy"
     return kind(policy, env, seed=seed, device="cpu", **settings)
@@ -39,6 +45,8 @@ def validate(model: Any, task: Task, envs: list[Any]) -> float:
     while running:
         seen = [running.get(env, next(iter(running.values()))) for env in envs]
         batch = {k: np.stack([o[k] for o in seen]) for k in seen[0]} if task.her else np.stack(seen)
+        if normalized := model.get_vec_normalize_env():
+            batch = normalized.normalize_obs(batch)
         for env, action in zip(envs, model.predict(batch, deterministic=True)[0], strict=True):
             if env in running:
                 running[env], reward, terminated, truncated, info = env.step(action)

@@ -39,6 +39,7 @@ TASKS = {
     task.id: task
     for task in (
         Task("Pendulum-v1", -200, 200),
+        Task("CartPole-v1", 475, 1000),
         Task("InvertedPendulum-v5", 950, 200, episodes=10),
         Task("Reacher-v5", -5, 500),
         Task("FetchReach-v4", 0.95, 250, her=True),

@@ -3,5 +3,7 @@ target:
   gymnasium: CartPole-v1
 algorithm:
   name: ppo
+  batch_size: 125
+  actor_learning_rate: 2e-3
 stop:
   validation_return: 475

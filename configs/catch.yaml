@@ -6,8 +6,7 @@ algorithm:
   shared_trunk: true
   hidden: [64]
   activation: relu
+  batch_size: 125
   gamma: 0.9
-validation:
-  every_steps: 2000
 stop:
   validation_return: 4.75

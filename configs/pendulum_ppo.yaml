@@ -3,8 +3,10 @@ target:
   gymnasium: Pendulum-v1
 algorithm:
   name: ppo
-  gamma: 0.9
-validation:
-  every_steps: 2000
+  activation: relu
+  batch_size: 125
+  actor_learning_rate: 2e-3
+  gamma: 0.95
+  gae_lambda: 0.9
 stop:
   validation_return: -200

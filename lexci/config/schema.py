@@ -237,6 +237,7 @@ class Config(Section):
             "exploration.warmup_steps": 0,
             "postprocess.n_step": 1,
             "postprocess.her": None,
+            "gate": None,
         }
         for dotted, value in wanted.items():
             if attrgetter(dotted)(self) != value:

@@ -96,7 +96,7 @@ class Chains(NamedTuple):
             if theirs != ours:
                 found = f"has the {what} {theirs}, and this run {ours}".replace("'", "")
                 raise UsageError(f"{found}; set algorithm.{keys} to fit")
-        given = [*(encoder.layers for encoder in encoders), layers]
+        given: list[Sequence[Dense | Conv]] = [*(encoder.layers for encoder in encoders), layers]
         for links, values in zip([*self.convolutions, self.body], given, strict=True):
             for link, layer in zip(links, values, strict=True):
                 link.load(layer)

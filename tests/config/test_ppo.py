@@ -43,6 +43,7 @@ def test_the_name_sets_the_schedule_and_the_noise_and_a_run_folders_copy_loads_a
         ({}, {"exploration": {"warmup_steps": 10}}, "warmup_steps must be 0"),
         ({}, {"postprocess": {"n_step": 3}}, "n_step must be 1"),
         ({}, {"postprocess": {"her": {}}}, "her must be null"),
+        ({}, {"gate": {}}, "gate must be null for PPO"),
         ({}, {"replay": {"prioritized": True}}, "replay.prioritized has no effect on PPO"),
         ({}, {"recordings": {"prefill": "data"}}, "recordings.prefill has no effect on PPO"),
     ],

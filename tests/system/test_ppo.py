@@ -44,7 +44,7 @@ def test_a_camera_run_resumes_to_the_policy_of_an_unbroken_one(tmp_path):
 
 def test_check_tries_a_users_critic_and_names_a_layer_that_no_minion_runs(lab):
     (lab.folder / "nets.py").write_text(NETWORKS)
-    assert "55 transitions" in lab.run(
+    assert "20 transitions" in lab.run(
         "lexci", "check", "catch", "--set=algorithm={name: ppo, critic: ./nets.py:normed}"
     )
     output = lab.run("lexci-master", "cartpole", "--set=algorithm.trunk=./nets.py:normed", status=2)
