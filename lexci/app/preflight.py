@@ -11,6 +11,7 @@ from lexci.master.intake import objection
 from lexci.minion.control.loop import permitted_parameters
 from lexci.minion.postprocessing import pipeline_maker
 from lexci.minion.supervisor import require_unlatched
+from lexci.replay.columns import layout_of
 from lexci.replay.memory import ReplayMemory
 from lexci.targets.opening import find_target, is_hardware, target_key
 from lexci.targets.stock import is_stock
@@ -52,11 +53,11 @@ def check_fit(config: Config, hello: Hello) -> None:
     if config.algorithm.on_policy:
         return
     spec, capacity = hello.spec, config.replay.capacity
-    observations = (spec.input_size,), spec.input_dtype
+    layout = layout_of(spec)
     try:
-        ReplayMemory(capacity, {"now": observations, "next": observations})  # touches no page
+        ReplayMemory(capacity, layout)  # touches no page
     except LexciError:
-        gigabytes = 2 * capacity * spec.input_size * spec.input_dtype.itemsize / 1e9
+        gigabytes = 2 * capacity * ReplayMemory(1, layout).columns["inputs"].nbytes / 1e9
         problem = f"of {capacity:,} takes {gigabytes:,.0f} GB with these observations; lower it"
         raise config.error("replay.capacity", problem) from None
 

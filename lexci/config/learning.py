@@ -49,6 +49,9 @@ class Algorithm(Section):
     """Widths of the actor's hidden layers, and of the critic's unless `critic_hidden` is set."""
     critic_hidden: Widths | None = None
     """Widths of the critic's hidden layers. Off-policy, the critic never leaves the master."""
+    gru_size: Annotated[int, Field(ge=1, le=4096), Whole] | None = None
+    """Puts a [GRU](algorithms.md#hidden-state) of this size before the hidden layers of the actor,
+    and another before the critics'. Null: none."""
     activation: Literal["relu", "tanh"] = "relu"
     """Of the hidden layers; for PPO, `tanh`."""
     critic_layer_norm: bool = True
@@ -68,7 +71,7 @@ class Algorithm(Section):
     target_entropy: Annotated[float, Field(lt=0.69)] | None = -1.0
     """SAC: the temperature adapts to hold this entropy for each action value; null: it stays."""
     batch_size: Annotated[int, Field(ge=1, le=10**6), Whole] = 64
-    """Transitions in each update."""
+    """Transitions in each update; with a GRU, sequences, fragments or episodes."""
     gamma: Annotated[float, Field(ge=0, lt=1)] = 0.98
     """The discount for each step. The policy looks about 1 / (1 - gamma) steps ahead."""
     actor_learning_rate: Positive = 1e-3
@@ -152,7 +155,7 @@ class Algorithm(Section):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.critic is not None:
-            self.refuse_changed("critic_hidden", "beside algorithm.critic")
+            self.refuse_changed("critic_hidden gru_size", "beside algorithm.critic")
         if self.on_policy:
             return self._consistent_for_ppo()
         self.refuse_changed(" ".join(PPO_KEYS), "unless algorithm.name is ppo")
@@ -205,13 +208,33 @@ class Neighbors(Section):
     """Each λ comes from Beta(alpha, alpha)."""
 
 
+class Sequence(Section):
+    """How episodes are cut. The last sequence of each is padded with zeros, and masked."""
+
+    length: Annotated[int, Field(ge=1, le=100_000), Whole] = 8
+    """Steps that are learned from."""
+    overlap: Natural = 0
+    """How many of them the next sequence also has."""
+    burn_in: Annotated[int, Field(ge=0, le=100_000), Whole] = 8
+    """Earlier steps that a GRU reads first, to come by its state."""
+
+    @model_validator(mode="after")
+    def _moves_on(self) -> Self:
+        if self.overlap >= self.length:
+            raise Conflict("overlap", "must be less than replay.sequence.length")
+        return self
+
+
 class Replay(Section):
     """Replay memory."""
 
     capacity: Count = 1_000_000
     """Transitions kept, relabelled ones included. The oldest go first."""
+    unit: Literal["timesteps", "episodes", "fragments", "sequences"] = "timesteps"
+    """The [items](algorithms.md#storage-units) to store and draw. With a GRU, `sequences`."""
+    sequence: Sequence = Field(default_factory=Sequence)
     prioritized: bool = False
-    """Sample in proportion to each transition's last TD error."""
+    """Sample in proportion to each transition's last TD error, or to an item's mean of those."""
     alpha: Fraction = 0.6
     """The exponent of the priorities."""
     beta: Fraction = 0.4
@@ -226,8 +249,21 @@ class Replay(Section):
     neighbors: Neighbors | None = None
     """Null: off."""
 
+    def check_learner(self, algorithm: Algorithm) -> None:
+        if algorithm.gru_size is None and self.sequence.burn_in not in (0, Sequence().burn_in):
+            raise Conflict(
+                "sequence.burn_in", "has no effect without algorithm.gru_size; remove it"
+            )
+        if algorithm.gru_size is not None and self.unit == "timesteps":
+            raise Conflict("unit", "is timesteps, from which a GRU learns nothing; use sequences")
+
     @model_validator(mode="after")
-    def _exponents_need_priorities(self) -> Self:
+    def _consistent(self) -> Self:
+        if self.unit != "sequences":
+            self.refuse_changed("sequence", "unless replay.unit is sequences")
+        for key in ("demonstration_share", "mixup", "neighbors"):
+            if self.unit != "timesteps" and getattr(self, key):
+                raise Conflict(key, f"works on single steps, and replay.unit is {self.unit}")
         if not self.prioritized:
             self.refuse_changed("alpha beta beta_updates", "unless replay.prioritized is true")
         return self

@@ -58,6 +58,8 @@ def other_defaults(stated: Values) -> dict[str, Values]:
     defaults = _offline_defaults(stated) if is_offline(stated) else _online_defaults(stated)
     if _section(stated, "recordings").get("demonstrations"):
         defaults["replay"] = {"demonstration_share": 0.25}
+    if _section(stated, "algorithm").get("gru_size") is not None:
+        defaults["replay"] = {**defaults.get("replay", {}), "unit": "sequences"}
     return defaults
 
 

@@ -279,6 +279,7 @@ class Config(Section):
         else:
             self.target.require_kind()
         self._check_recordings()
+        self._check_units()
         if self.algorithm.preset and not keeps_any_of_preset(self.model_dump()):
             raise Conflict(
                 "algorithm.preset", "has no effect, since all its keys are stated; remove those"
@@ -338,6 +339,28 @@ class Config(Section):
                 "replay.demonstration_share",
                 "has no effect: under realtime.action_delay a takeover is no demonstration",
             )
+
+    def _check_units(self) -> None:
+        unit, postprocess, recurrent = self.replay.unit, self.postprocess, self.algorithm.gru_size
+        try:
+            self.replay.check_learner(self.algorithm)
+        except Conflict as conflict:
+            raise Conflict(f"replay.{conflict.key}", str(conflict)) from None
+        if unit == "episodes" and self.training.fragment_steps:
+            raise Conflict("replay.unit", "is episodes, which refuses training.fragment_steps")
+        if unit != "timesteps" and not (self.training.updates_per_step or recurrent):
+            raise Conflict("replay.unit", "has no effect with training.updates_per_step 0")
+        if postprocess.her is not None and (recurrent or unit == "sequences"):
+            user = "algorithm.gru_size" if recurrent else "replay.unit: sequences"
+            raise Conflict(
+                "postprocess.her", f"gives each step another goal, which {user} cannot take"
+            )
+        if self.gate is not None and recurrent:
+            raise Conflict(
+                "gate", "must be null with a GRU, whose memory its estimates cannot follow"
+            )
+        if postprocess.n_step > 1 and recurrent:
+            raise Conflict("postprocess.n_step", "must be 1 with a GRU, which reads every step")
 
     def _refuse_changed_in(self, section: str, keys: str, because: str) -> None:
         try:

@@ -64,6 +64,8 @@ def check_batch(batch: Batch, spec: Spec) -> None:
         raise DataError(f"episode_ids has shape {batch.episode_ids.shape}, not {(size,)}")
     if problem := _first_non_finite(iter(columns)) or _no_choice(batch.actions, spec):
         raise DataError(problem)
+    _check_bytes(batch.observations, spec)
+    _check_bytes(batch.next_observations, spec)
     if size and not 0 <= batch.discounts.min() <= batch.discounts.max() <= 1:
         raise DataError("discounts must be between 0 and 1")
     for name, values in (("weights", batch.weights), ("priorities", batch.priorities)):
@@ -80,6 +82,14 @@ def non_finite(episode: Episode, spec: Spec) -> str | None:
         or _no_choice(episode.actions, spec)
         or _no_choice(episode.proposed_actions, spec)
     )
+
+
+def _check_bytes(observations: Observations, spec: Spec) -> None:
+    """Replay memory has one byte for each value of a uint8 signal."""
+    for signal in (signal for signal in spec.observations if signal.dtype == "uint8"):
+        values = named(observations)[signal.name]
+        if values.dtype != np.uint8 and np.any(values != values.astype(float).clip(0, 255) // 1):
+            raise DataError(f"{signal.name} is uint8, so it holds whole numbers from 0 to 255")
 
 
 def _no_choice(actions: Array | None, spec: Spec) -> str | None:

@@ -10,7 +10,7 @@ from lexci.config.learning import Algorithm
 from lexci.config.schema import Config
 from lexci.core.errors import LexciError
 from lexci.core.job import ExportFormat, ExportRequest
-from lexci.core.layers import Activation, Dense
+from lexci.core.layers import GRU, Activation, Dense
 from lexci.core.policy import LOG_SIGMA, MEAN, Policy
 from lexci.core.spec import Spec
 from lexci.core.text import suggestion
@@ -77,7 +77,10 @@ def _stand_in(spec: Spec, algorithm: Algorithm) -> Policy:
     def layer(inputs: int, outputs: int, activation: Activation) -> Dense:
         return Dense(np.zeros((outputs, inputs), "f4"), np.zeros(outputs, "f4"), activation)
 
-    widths = [spec.input_size, *algorithm.hidden]
+    size = algorithm.gru_size or 0
+    shapes = (3 * size, spec.input_size + spec.action.size), 3 * size, (3 * size, size), 3 * size
+    memory = [GRU(*(np.zeros(shape, "f4") for shape in shapes))] if size else []
+    widths = [size or spec.input_size, *algorithm.hidden]
     heads = {MEAN: layer(widths[-1], spec.action.size, "tanh")}
     if algorithm.stochastic:
         heads[LOG_SIGMA] = layer(widths[-1], spec.action.size, "linear")
@@ -87,6 +90,7 @@ def _stand_in(spec: Spec, algorithm: Algorithm) -> Policy:
         input_mean=np.zeros(spec.input_size),
         input_scale=np.ones(spec.input_size),
         input_clip=1.0 if algorithm.scale_observations else np.inf,
-        trunk=tuple(layer(*pair, algorithm.activation) for pair in pairwise(widths)),
+        trunk=(*memory, *(layer(*pair, algorithm.activation) for pair in pairwise(widths))),
+        sees_action=bool(memory),
         heads=heads,
     )

@@ -8,28 +8,32 @@ import numpy as np
 
 from lexci.config.learning import Algorithm, Replay
 from lexci.config.loader import validate
+from lexci.config.section import Conflict
 from lexci.config.source import Source
 from lexci.core.arrays import Array
 from lexci.core.batch import Batch
 from lexci.core.checks import check_episode
 from lexci.core.episode import Episode
 from lexci.core.errors import DataError, LexciError, UsageError
-from lexci.core.layers import Dense
+from lexci.core.layers import GRU, Dense
 from lexci.core.learner import Metrics, State
 from lexci.core.policy import LOG_SIGMA, MEAN, Policy
 from lexci.core.spec import Spec
-from lexci.learn.parameters import critic_names, evaluate, initial_parameters, layers
+from lexci.learn.parameters import CRITICS, critic_names, evaluate, gru, initial_parameters, layers
 from lexci.learn.scaling import Scaling
 from lexci.learn.update import ByPriority, Outcome, Rows, check_device, make_update
 from lexci.learn.warm_start import rescale_critics, take_actor, take_critics
 from lexci.postprocess.n_step import n_step_batch
 from lexci.replay.columns import columns_of, layout_of
 from lexci.replay.memory import Columns, PrioritizedMemory, ReplayMemory
+from lexci.replay.places import place_columns, place_layout, with_places
 from lexci.replay.sampler import STREAMS, Sampler, demonstrations_state
+from lexci.replay.units import UnitMemory
 
 # No return is larger than the largest reward kept up for ever. A critic that claims this many
 # times more has run away.
 _RUNAWAY = 100.0
+_VALUES_AT_A_TIME = 2**23  # of observations, in the minibatches that are drawn together
 _STREAMS = ("rows", "normal", *STREAMS)  # apart, so that it matters not how updates are grouped
 
 
@@ -60,7 +64,12 @@ class OffPolicyLearner:
             raise UsageError(f"{title}: name must be {self.name}, not {settings['name']!r}")
         self._spec = spec
         self._settings: Algorithm = validate(Algorithm, settings, Source(title))
-        self._replay: Replay = validate(Replay, replay or {}, Source(f"{title} replay"))
+        replay = {**({"unit": "sequences"} if self._settings.gru_size else {}), **(replay or {})}
+        self._replay: Replay = validate(Replay, replay, Source(f"{title} replay"))
+        try:
+            self._replay.check_learner(self._settings)
+        except Conflict as conflict:
+            raise UsageError(f"{title} replay: {conflict.key} {conflict}") from None
         try:
             check_device(self._settings.device)
         except UsageError as error:
@@ -75,7 +84,8 @@ class OffPolicyLearner:
         self._updates = 0
         self._largest_reward = 0.0
         self._last_metrics: Metrics = {}
-        self._layout = layout_of(spec)
+        self._has_places = self._replay.unit != "timesteps"
+        self._layout = {**layout_of(spec), **(place_layout(spec) if self._has_places else {})}
         self._sampler = Sampler(self._replay, self._layout, self._rngs)
         self._memory = self._sampler.memory
 
@@ -94,13 +104,14 @@ class OffPolicyLearner:
         """Train on this batch alone, in shuffled minibatches; then store it, if asked."""
         _require_count("epochs", epochs)
         columns = self._admit(batch)
-        outcomes = []
-        for _ in range(epochs if len(batch) else 0):
+        rows = self._items(columns) if self._settings.gru_size and len(batch) else columns
+        outcomes, count = [], len(rows["rewards"])
+        for _ in range(epochs if count else 0):
             # Even parts, since Adam would take a full step on a last handful of rows.
-            parts = math.ceil(len(batch) / self._settings.batch_size)
-            order = np.full((math.ceil(len(batch) / parts), parts), -1)
-            order.flat[: len(batch)] = self._rngs["rows"].permutation(len(batch))
-            outcomes.append(self._train(Rows(columns, order.T.copy()), parts))
+            parts = math.ceil(count / self._settings.batch_size)
+            order = np.full((math.ceil(count / parts), parts), -1)
+            order.flat[:count] = self._rngs["rows"].permutation(count)
+            outcomes.append(self._train(Rows(rows, order.T.copy()), parts))
         if add_to_memory:
             self._memory.add(columns, batch.priorities)
         return self._metrics(outcomes)
@@ -132,13 +143,21 @@ class OffPolicyLearner:
         """An episode's transitions under this learner's gamma."""
         _require_count("n_step", n_step, least=1)
         check_episode(episode, self._spec)
-        return n_step_batch(episode, self._spec, self._settings.gamma, n_step)
+        if n_step > 1 and self._settings.gru_size:
+            raise UsageError("n_step must be 1 with a GRU, which reads every step")
+        batch = n_step_batch(episode, self._spec, self._settings.gamma, n_step)
+        return with_places(batch, episode, self._spec) if self._has_places else batch
 
     def q_values(self, batch: Batch) -> Array:
         """The critics' mean value of each row's observation and action, in the reward's units."""
         columns, scaling = self._columns(batch), self._scaling
         inputs, actions = scaling.inputs(columns["inputs"]), scaling.actions(columns["actions"])
-        both, parameters = np.hstack([inputs, actions]), self._update.parameters()
+        parameters = self._update.parameters()
+        if len(batch) and (tensors := gru(parameters, CRITICS)):
+            before = np.where(columns["begins"][:, None], 0, np.roll(actions, 1, axis=0))
+            parts = np.split(np.hstack([inputs, before]), np.flatnonzero(columns["begins"])[1:])
+            inputs = np.hstack([inputs, np.vstack([GRU(*tensors).rows(part) for part in parts])])
+        both = np.hstack([inputs, actions])
         each = [
             evaluate(parameters, critic, self._settings.activation, both)[:, 0]
             for critic in critic_names(self._settings)
@@ -148,9 +167,13 @@ class OffPolicyLearner:
 
     def policy(self, version: int = 0) -> Policy:
         """The actor as it is now. Later training does not change the result."""
-        *hidden, last = layers(self._update.parameters(), "actor")
-        activation, size = self._settings.activation, self._spec.action.size
-        weight, bias = last["weight"], last["bias"]
+        parameters = self._update.parameters()
+        *hidden, last = layers(parameters, "actor")
+        dense = (
+            Dense(h["weight"].copy(), h["bias"].copy(), self._settings.activation) for h in hidden
+        )
+        memory = [tensor.copy() for tensor in gru(parameters, "actor")]
+        weight, bias, size = last["weight"], last["bias"], self._spec.action.size
         heads = {MEAN: Dense(weight[:size].copy(), bias[:size].copy(), "tanh")}
         if self._settings.stochastic:
             heads[LOG_SIGMA] = Dense(weight[size:].copy(), bias[size:].copy(), "linear")
@@ -160,8 +183,9 @@ class OffPolicyLearner:
             input_mean=self._scaling.input_mean,
             input_scale=self._scaling.input_scale,
             input_clip=self._scaling.input_clip,
-            trunk=tuple(Dense(h["weight"].copy(), h["bias"].copy(), activation) for h in hidden),
+            trunk=(GRU(*memory), *dense) if memory else tuple(dense),
             heads=heads,
+            sees_action=bool(memory),
         )
 
     # What follows is for the master; see lexci.core.learner.Learner.
@@ -253,16 +277,27 @@ class OffPolicyLearner:
         if sampler.is_plain:
             return [self._train(Rows(memory.columns, memory.slots(fractions)), count)]
         # Each update changes the priorities that the next is drawn by.
-        group, outcomes = 1 if replay.prioritized else count, []
-        in_order = np.arange(group * fractions.shape[1]).reshape(group, -1)
+        recurrent, outcomes = self._settings.gru_size is not None, []
+        most = max(1, _VALUES_AT_A_TIME // (fractions.shape[1] * self._spec.input_size))
+        group = 1 if replay.prioritized or recurrent else most
         for at in range(0, count, group):
-            columns = sampler.draw(fractions[at : at + group], betas[at])
-            outcomes.append(self._train(Rows(columns, in_order), group))
+            some, beta = fractions[at : at + group], betas[at]
+            columns = sampler.draw_whole(some[0], beta) if recurrent else sampler.draw(some, beta)
+            in_order = np.arange(some.size).reshape(some.shape)
+            outcomes.append(self._train(Rows(columns, in_order), len(some)))
             sampler.reprioritise(self._update.td_errors())
         return outcomes
 
     def _columns(self, batch: Batch) -> Columns:
-        return columns_of(batch, self._spec, self._layout)
+        columns = columns_of(batch, self._spec, self._layout)
+        return columns | place_columns(batch, self._replay) if self._has_places else columns
+
+    def _items(self, columns: Columns) -> Columns:
+        """Cut and padded as the memory would."""
+        alone = {"capacity": len(columns["rewards"]), "prioritized": False}
+        memory = UnitMemory(self._replay.model_copy(update=alone), self._layout)
+        memory.add(columns)
+        return memory.padded(np.arange(memory.items))[1]
 
     def _admit(self, batch: Batch) -> Columns:
         """The columns of a batch that is new to the learner, which the scaling learns from."""
@@ -274,7 +309,8 @@ class OffPolicyLearner:
 
     def _train(self, feed: Rows | ByPriority, count: int) -> tuple[int, Outcome]:
         settings = self._settings
-        normal = np.zeros((count, 2, self._spec.action.size, settings.batch_size), np.float32)
+        steps = feed.columns["rewards"][0].size if isinstance(feed, Rows) else 1  # of an item
+        normal = np.zeros((count, 2, self._spec.action.size, settings.batch_size * steps), "f4")
         if settings.stochastic or settings.target_noise:
             self._rngs["normal"].standard_normal(dtype=np.float32, out=normal)
         self._updates += count

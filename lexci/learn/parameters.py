@@ -1,7 +1,8 @@
 """The networks as named NumPy arrays: what a checkpoint holds, and what both updates load.
 
 A layer has `NETWORK.INDEX.weight` (outputs, inputs) and `.bias`, and with layer norm `.gain` and
-`.shift`. Networks work in scaled units: inputs near 0, actions between -1 and 1.
+`.shift`. A GRU has `NETWORK.gru.weight` and so on. Networks work in scaled units: inputs near 0,
+actions between -1 and 1.
 """
 
 from collections.abc import Iterator, Mapping
@@ -24,6 +25,8 @@ NORM_EPSILON = 1e-5
 TEMPERATURE = "temperature.0.log"
 # The steps that the optimisers have taken, and how many the critics take before the actor begins.
 COUNTERS = ("actor_steps", "critic_steps", "actor_waits")
+CRITICS = "critics"  # the network that they share, which is only a GRU
+_GRU_KINDS = ("weight", "bias", "hidden_weight", "hidden_bias")
 _HEAD_GAIN = 0.1
 
 
@@ -35,13 +38,15 @@ def initial_parameters(spec: Spec, settings: Algorithm, rng: np.random.Generator
     """The networks, their targets and their optimisers' state."""
     inputs, actions = spec.input_size, spec.action.size
     # A stochastic actor's last layer gives the means, then the log sigmas.
-    widths = [inputs, *settings.hidden, actions * (1 + settings.stochastic)]
+    widths = [settings.gru_size or inputs, *settings.hidden, actions * (1 + settings.stochastic)]
     # A residual policy starts as exactly zero.
     trained = _network("actor", widths, 0.0 if spec.loop.max_correction else _HEAD_GAIN, False, rng)
     hidden = settings.hidden if settings.critic_hidden is None else settings.critic_hidden
     for name in critic_names(settings):
-        widths = [inputs + actions, *hidden, 1]
+        widths = [inputs + (settings.gru_size or 0) + actions, *hidden, 1]
         trained |= _network(name, widths, _HEAD_GAIN, settings.critic_layer_norm, rng)
+    for name in ("actor", CRITICS) if settings.gru_size else ():
+        trained |= _gru(name, inputs + actions, settings.gru_size or 0, rng)
     parameters = {
         f"target_{name}": values.copy()
         for name, values in trained.items()
@@ -62,6 +67,11 @@ def layers(parameters: Mapping[str, _Tensor], network: str) -> Iterator[dict[str
         yield {kind: parameters[prefix + kind] for kind in kinds if prefix + kind in parameters}
 
 
+def gru(parameters: Mapping[str, _Tensor], network: str) -> list[_Tensor]:
+    """Its tensors in the order of the fields of `GRU`, or none."""
+    return [parameters[n] for kind in _GRU_KINDS if (n := f"{network}.gru.{kind}") in parameters]
+
+
 def evaluate(parameters: Parameters, network: str, activation: str, inputs: Array) -> Array:
     """A network's output for each row."""
     *hidden, head = layers(parameters, network)
@@ -74,6 +84,15 @@ def evaluate(parameters: Parameters, network: str, activation: str, inputs: Arra
         inputs = np.tanh(inputs) if activation == "tanh" else np.maximum(inputs, 0)
     outputs: Array = inputs @ head["weight"].T + head["bias"]
     return outputs
+
+
+def _gru(name: str, inputs: int, size: int, rng: np.random.Generator) -> Parameters:
+    shapes = (3 * size, inputs), (3 * size,), (3 * size, size), (3 * size,)
+    bounds = inputs**-0.5, *[size**-0.5] * 3
+    return {
+        f"{name}.gru.{kind}": rng.uniform(-bound, bound, shape).astype(np.float32)
+        for kind, shape, bound in zip(_GRU_KINDS, shapes, bounds, strict=True)
+    }
 
 
 def _network(

@@ -23,6 +23,7 @@ from lexci.learn.parameters import (
     ADAM_BETAS,
     ADAM_EPSILON,
     ADAM_MOMENTS,
+    CRITICS,
     NORM_EPSILON,
     TEMPERATURE,
     Parameters,
@@ -84,7 +85,7 @@ class TorchUpdate:
         self._critics = critic_names(settings)
         self._tensors = {n: torch.tensor(v, device=settings.device) for n, v in parameters.items()}
         self._optimisers = {
-            network: _Optimiser(self._tensors, network, settings)
+            network: Optimiser(self._tensors, network, settings)
             for network in ("actor", *self._critics, *["temperature"] * settings.stochastic)
         }
 
@@ -97,30 +98,32 @@ class TorchUpdate:
 
         with torch.no_grad():
             actor = "actor" if settings.stochastic else "target_actor"
-            _, next_actions, log_density = self._act(actor, next_inputs, next_noise)
+            seen = self._seen(actor, next_inputs, following=True)
+            _, next_actions, log_density = self._act(actor, seen, next_noise)
             if settings.target_noise:
                 clip = settings.target_noise_clip
                 next_actions += (settings.target_noise * next_noise).clamp(-clip, clip)
                 next_actions = next_actions.clamp(-1, 1)
             judges = [f"target_{critic}" for critic in self._critics]
-            following = self._blend(self._values(judges, next_inputs, next_actions))
+            seen = self._seen(f"target_{CRITICS}", next_inputs, following=True)
+            following = self._blend(self._values(judges, seen, next_actions))
             targets = rewards + discounts * (following - temperature * log_density)
 
-        values = self._values(self._critics, inputs, actions)
+        judged = self._seen(CRITICS, inputs)
+        values = self._values(self._critics, judged, actions)
         errors = (values - targets).abs()
         # An error counts squared up to the Huber loss's delta, and linearly beyond it.
         near = errors.clamp(max=settings.huber_delta) if settings.loss == "huber" else errors
         critic_losses = (weights * near * (errors - near / 2)).mean(dim=1)
-        for critic, loss in zip(self._critics, critic_losses, strict=True):
-            optimisers[critic].descend(loss)
+        self._descend_critics(critic_losses)
         tensors["critic_steps"] += 1
 
         actor_loss, done = torch.zeros(()), tensors["critic_steps"].item()
         actors_turn = done % settings.actor_delay == 0 and done > tensors["actor_waits"].item()
         if actors_turn:
-            mean, own_actions, log_density = self._act("actor", inputs, noise)
+            mean, own_actions, log_density = self._act("actor", self._seen("actor", inputs), noise)
             judges = self._critics if settings.stochastic else self._critics[:1]
-            worth = self._values(judges, inputs, own_actions)
+            worth = self._values(judges, judged.detach(), own_actions)
             actor_loss = (temperature * log_density - self._blend(worth)).mean()
             if settings.behavior_cloning:
                 weight = settings.behavior_cloning * worth[0].detach().abs().mean()
@@ -149,7 +152,7 @@ class TorchUpdate:
                     sample = feed.memory.sample(feed.fractions[update], feed.betas[update])
                     columns = sample.columns
                     columns["weights"] *= sample.importance
-                outcome, self._td_errors = self.step(Minibatch.of(columns, scaling), normal)
+                outcome, self._td_errors = self.step(self._minibatch(columns, scaling), normal)
                 outcomes.append(outcome)
                 if isinstance(feed, ByPriority):
                     feed.memory.update_priorities(sample.serials, self._td_errors)
@@ -173,6 +176,17 @@ class TorchUpdate:
 
     def is_finite(self) -> bool:
         return all(tensor.isfinite().all() for tensor in self._tensors.values())
+
+    def _minibatch(self, columns: Columns, scaling: Scaling) -> Minibatch:
+        return Minibatch.of(columns, scaling)
+
+    def _seen(self, network: str, inputs: Tensor, following: bool = False) -> Tensor:
+        """What its layers take for the minibatch's observations, or for the `following` ones."""
+        return inputs
+
+    def _descend_critics(self, losses: Tensor) -> None:
+        for critic, loss in zip(self._critics, losses, strict=True):
+            self._optimisers[critic].descend(loss)
 
     def _act(self, actor: str, inputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The mean before its tanh, the action, and its log density (0 without one)."""
@@ -207,7 +221,7 @@ class TorchUpdate:
         return torch.from_numpy(array).to(self._settings.device)
 
 
-class _Optimiser:
+class Optimiser:
     """For one network: clip the loss's gradient, add the L2 term, step, and move the target."""
 
     def __init__(self, tensors: dict[str, Tensor], network: str, settings: Algorithm) -> None:

@@ -69,6 +69,8 @@ def check_device(name: str) -> None:
 
 
 def reason_against_fused(settings: Algorithm) -> str | None:
+    if settings.gru_size:
+        return "algorithm.gru_size is set"
     if not settings.fused:
         return "algorithm.fused is false"
     if settings.device != "cpu":
@@ -104,6 +106,10 @@ def prepare_update(settings: Algorithm) -> None:
 
 
 def make_update(settings: Algorithm, parameters: Parameters) -> Update:
+    if settings.gru_size:
+        from lexci.learn.recurrent_update import RecurrentUpdate
+
+        return RecurrentUpdate(settings, parameters)
     if reason_against_fused(settings):
         from lexci.learn.torch_update import TorchUpdate
 

@@ -5,12 +5,13 @@ import copy
 import numpy as np
 
 from lexci.config.learning import Algorithm
+from lexci.core.arrays import Array
 from lexci.core.errors import UsageError
-from lexci.core.layers import Dense
+from lexci.core.layers import GRU, Dense
 from lexci.core.policy import LOG_SIGMA, MEAN, Policy
 from lexci.core.spec import Signal, Spec
 from lexci.core.text import same_unit
-from lexci.learn.parameters import TEMPERATURE, Parameters, critic_names, layers
+from lexci.learn.parameters import CRITICS, TEMPERATURE, Parameters, critic_names, gru, layers
 from lexci.learn.scaling import Scaling
 
 # Critics that know nothing would undo the actor. It waits this many updates for them.
@@ -22,7 +23,14 @@ _LOG_SIGMA = -1.5  # for a stochastic actor that starts from a deterministic one
 def check_start(policy: Policy, spec: Spec, settings: Algorithm) -> None:
     """The message continues a sentence that begins with the policy's name."""
     check_same_target(policy, spec)
-    trunk = policy.dense_trunk(f"is no start for {settings.name.upper()}, which")
+    policy.require_only(["recurrent"], user := f"is no start for {settings.name.upper()}, which")
+    first, trunk = policy.trunk[:1], _dense_layers(policy)
+    gru_size = next((layer.size for layer in first if isinstance(layer, GRU)), None)
+    if len(policy.trunk) - len(trunk) != bool(gru_size) or policy.sees_action != bool(gru_size):
+        raise UsageError(f"{user} has one GRU, first and with the previous action, or none")
+    if gru_size != settings.gru_size:
+        has = f"a GRU of {gru_size}" if gru_size else "no GRU"
+        raise UsageError(f"has {has}; set algorithm.gru_size to {gru_size or 'null'}")
     hidden = [layer.bias.size for layer in trunk]
     if hidden != settings.hidden:
         raise UsageError(f"has hidden layers of {hidden}; set algorithm.hidden to that")
@@ -56,7 +64,9 @@ def take_actor(parameters: Parameters, policy: Policy) -> None:
     for network in ("actor", "target_actor"):
         if own := list(layers(parameters, network)):
             *hidden, last = own
-            for layer, given in zip(hidden, policy.trunk, strict=True):
+            if memory := gru(parameters, network):
+                _copy(memory, list(vars(policy.trunk[0]).values()))
+            for layer, given in zip(hidden, _dense_layers(policy), strict=True):
                 layer["weight"][:], layer["bias"][:] = given.weight, given.bias
             heads = [with_log_sigma(policy).heads[name] for name in (MEAN, LOG_SIGMA)]
             last["weight"][:] = np.vstack([head.weight for head in heads])[: len(last["bias"])]
@@ -72,6 +82,8 @@ def take_critics(parameters: Parameters, earlier: Parameters, settings: Algorith
 
     if shapes(parameters) != shapes(earlier):
         return False
+    for network in (CRITICS, f"target_{CRITICS}"):
+        _copy(gru(parameters, network), gru(earlier, CRITICS))
     for name in critic_names(settings):
         is_there = f"{name}.0.bias" in earlier
         for network in (name, f"target_{name}"):
@@ -93,11 +105,21 @@ def rescale_critics(
     """A run's best policy can be older than its critics, and scale its inputs otherwise."""
     stretch = policy.input_scale / old.input_scale
     shift = (policy.input_mean - old.input_mean) / old.input_scale
-    for name in critic_names(settings):
-        for network in (name, f"target_{name}"):
-            weight = parameters[f"{network}.0.weight"][:, : len(shift)]
-            parameters[f"{network}.0.bias"] += weight @ shift
+    firsts = [f"{name}.0" for name in critic_names(settings)]
+    for name in firsts + [f"{CRITICS}.gru"] * bool(settings.gru_size):
+        for layer in (name, f"target_{name}"):
+            weight = parameters[f"{layer}.weight"][:, : len(shift)]
+            parameters[f"{layer}.bias"] += weight @ shift
             weight *= stretch
+
+
+def _dense_layers(policy: Policy) -> list[Dense]:
+    return [layer for layer in policy.trunk if isinstance(layer, Dense)]
+
+
+def _copy(own: list[Array], given: list[Array]) -> None:
+    for tensor, values in zip(own, given, strict=True):
+        tensor[:] = values
 
 
 def _facts(spec: Spec) -> dict[str, object]:

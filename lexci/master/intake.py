@@ -61,6 +61,9 @@ def objection(config: Config, hello: Hello) -> str | None:
         check_settings(config.algorithm, hello.spec)
     except Conflict as conflict:
         return f"algorithm.{conflict.key} {conflict}"
+    longest = hello.max_episode_steps or config.target.max_episode_steps
+    if config.replay.unit == "episodes" and not (longest or config.offline):
+        return "replay.unit is episodes, and these may never end; set target.max_episode_steps"
     if hello.hardware and (missing := config.unstated_for_hardware()):
         return f"the target is hardware, so the master's config must state {', '.join(missing)}"
     validation = config.validation.parameters if config.validation else {}

@@ -19,6 +19,7 @@ from lexci.core.spec import Spec
 from lexci.master.recordings import DEMONSTRATIONS, PREFILL, Recordings, taken_over
 from lexci.postprocess.n_step import n_step_batch
 from lexci.postprocess.on_policy import with_behaviour
+from lexci.replay.places import misfit, with_places
 from lexci.storage.episode_log import EpisodeLog
 
 log = logging.getLogger(__name__)
@@ -56,6 +57,7 @@ class Trainer:
         self._set_aside_count = episodes.set_aside_count
         self._good = learner.state()
         self._failures = 0
+        self._said_misfit = False
         self.rollbacks = 0
         self._published_at: dict[int, int] = {}  # updates by version, for the recent ones
         self.publish()
@@ -197,7 +199,17 @@ class Trainer:
         return filter(None, map(self._episodes.read, offsets))
 
     def _batch(self, upload: Upload) -> Batch:
-        return batch_of(upload, self.policy.spec, self._config)
+        spec, replay, episode = self.policy.spec, self._config.replay, upload.episode
+        batch = batch_of(upload, spec, self._config)
+        if replay.unit == "timesteps":
+            return batch
+        batch = with_places(batch, episode, spec)
+        if (problem := misfit(batch, replay)) is None:
+            return batch
+        if not self._said_misfit:
+            log.warning("episode %s and any like it are not trained on: %s", episode.id, problem)
+        self._said_misfit = True
+        return batch.take(slice(0))
 
     def _checked(self, metrics: Metrics) -> Metrics:
         if (problem := self.learner.divergence()) is None:

@@ -10,10 +10,11 @@ import numpy as np
 from lexci.core.arrays import Array
 from lexci.core.errors import LexciError
 from lexci.core.learner import State
+from lexci.replay.packed import Packed, PackedColumn
 from lexci.replay.sum_tree import SumTree
 
 Columns = dict[str, Array]
-Layout = Mapping[str, tuple[tuple[int, ...], Any]]  # the shape and dtype of one row, by column
+Layout = Mapping[str, tuple[tuple[int, ...], Any]]  # a row's shape, and its dtype or Packed
 
 LEAST_PRIORITY = 1e-6  # so that every row can still be drawn
 
@@ -26,7 +27,7 @@ class Sample:
 
 
 @contextmanager
-def _allocating(capacity: int) -> Iterator[None]:
+def allocating(capacity: int) -> Iterator[None]:
     try:
         yield
     except (MemoryError, ValueError):
@@ -43,9 +44,12 @@ class ReplayMemory:
         self.changes = 0  # counts them, for whoever keeps an index of the rows
         self._added = 0
         self._size = 0
-        with _allocating(capacity):
-            self.columns = {
-                name: np.zeros((capacity, *shape), dtype) for name, (shape, dtype) in layout.items()
+        with allocating(capacity):
+            self.columns: dict[str, Any] = {
+                name: PackedColumn(capacity, dtype)
+                if isinstance(dtype, Packed)
+                else np.zeros((capacity, *shape), dtype)
+                for name, (shape, dtype) in layout.items()
             }
 
     def __len__(self) -> int:
@@ -99,7 +103,7 @@ class PrioritizedMemory(ReplayMemory):
     def __init__(self, capacity: int, layout: Layout, alpha: float) -> None:
         super().__init__(capacity, layout)
         self.alpha = alpha
-        with _allocating(capacity):
+        with allocating(capacity):
             self.tree = SumTree(capacity)
 
     @property

@@ -1,4 +1,4 @@
-"""Draws minibatches that are more than rows of one memory: with demonstrations, or augmented."""
+"""Draws minibatches that are more than plain rows: demonstrations, augmented rows, larger units."""
 
 from collections.abc import Mapping
 
@@ -9,8 +9,11 @@ from lexci.core.arrays import Array
 from lexci.core.learner import State
 from lexci.replay.augmentation import Neighbours, interpolate, mix_states
 from lexci.replay.memory import Columns, Layout, PrioritizedMemory, ReplayMemory
+from lexci.replay.packed import Packed
+from lexci.replay.units import UnitMemory
 
-STREAMS = ("mixup", "partners", "interpolation")  # apart, so that grouping draws changes nothing
+# Apart, so that grouping draws changes nothing.
+STREAMS = ("mixup", "partners", "interpolation", "steps")
 
 _DEMONSTRATIONS = "demonstrations"
 
@@ -28,14 +31,16 @@ class Sampler:
 
         self._settings = settings
         self._rngs = rngs
-        self.memory = memory(settings.capacity)
+        self._is_packed = any(isinstance(kind, Packed) for _, kind in layout.values())
+        single = settings.unit == "timesteps"
+        self.memory = memory(settings.capacity) if single else UnitMemory(settings, layout)
         self.demonstrations = memory(settings.capacity if settings.demonstration_share else 1)
         self._neighbours = {
             each: Neighbours(each, settings.neighbors.k)
             for each in (self.memory, self.demonstrations)
             if settings.neighbors is not None
         }
-        self._drawn: list[tuple[PrioritizedMemory, Array]] = []  # serials of the last minibatch
+        self._drawn: list[tuple[PrioritizedMemory | UnitMemory, Array]] = []  # the last minibatch
 
     def __len__(self) -> int:
         return len(self.memory) + len(self.demonstrations)
@@ -43,6 +48,8 @@ class Sampler:
     @property
     def is_plain(self) -> bool:
         """Whether a minibatch is just rows of `memory`, which an update can draw by itself."""
+        if self._is_packed or isinstance(self.memory, UnitMemory):
+            return False
         return not (len(self.demonstrations) or self._neighbours or self._settings.mixup)
 
     def draw(self, fractions: Array, beta: float) -> Columns:
@@ -71,6 +78,15 @@ class Sampler:
             mix_states(columns, rngs["mixup"].beta(mixup.alpha, mixup.alpha, count * size))
         return columns
 
+    def draw_whole(self, fractions: Array, beta: float) -> Columns:
+        """One minibatch of padded items, for a recurrent learner."""
+        assert isinstance(self.memory, UnitMemory)
+        items, importance = self.memory.choose(fractions, beta)
+        positions, columns = self.memory.padded(items)
+        columns["weights"] *= importance[:, None]
+        self._drawn = [(self.memory, positions)] if self._settings.prioritized else []
+        return columns
+
     def reprioritise(self, td_errors: Array) -> None:
         """Each error goes to the row that was drawn, and none to its partner."""
         for memory, serials in self._drawn:
@@ -86,6 +102,12 @@ class Sampler:
         return state
 
     def _rows(self, memory: ReplayMemory, fractions: Array, beta: float) -> tuple[Array, Columns]:
+        if isinstance(memory, UnitMemory):
+            items, importance = memory.choose(fractions, beta)
+            positions, rows = memory.one_step_of(items, self._rngs["steps"].random(len(items)))
+            rows["weights"] *= importance
+            self._drawn += [(memory, positions)] if self._settings.prioritized else []
+            return positions, rows
         if not isinstance(memory, PrioritizedMemory):
             slots = memory.slots(fractions)
             return slots, memory.take(slots)

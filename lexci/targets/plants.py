@@ -45,6 +45,27 @@ class Oven(gymnasium.Env[Array, Array]):
         return np.array([self._oven, self._heater, self._setpoint, pressure])
 
 
+class HiddenSpeedPendulum(gymnasium.Env[Array, Array]):
+    """Gymnasium's Pendulum-v1, of which only the angle's cosine and sine are observed."""
+
+    dt = 0.05
+
+    def __init__(self) -> None:
+        self._pendulum = gymnasium.make("Pendulum-v1").unwrapped
+        self.observation_space = Box(-1.0, 1.0, (2,), np.float32)
+        self.action_space = self._pendulum.action_space
+
+    def reset(
+        self, *, seed: int | None = None, options: dict[str, Any] | None = None
+    ) -> tuple[Array, dict[str, Any]]:
+        super().reset(seed=seed)
+        return self._pendulum.reset(seed=seed, options=options)[0][:2], {}
+
+    def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+        observation, reward, *_ = self._pendulum.step(action)
+        return observation[:2], float(reward), False, False, {}
+
+
 class PointGoal(gymnasium.Env[Any, Array]):
     """Steer a point to a goal in a four-dimensional box. The reward is 0 there and -1 elsewhere.
 

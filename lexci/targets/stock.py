@@ -11,6 +11,7 @@ _OURS = {
     "lexci/Oven-v0": ("Oven", 100),
     "lexci/PointGoal-v0": ("PointGoal", 30),
     "lexci/Catch-v0": ("Catch", 55),
+    "lexci/HiddenSpeedPendulum-v0": ("HiddenSpeedPendulum", 200),
 }
 
 

@@ -161,7 +161,8 @@ class Minion:
         steps = self._length(job) if callable(self._length) else self._length
         signed = {"minion": self.name, "kind": job.key.kind, "policy_version": job.policy_version}
         made = episode(min(steps, job.max_steps or steps), job.seed, **signed)
-        actions = [np.tanh(assignment.policy.mean(row)) for row in made.observations[:-1]]
+        memory = assignment.policy.new_memory()
+        actions = [np.tanh(assignment.policy.mean(row, memory)) for row in made.observations[:-1]]
         made = replace(made, actions=np.array(actions), **changes)
         upload = Upload(made, job, not made.interrupted, self.hardware)
         upload = (self._edit and self._edit(upload, assignment.policy)) or upload

@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 from gymnasium.utils.env_checker import check_env
 
-from lexci.targets.plants import Oven, PointGoal
+from lexci.targets.plants import HiddenSpeedPendulum, Oven, PointGoal
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("plant", [Oven, PointGoal])
+@pytest.mark.parametrize("plant", [Oven, PointGoal, HiddenSpeedPendulum])
 def test_gymnasium_accepts_the_plant(plant):
     check_env(plant(), skip_render_check=True)
 

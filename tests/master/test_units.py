@@ -1,0 +1,84 @@
+"""Larger storage units in a run, with scripted minions."""
+
+from dataclasses import replace
+
+import pytest
+
+from lexci.app.learners import make_learner
+from lexci.core.errors import UsageError
+from lexci.core.job import Hello
+from lexci.master.intake import objection
+from tests.fixtures.samples import assert_same
+from tests.master.rig import SPEC, Rig, make_config
+
+GRU = {"name": "td3", "gru_size": 3, "hidden": [4], "batch_size": 4}
+
+
+def start(path, **sections):
+    return Rig(path, make_learner(make_config(**sections), SPEC, resume=True), **sections)
+
+
+def as_fragment(upload, _):
+    """The two jobs of each cycle continue one endless episode each."""
+    key = upload.job.key
+    part = replace(
+        upload.episode, id=f"plant{key.slot}", first_step=10 * key.cycle, truncated=False
+    )
+    return replace(upload, episode=part)
+
+
+def test_a_recurrent_run_on_interleaved_fragments_resumes_exactly_after_its_memory_wraps(tmp_path):
+    sections = {
+        "algorithm": GRU,
+        "replay": {"capacity": 45, "prioritized": True, "sequence": {"length": 4, "overlap": 1}},
+        "training": {"fragment_steps": 10, "updates_per_step": 0.2},
+        "checkpoints": {"every_seconds": 0},
+    }
+    unbroken, killed = start(tmp_path / "a", **sections), start(tmp_path / "b", **sections)
+    unbroken.add(edit=as_fragment)
+    unbroken.train()
+    killed.add(edit=as_fragment)
+    killed.kill_when(lambda: killed.progress.steps >= 80)
+    resumed = start(tmp_path / "b", **sections)
+    assert resumed.learner.get_replay_memory_size() == 45
+    resumed.add(edit=as_fragment)
+    resumed.train()
+    assert_same(resumed.learner.state(), unbroken.learner.state())
+    unbroken.close(), resumed.close()
+
+
+def test_an_incomplete_episode_is_logged_and_named_but_not_trained_on(tmp_path, caplog):
+    def cut_the_second(upload, policy):
+        return as_fragment(upload, policy) if upload.job.key.slot else None
+
+    rig = start(tmp_path, replay={"unit": "episodes"}, stop={"steps": 40})
+    rig.add(edit=cut_the_second)
+    rig.train()
+    assert (len(rig.episodes.offsets()), rig.learner.get_replay_memory_size()) == (4, 20)
+    assert caplog.text.count("is incomplete") == 1
+    assert "never end" in objection(rig.config, Hello("a", "a", SPEC))
+    assert objection(rig.config, Hello("a", "a", SPEC, max_episode_steps=10)) is None
+    rig.close()
+
+
+@pytest.mark.parametrize(
+    ("sections", "message"),
+    [
+        ({"algorithm": GRU, "replay": {"unit": "timesteps"}}, "replay.unit is timesteps"),
+        ({"algorithm": GRU, "postprocess": {"n_step": 2}}, "postprocess.n_step must be 1"),
+        ({"algorithm": GRU, "postprocess": {"her": {}}}, "postprocess.her .*gru_size"),
+        ({"algorithm": GRU, "gate": {}}, "gate must be null with a GRU"),
+        ({"algorithm": {"name": "ppo", "gru_size": 3}}, "gru_size has no effect on PPO"),
+        ({"algorithm": GRU, "replay": {"mixup": {}}}, "replay.mixup works on single steps"),
+        ({"algorithm": GRU, "recordings": {"demonstrations": "x"}}, "demonstration_share works"),
+        ({"replay": {"unit": "sequences"}, "postprocess": {"her": {}}}, "her .*sequences"),
+        ({"replay": {"unit": "episodes"}, "training": {"fragment_steps": 5}}, "fragment_steps"),
+        ({"replay": {"unit": "episodes"}, "training": {"updates_per_step": 0}}, "unit has no eff"),
+        ({"replay": {"sequence": {"length": 3}}}, "replay.sequence has no effect"),
+        ({"replay": {"unit": "sequences", "sequence": {"burn_in": 3}}}, "burn_in has no effect"),
+        ({"algorithm": GRU, "replay": {"sequence": {"overlap": 8}}}, "overlap must be less"),
+    ],
+)
+def test_what_makes_no_sense_is_refused_by_name(sections, message):
+    with pytest.raises(UsageError, match=message):
+        make_config(**sections)
