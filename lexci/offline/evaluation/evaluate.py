@@ -107,6 +107,11 @@ def evaluate(
     if kernel != settings.kernel:  # nobody asked for that noise, and it may change much
         plain = with_kernel(own, 0, spec)
         estimates[WITHOUT_NOISE] = _estimates(logged, plain, False, horizon, settings)["direct"]
+    if not weighable or estimates["doubly_robust"].weakness:
+        notes.append(
+            "Nothing checks the direct method here. It can flatter a policy that stays where the "
+            "log has few steps, by more than its interval."
+        )
     sizes = len(logged.lengths), len(logged.rewards), horizon
     return Evaluation(*conclusion(estimates), estimates, *sizes, settings.gamma, kernel, notes)
 
