@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 # Critics mean the same only where these are the same.
-_CRITICS_KEYS = ("gamma", "activation", "scale_observations", "scale_rewards")
+_CRITICS_KEYS = ("gamma", "activation", "scale_observations", "scale_rewards", "critic")
 
 
 def check_learner(config: Config, spec: Spec | None = None, resume: bool = False) -> None:

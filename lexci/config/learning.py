@@ -28,12 +28,12 @@ MODULE_KEYS = ("encoder", "trunk", "critic")  # name functions that make torch m
 SHARED_KEYS = (
     *("name", "hidden", "critic_hidden", "activation", "batch_size", "gamma", "device", "threads"),
     *("actor_learning_rate", "critic_learning_rate", "max_gradient_norm"),
-    *("scale_observations", "scale_rewards"),
+    *("scale_observations", "scale_rewards", "critic"),
 )
 PPO_KEYS = (
     *("clip", "gae_lambda", "entropy_bonus", "kl_penalty", "kl_target"),
     *("gaussian", "sigma", "initial_sigma"),
-    *("shared_trunk", "value_weight", "convolutions", "encoder", "trunk", "critic"),
+    *("shared_trunk", "value_weight", "convolutions", "encoder", "trunk"),
 )
 
 
@@ -137,7 +137,7 @@ class Algorithm(Section):
     """PPO: a function `(inputs)` that makes a torch module, in place of the actor's hidden
     layers."""
     critic: Reference | None = None
-    """The same for the critic's. It may have any layers."""
+    """The same for each critic's, with any algorithm. It may have any layers."""
 
     @property
     def on_policy(self) -> bool:
@@ -155,7 +155,9 @@ class Algorithm(Section):
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.critic is not None:
-            self.refuse_changed("critic_hidden gru_size", "beside algorithm.critic")
+            self.refuse_changed(
+                "critic_hidden critic_layer_norm gru_size", "beside algorithm.critic"
+            )
         if self.on_policy:
             return self._consistent_for_ppo()
         self.refuse_changed(" ".join(PPO_KEYS), "unless algorithm.name is ppo")

@@ -124,11 +124,15 @@ class ActorCritic(nn.Module):
         except Conflict:
             self._critics = None  # it stays on the master
 
-    def groups(self) -> list[list[nn.Parameter]]:
-        """What is trained: the actor's weights, then a separate critic's."""
-        actor: list[nn.Module] = [self.actor, self.choice, self.log_sigma]
-        parts = [actor, [self.critic, self.value]] if self.critic else [[*actor, self.value]]
-        return [[p for p in nn.ModuleList(part).parameters() if p.requires_grad] for part in parts]
+    def groups(self) -> list[dict[str, Tensor]]:
+        """What is trained, by name: the actor's weights, then a separate critic's."""
+        actor: dict[str, Tensor] = {}
+        critic: dict[str, Tensor] = {}
+        for name, weights in self.named_parameters():
+            if weights.requires_grad:
+                apart = self.critic is not None and name.startswith(("critic.", "value."))
+                (critic if apart else actor)[name] = weights
+        return [actor, critic] if critic else [actor]
 
     def values(self, inputs: Inputs) -> Tensor:
         values: Tensor = self.value((self.critic or self.actor)(inputs))[:, 0]

@@ -1,6 +1,7 @@
 """Checks what a learner is given from Python."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,14 @@ class SettingError(UsageError):
         self.key, self.problem = conflict.key, str(conflict)
 
 
+@contextmanager
+def blaming_settings() -> Iterator[None]:
+    try:
+        yield
+    except Conflict as conflict:
+        raise SettingError(conflict) from None
+
+
 def read_settings(
     title: str, name: str, spec: Spec, given: Mapping[str, Any]
 ) -> tuple[Algorithm, dict[str, Callable[..., Any]]]:
@@ -43,10 +52,8 @@ def read_settings(
         check_device(settings.device)
     except UsageError as error:
         raise UsageError(f"device {error}") from None
-    try:
+    with blaming_settings():
         check_settings(settings, spec)
-    except Conflict as conflict:
-        raise SettingError(conflict) from None
     return settings, makers
 
 

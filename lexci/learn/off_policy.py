@@ -1,12 +1,12 @@
 """The off-policy learner and its three modes. DDPG, TD3 and SAC are settings of it."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any, ClassVar
 
 import numpy as np
 
-from lexci.config.learning import Algorithm, Replay
+from lexci.config.learning import Replay
 from lexci.config.loader import validate
 from lexci.config.section import Conflict
 from lexci.config.source import Source
@@ -19,9 +19,10 @@ from lexci.core.layers import GRU, Dense
 from lexci.core.learner import Metrics, State
 from lexci.core.policy import LOG_SIGMA, MEAN, Policy
 from lexci.core.spec import Spec
+from lexci.learn.arguments import blaming_settings, read_settings, require_count
 from lexci.learn.parameters import CRITICS, critic_names, evaluate, gru, initial_parameters, layers
 from lexci.learn.scaling import Scaling
-from lexci.learn.update import ByPriority, Outcome, Rows, check_device, make_update
+from lexci.learn.update import ByPriority, Outcome, Rows, Update, make_update
 from lexci.learn.warm_start import rescale_critics, take_actor, take_critics
 from lexci.postprocess.n_step import n_step_batch
 from lexci.replay.columns import columns_of, layout_of
@@ -54,29 +55,30 @@ class OffPolicyLearner:
         replay: Mapping[str, Any] | None = None,
         **settings: Any,
     ) -> None:
-        _require_count("seed", seed)
+        require_count("seed", seed)
         title = type(self).__name__
-        if not isinstance(spec, Spec):
-            raise TypeError(f"{title} takes a lexci.Spec; Spec.from_spaces makes one")
-        if spec.choices:
-            raise UsageError(f"{title} needs continuous actions, and these are discrete")
-        if settings.setdefault("name", self.name) != self.name:
-            raise UsageError(f"{title}: name must be {self.name}, not {settings['name']!r}")
         self._spec = spec
-        self._settings: Algorithm = validate(Algorithm, settings, Source(title))
+        self._settings, makers = read_settings(title, self.name, spec, settings)
         replay = {**({"unit": "sequences"} if self._settings.gru_size else {}), **(replay or {})}
         self._replay: Replay = validate(Replay, replay, Source(f"{title} replay"))
         try:
             self._replay.check_learner(self._settings)
         except Conflict as conflict:
             raise UsageError(f"{title} replay: {conflict.key} {conflict}") from None
-        try:
-            check_device(self._settings.device)
-        except UsageError as error:
-            raise UsageError(f"device {error}") from None
         first, *streams = np.random.default_rng(seed).spawn(1 + len(_STREAMS))
         self._rngs = dict(zip(_STREAMS, streams, strict=True))
-        self._update = make_update(self._settings, initial_parameters(spec, self._settings, first))
+        parameters = initial_parameters(spec, self._settings, first)
+        self._update: Update
+        # What a critic's layers take, given observations and actions.
+        self._features: Callable[[str, Array], Array] = lambda critic, both: both
+        if make := makers.get("critic"):
+            from lexci.learn.own_critic import OwnCriticUpdate
+
+            with blaming_settings():
+                self._update = own = OwnCriticUpdate(self._settings, parameters, make, first)
+            self._features = own.features
+        else:
+            self._update = make_update(self._settings, parameters)
         self.updates_at_a_time = self._update.updates_at_a_time
         self._scaling = Scaling(
             spec, self._settings.scale_observations, self._settings.scale_rewards
@@ -91,7 +93,7 @@ class OffPolicyLearner:
 
     def train(self, batch: Batch, updates: int | None = None) -> Metrics:
         """Normal mode: store the batch, then train on the memory, by default once a real step."""
-        _require_count("updates", updates or 0)
+        require_count("updates", updates or 0)
         self.add_to_replay_memory(batch)
         if updates is None:
             copies = 0 if batch.relabelled is None else np.count_nonzero(batch.relabelled)
@@ -102,7 +104,7 @@ class OffPolicyLearner:
         self, batch: Batch, add_to_memory: bool = True, epochs: int = 1
     ) -> Metrics:
         """Train on this batch alone, in shuffled minibatches; then store it, if asked."""
-        _require_count("epochs", epochs)
+        require_count("epochs", epochs)
         columns = self._admit(batch)
         rows = self._items(columns) if self._settings.gru_size and len(batch) else columns
         outcomes, count = [], len(rows["rewards"])
@@ -118,7 +120,7 @@ class OffPolicyLearner:
 
     def train_on_replay_memory(self, updates: int = 1) -> Metrics:
         """Train on the memory alone."""
-        _require_count("updates", updates)
+        require_count("updates", updates)
         if updates and not len(self._sampler):
             raise LexciError("the replay memory is empty; add a batch first")
         outcomes = []
@@ -141,7 +143,7 @@ class OffPolicyLearner:
 
     def make_batch(self, episode: Episode, n_step: int = 1) -> Batch:
         """An episode's transitions under this learner's gamma."""
-        _require_count("n_step", n_step, least=1)
+        require_count("n_step", n_step, least=1)
         check_episode(episode, self._spec)
         if n_step > 1 and self._settings.gru_size:
             raise UsageError("n_step must be 1 with a GRU, which reads every step")
@@ -158,8 +160,9 @@ class OffPolicyLearner:
             parts = np.split(np.hstack([inputs, before]), np.flatnonzero(columns["begins"])[1:])
             inputs = np.hstack([inputs, np.vstack([GRU(*tensors).rows(part) for part in parts])])
         both = np.hstack([inputs, actions])
+        activation = self._settings.activation
         each = [
-            evaluate(parameters, critic, self._settings.activation, both)[:, 0]
+            evaluate(parameters, critic, activation, self._features(critic, both))[:, 0]
             for critic in critic_names(self._settings)
         ]
         values: Array = np.array(each, np.float64).mean(axis=0)
@@ -194,6 +197,7 @@ class OffPolicyLearner:
         """Take this actor and, if they fit, the critics of its run's state. Returns whether so."""
         state, scaling = self.state(), self._scaling
         take_actor(state.arrays, policy)
+        earlier = None if self._settings.critic else earlier  # a user's module starts afresh
         fits = earlier is not None and take_critics(state.arrays, earlier.arrays, self._settings)
         if earlier is not None and fits:
             scaling.restore({n.removeprefix("scaling."): v for n, v in earlier.arrays.items()})
@@ -357,8 +361,3 @@ class SAC(OffPolicyLearner):
 
 
 LEARNERS = {learner.name: learner for learner in (DDPG, TD3, SAC)}
-
-
-def _require_count(name: str, value: int, least: int = 0) -> None:
-    if not isinstance(value, int | np.integer) or value < least:
-        raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")

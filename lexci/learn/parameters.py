@@ -59,6 +59,10 @@ def initial_parameters(spec: Spec, settings: Algorithm, rng: np.random.Generator
     return trained | parameters | {name: np.zeros(1, np.int64) for name in COUNTERS}
 
 
+def critic_head(name: str, inputs: int, rng: np.random.Generator) -> Parameters:
+    return _network(name, [inputs, 1], _HEAD_GAIN, False, rng)
+
+
 def layers(parameters: Mapping[str, _Tensor], network: str) -> Iterator[dict[str, _Tensor]]:
     """Each layer's `weight`, `bias` and, if it has them, `gain` and `shift`."""
     prefixes = (f"{network}.{index}." for index in count())

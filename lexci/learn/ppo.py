@@ -7,9 +7,8 @@ from typing import Any, NamedTuple, NoReturn
 import numpy as np
 import torch
 from torch import Tensor
+from torch.optim.adam import adam
 
-from lexci.config.learning import Algorithm
-from lexci.config.section import Conflict
 from lexci.core.arrays import Array, Observations, named, rows
 from lexci.core.batch import CONTEXT, NEXT_CONTEXT, Batch
 from lexci.core.checks import check_episode
@@ -22,7 +21,7 @@ from lexci.core.policy import Policy
 from lexci.core.spec import ACTION_MASK, Spec
 from lexci.learn.actor_critic import ActorCritic, Inputs
 from lexci.learn.advantages import advantages, continuing
-from lexci.learn.arguments import SettingError, read_settings, require_batch, require_count
+from lexci.learn.arguments import blaming_settings, read_settings, require_batch, require_count
 from lexci.learn.modules import seeded, to_array
 from lexci.learn.parameters import ADAM_BETAS, ADAM_MOMENTS
 from lexci.learn.scaling import Scaling
@@ -61,11 +60,8 @@ class PPO:
         self._spec = spec
         self._settings, makers = read_settings("PPO", "ppo", spec, settings)
         self._rng = np.random.default_rng(seed)
-        try:
-            with running(self._settings.threads), seeded(self._seed()):
-                self._model = ActorCritic(spec, self._settings, makers).to(self._settings.device)
-        except Conflict as conflict:
-            raise SettingError(conflict) from None
+        with blaming_settings(), running(self._settings.threads), seeded(self._seed()):
+            self._model = ActorCritic(spec, self._settings, makers).to(self._settings.device)
         self._images = self._model.actor.images
         self._scaling = Scaling(
             spec,
@@ -73,8 +69,14 @@ class PPO:
             self._settings.scale_rewards,
             len(vector_places(spec, [image.name for image in self._images])),
         )
-        self._groups = self._model.groups()
-        self._adam, self._tensors = _optimiser(self._model, self._groups, self._settings)
+        rates = self._settings.actor_learning_rate, self._settings.critic_learning_rate
+        self._optimisers = [
+            _Adam(group, rate, self._settings.max_gradient_norm)
+            for group, rate in zip(self._model.groups(), rates, strict=False)
+        ]
+        self._tensors = dict(self._model.state_dict())
+        for optimiser in self._optimisers:
+            self._tensors |= optimiser.state
         self._updates = 0
         self._knows_values = False
         self._kl_factor = 1.0  # on kl_penalty
@@ -157,12 +159,9 @@ class PPO:
             loss = loss + self._kl_factor * settings.kl_penalty * kl
         if settings.entropy_bonus:
             loss = loss - settings.entropy_bonus * entropy
-        self._adam.zero_grad()
         loss.backward()
-        if settings.max_gradient_norm is not None:
-            for group in self._groups:
-                torch.nn.utils.clip_grad_norm_(group, settings.max_gradient_norm, foreach=True)
-        self._adam.step()
+        for optimiser in self._optimisers:
+            optimiser.step()
         clipped_share = ((ratios != clipped) * acted).mean()
         return torch.stack([actor_loss, critic_loss, entropy, kl, clipped_share]).detach()
 
@@ -323,17 +322,42 @@ def _standardised(values: Array) -> Array:
     return result
 
 
-def _optimiser(
-    model: ActorCritic, groups: list[list[torch.nn.Parameter]], settings: Algorithm
-) -> tuple[torch.optim.Adam, dict[str, Tensor]]:
-    """Adam, and by name every tensor that it and the model hold."""
-    rates = settings.actor_learning_rate, settings.critic_learning_rate
-    parts = [{"params": group, "lr": rate} for group, rate in zip(groups, rates, strict=False)]
-    adam = torch.optim.Adam(parts, betas=ADAM_BETAS, eps=_ADAM_EPSILON, fused=True)
-    tensors = dict(model.state_dict())
-    for name, trained in model.named_parameters():
-        if trained.requires_grad:
-            state = {moment: torch.zeros_like(trained) for moment in ADAM_MOMENTS}
-            adam.state[trained] = state = state | {"step": trained.new_zeros(())}
-            tensors |= {f"{name}.{key}": tensor for key, tensor in state.items()}
-    return adam, tensors
+class _Adam:
+    """torch's function, without its class, whose import would add seconds to every start."""
+
+    def __init__(self, trained: dict[str, Tensor], rate: float, max_norm: float | None) -> None:
+        self._trained, self._rate, self._max_norm = list(trained.values()), rate, max_norm
+        self._moments = [[torch.zeros_like(p) for p in self._trained] for _ in ADAM_MOMENTS]
+        self._steps = [p.new_zeros(()) for p in self._trained]
+        self.state = {
+            f"{name}.{key}": tensor
+            for key, tensors in zip(
+                (*ADAM_MOMENTS, "step"), (*self._moments, self._steps), strict=True
+            )
+            for name, tensor in zip(trained, tensors, strict=True)
+        }
+
+    @torch.no_grad()
+    def step(self) -> None:
+        """Clips the gradients, and uses them up."""
+        if self._max_norm is not None:
+            torch.nn.utils.clip_grad_norm_(self._trained, self._max_norm, foreach=True)
+        gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._trained]
+        adam(
+            self._trained,
+            gradients,
+            self._moments[0],
+            self._moments[1],
+            [],
+            self._steps,
+            fused=True,
+            amsgrad=False,
+            beta1=ADAM_BETAS[0],
+            beta2=ADAM_BETAS[1],
+            lr=self._rate,
+            weight_decay=0.0,
+            eps=_ADAM_EPSILON,
+            maximize=False,
+        )
+        for trained in self._trained:
+            trained.grad = None

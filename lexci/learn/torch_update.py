@@ -233,7 +233,7 @@ class Optimiser:
         self._settings = settings
         groups: list[dict[str, Any]] = [
             {"params": [p for p in self._trained if p.ndim > 1], "weight_decay": settings.l2},
-            {"params": [p for p in self._trained if p.ndim == 1]},
+            {"params": [p for p in self._trained if p.ndim <= 1]},
         ]
         rate = settings.critic_learning_rate if is_critic else settings.actor_learning_rate
         self._adam = torch.optim.Adam(groups, rate, ADAM_BETAS, ADAM_EPSILON, fused=True)
@@ -247,7 +247,9 @@ class Optimiser:
 
     def descend(self, loss: Tensor) -> None:
         # The critics' losses hang on one graph.
-        gradients = torch.autograd.grad(loss, self._trained, retain_graph=True)
+        gradients = torch.autograd.grad(
+            loss, self._trained, retain_graph=True, materialize_grads=True
+        )
         for trained, gradient in zip(self._trained, gradients, strict=True):
             trained.grad = gradient
         if (max_norm := self._settings.max_gradient_norm) is not None:

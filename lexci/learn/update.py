@@ -71,6 +71,8 @@ def check_device(name: str) -> None:
 def reason_against_fused(settings: Algorithm) -> str | None:
     if settings.gru_size:
         return "algorithm.gru_size is set"
+    if settings.critic:
+        return "algorithm.critic is a torch module"
     if not settings.fused:
         return "algorithm.fused is false"
     if settings.device != "cpu":

@@ -77,6 +77,7 @@ def test_every_option_is_compared():
         "device",
         "threads",
         "fused",
+        "critic",
         *PPO_KEYS,
     }
 
