@@ -13,7 +13,8 @@ from benchmarks.figures import Figure, Result
 from benchmarks.lab import Lab
 from benchmarks.learning import train
 from lexci.app.exporting import export_policy
-from lexci.export.formats import TOLERANCE, find_format
+from lexci.export.formats import find_format
+from lexci.export.judging import TOLERANCE
 
 _FORMATS = ("blob", "onnx", "tflite", "tflite_int8", "table")  # c holds the blob
 

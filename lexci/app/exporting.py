@@ -10,7 +10,9 @@ from lexci.core.errors import DataError, UsageError
 from lexci.core.job import Upload
 from lexci.core.policy import Policy
 from lexci.core.spec import Spec
-from lexci.export.formats import COARSE, TOLERANCE, Export, export, find_format, share_of_range
+from lexci.export.formats import COARSE, Export, export, find_format
+from lexci.export.holding import require_held
+from lexci.export.judging import TOLERANCE
 from lexci.export.samples import Pool
 from lexci.export.saving import save
 from lexci.master.recordings import Recordings
@@ -32,6 +34,7 @@ def export_policy(
     if out.is_file() and _is_a_record(out.resolve()):
         raise UsageError(f"{out} is a run's or a dataset's own file; choose another --out")
     policy, run = load_policy(file), file.resolve().parent.parent
+    require_held(name, policy)  # before all episodes are read
     if episodes is None and (run / "episodes").is_dir():
         episodes = run
     done = export(policy, form, _recorded(policy, episodes))
@@ -42,14 +45,21 @@ def export_policy(
             "found no episodes, so the export was made and checked on inputs drawn from the "
             "policy's own statistics; name a run or a dataset with --episodes"
         )
-    if (moved := share_of_range(done.samples.rounding, policy.spec).max()) > TOLERANCE:
+    if (moved := abs(done.samples.rounding).max()) > TOLERANCE:
         log.warning(
             "an export takes float32, and rounding the observation to that moves the action by up "
-            "to %.2g of its range",
+            "to %.2g %s",
             moved,
+            "in a probability" if policy.spec.choices else "of its range",
         )
     if (largest := max((check.largest for check in done.checks), default=0)) > COARSE:
         log.warning("an action is off by %.0f%% of its range; try this with care", 100 * largest)
+    if not (drift := max((check.drift or 0 for check in done.checks), default=0)) <= COARSE:
+        log.warning(
+            "this policy's memory amplifies rounding errors: on the same observations, the export "
+            "strays from it by %.2g",
+            drift,
+        )
     return done
 
 
@@ -97,7 +107,7 @@ def _is_a_record(path: Path) -> bool:
 
 
 def _recorded(policy: Policy, episodes: Path | None) -> Pool:
-    pool = Pool(policy.spec)
+    pool = Pool.for_policy(policy)
     folder = episodes and episodes.expanduser()
     for file in [*episode_files(folder), *Recordings(folder).files()] if folder else ():
         known = None

@@ -45,7 +45,19 @@ def _export_policy(arguments: Namespace) -> None:
     for check in done.checks:
         say(
             f"{check.runtime}, on {len(done.samples.inputs):,} {kind} observations: off by at most "
-            f"{check.largest:.2g} of the action's range, {check.mean:.2g} on average."
+            f"{check.largest:.2g} {done.measure}, {check.mean:.2g} on average."
         )
+        discrete = done.samples.probabilities.size
+        if check.near_ties:
+            say(f"  Near-ties at which it takes the other action: {check.near_ties:,}.")
+        elif discrete:
+            say("  It takes the same action on each.")
+        if check.drift is not None:
+            result = (
+                f"{check.drift:.1%} of its actions differ"
+                if discrete
+                else f"off by at most {check.drift:.2g}"
+            )
+            say(f"  On its own state, for up to {done.samples.steps.max() + 1} steps: {result}.")
     if not done.checks:
         say("It was not checked: this machine has nothing to run it with.")

@@ -64,6 +64,7 @@ class ExportRequest:
     format: str  # an ExportFormat
     max_bytes: int | None = None
     points: int | None = None  # on each axis of a table
+    without_recurrent: bool = False  # its C runtime was compiled without LEXCI_RECURRENT
 
 
 @dataclass(frozen=True, eq=False)

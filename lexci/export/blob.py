@@ -8,17 +8,18 @@ import numpy as np
 
 from lexci.core.arrays import Array, to_float32
 from lexci.core.errors import DataError
-from lexci.core.layers import Dense
-from lexci.core.policy import LOG_SIGMA, MEAN, Policy
-from lexci.core.spec import DESIRED_GOAL, Spec
+from lexci.core.layers import GRU, Dense
+from lexci.core.network import Layer
+from lexci.core.policy import LOG_SIGMA, LOGITS, MEAN, Policy
+from lexci.core.spec import ACTION_MASK, DESIRED_GOAL, Spec
+from lexci.export.holding import require_held
 
 RUNTIME_FOLDER = Path(__file__).with_name("c_runtime")  # lexci.c and lexci.h
 
 _MAGIC = b"LXCB"
 _VERSION = 1
 _HEADER = struct.Struct("<4sIIQ9If")
-_CONTINUOUS = 0  # the kind of action
-_DENSE = 0  # the kind of layer
+_DENSE, _GRU = range(2)  # the kinds of layer
 _ACTIVATIONS = ("linear", "relu", "tanh")
 _MAX_COUNT = 65535
 _LARGEST = float(np.finfo(np.float32).max)
@@ -27,22 +28,22 @@ _LARGEST = float(np.finfo(np.float32).max)
 def policy_blob(policy: Policy) -> bytes:
     """Its size follows from the spec and the layers' sizes alone."""
     spec, loop = policy.spec, policy.spec.loop
-    # The runtime's own noise is a tanh Gaussian's.
-    explores = policy.distribution_name == "tanh_gaussian"
-    layers = [*policy.dense_trunk("the C runtime"), policy.heads[MEAN]]
+    require_held("blob", policy)
+    explores = LOG_SIGMA in policy.heads and not spec.choices
+    layers = [*policy.trunk, policy.heads[LOGITS if spec.choices else MEAN]]
     layers += [policy.heads[LOG_SIGMA]] if explores else []
-    if (widest := max(spec.input_size, *(layer.bias.size for layer in layers))) > _MAX_COUNT:
+    if (widest := max(max(*layer.weight.shape) for layer in layers)) > _MAX_COUNT:
         raise DataError(
             f"the C runtime takes layers of up to {_MAX_COUNT:,} values, not {widest:,}"
         )
-    body = b"".join([_inputs(policy), _actions(spec), *map(_layer, layers)])
-    flags = (loop.max_change, loop.rest_action, loop.max_correction, explores)
+    body = b"".join([_inputs(policy), _actions(spec), _choices(spec), *map(_layer, layers)])
+    flags = (loop.max_change, loop.rest_action, loop.max_correction, explores, policy.sees_action)
     header = _HEADER.pack(
         _MAGIC,
         _VERSION,
         _HEADER.size + len(body) + 4,
         policy.version,
-        _CONTINUOUS,
+        bool(spec.choices),
         sum(bool(flag) << bit for bit, flag in enumerate(flags)),
         spec.observation_size,
         spec.action.size,
@@ -85,8 +86,18 @@ def _actions(spec: Spec) -> bytes:
     return _floats(np.column_stack(columns))
 
 
-def _layer(layer: Dense) -> bytes:
-    head = struct.pack("<3I", _DENSE, _ACTIVATIONS.index(layer.activation), layer.bias.size)
+def _choices(spec: Spec) -> bytes:
+    if not spec.choices:
+        return b""
+    mask = spec.places.get(ACTION_MASK, slice(0, 0))
+    return struct.pack("<3I", spec.choices, mask.start, mask.stop - mask.start)
+
+
+def _layer(layer: Layer, kind: int = _DENSE) -> bytes:
+    if isinstance(layer, GRU):
+        of_input = _layer(Dense(layer.weight, layer.bias, "linear"), _GRU)
+        return of_input + _layer(Dense(layer.hidden_weight, layer.hidden_bias, "linear"))
+    head = struct.pack("<3I", kind, _ACTIVATIONS.index(layer.activation), layer.bias.size)
     return head + _floats(layer.bias) + _floats(layer.weight.T)
 
 

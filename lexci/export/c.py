@@ -4,7 +4,7 @@ import re
 import shutil
 import subprocess
 import tempfile
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from string import Template
 
@@ -12,17 +12,20 @@ import numpy as np
 
 from lexci.core.arrays import Array
 from lexci.core.errors import LexciError
+from lexci.core.layers import GRU
 from lexci.core.policy import Policy
 from lexci.core.spec import Signal, Spec
 from lexci.core.text import printable
 from lexci.export.blob import RUNTIME_FOLDER, policy_blob
-from lexci.export.formats import Folder, Format, tolerance
+from lexci.export.formats import Folder, Format
+from lexci.export.judging import MEMORY_TOLERANCE, TOLERANCE, Answers, near_ties, tolerance
 from lexci.export.labels import labels
-from lexci.export.samples import Samples
+from lexci.export.samples import Samples, action_inputs
 
 _TEMPLATES = Path(__file__).with_name("c_templates")
 _COMPILERS = ("cc", "gcc", "clang")  # not $CC, which may build for another machine
 _SELF_TEST_ROWS = 32
+_SELF_TEST_STEPS = 16  # of one stretch, so that a reset is among the rows
 _SELF_TEST_VALUES = 4096  # so that it fits a small device
 _WORDS_A_LINE = 6
 
@@ -31,9 +34,8 @@ def _folder(blob: bytes, policy: Policy, samples: Samples) -> Folder:
     spec, residual = policy.spec, bool(policy.spec.loop.max_correction)
     words = [f"{{0x{word:08X}u}}," for word in np.frombuffer(blob, "<u4").tolist()]
     lines = [words[at : at + _WORDS_A_LINE] for at in range(0, len(words), _WORDS_A_LINE)]
-    count = max(1, min(_SELF_TEST_ROWS, _SELF_TEST_VALUES // spec.input_size))
-    inputs = samples.inputs[:count]
-    columns = inputs, _bases(samples), _outputs(policy, inputs), samples.actions
+    memory, units = samples.memory.shape[1], sum(u.size for u in policy.trunk if isinstance(u, GRU))
+    widths = [layer.size if isinstance(layer, GRU) else layer.bias.size for layer in policy.trunk]
     fields = {
         "version": policy.version,
         "observations": spec.observation_size,
@@ -45,18 +47,27 @@ def _folder(blob: bytes, policy: Policy, samples: Samples) -> Folder:
         if residual
         else "Give NULL for `base_action`: only a residual policy has one.",
         "inputs": spec.input_size,
-        "width": max((layer.bias.size for layer in policy.trunk), default=0),
+        "choices": spec.choices,
+        "first_choice": spec.first_choice if spec.choices else 0,
+        "memory": memory,
+        "action_inputs": action_inputs(policy),
+        "width": max([spec.choices, *widths]),
+        "recurrent_cells": f" + LEXCI_RECURRENT_CELLS({units}, {action_inputs(policy)})"
+        * bool(memory),
         "words": len(words),
         "blob": "\n".join("    " + " ".join(line) for line in lines),
         "is_residual": int(residual),
+        "delay": spec.loop.delay,
         "feedback": _first_step_with_feedback(spec, samples),
         "tolerance": _array(tolerance(spec) * (spec.action.high - spec.action.low).ravel()),
-        "samples": "\n".join(
-            f"    {{{step}, {', '.join(map(_array, row))}}},"
-            for step, *row in zip(_steps(samples), *columns, strict=False)
-        ),
+        "probability_tolerance": f"{TOLERANCE}f",
+        "memory_tolerance": f"{MEMORY_TOLERANCE}f",
+        "samples": "\n".join(_test_vectors(samples)),
     }
     files = {name: (RUNTIME_FOLDER / name).read_bytes() for name in ("lexci.c", "lexci.h")}
+    for trait in policy.traits:
+        switch = f"#define LEXCI_{trait.upper()} ".encode()
+        files["lexci.h"] = files["lexci.h"].replace(switch + b"0", switch + b"1")
     for name in ("policy.c", "policy.h", "self_test.c"):
         files[name] = Template((_TEMPLATES / name).read_text("utf-8")).substitute(fields).encode()
     return files
@@ -72,9 +83,16 @@ def _array(values: Array) -> str:
     return "{" + ", ".join(f"{value!s}f" for value in values.astype(np.float32)) + "}"
 
 
-def _steps(samples: Samples) -> Array:
-    rows = np.arange(len(samples.first))
-    return rows - np.maximum.accumulate(np.where(samples.first, rows, 0))
+def _test_vectors(samples: Samples) -> Iterator[str]:
+    steps, tied = samples.steps, near_ties(samples)
+    always = samples.inputs, _bases(samples), samples.own, samples.actions
+    others = [column for column in (samples.probabilities, samples.memory) if column.size]
+    values = sum(column.shape[1] for column in (samples.inputs, *others))
+    count = max(1 + bool(samples.memory.size), min(_SELF_TEST_ROWS, _SELF_TEST_VALUES // values))
+    for row in np.flatnonzero(steps < _SELF_TEST_STEPS)[:count]:
+        fields = [str(steps[row]), *(_array(column[row]) for column in always), str(int(tied[row]))]
+        fields += [_array(column[row]) for column in others]
+        yield f"    {{{', '.join(fields)}}},"
 
 
 def _first_step_with_feedback(spec: Spec, samples: Samples) -> int:
@@ -85,36 +103,33 @@ def _bases(samples: Samples) -> Array:
     return np.zeros_like(samples.actions) if samples.base_actions is None else samples.base_actions
 
 
-def _outputs(policy: Policy, inputs: Array) -> Array:
-    """What lexci_evaluate should give."""
-    spec, (centre, half_range) = policy.spec, policy.spec.policy_range
-    outputs: Array = centre + half_range * np.array([policy.mean(row) for row in inputs])
-    if spec.loop.max_correction:
-        return outputs
-    return np.clip(outputs, spec.action.low.ravel(), spec.action.high.ravel())
-
-
-def _run(files: Folder, policy: Policy, samples: Samples) -> dict[str, Array]:
+def _run(files: Folder, policy: Policy, samples: Samples) -> dict[str, Answers]:
     compiler = next(filter(shutil.which, _COMPILERS), None)
     if compiler is None:
         return {}
-    steps, runtime = _steps(samples), f"C ({compiler})"
+    spec, steps, runtime = policy.spec, samples.steps, f"C ({compiler})"
     with tempfile.TemporaryDirectory(prefix="lexci-") as place:
         folder = Path(place)
         for name, content in files.items():
             (folder / name).write_bytes(content)
         shutil.copy(_TEMPLATES / "check.c", folder)
-        np.column_stack([steps, samples.inputs, _bases(samples)]).astype("f4").tofile(
-            folder / "rows"
-        )
+        rows = np.column_stack([steps, samples.inputs, _bases(samples), samples.memory_before])
+        rows.astype("f4").tofile(folder / "rows")
         sources = ["check.c", "lexci.c", "policy.c"]
         _call([compiler, "-std=c99", "-O1", *sources, "-lm", "-o", "check"], folder, runtime)
         _call([str(folder / "check")], folder, runtime)
-        answers = np.fromfile(folder / "answers", np.float32).reshape(len(steps), 2, -1)
-    network = np.abs(answers[:, 0] - _outputs(policy, samples.inputs))
-    whole = np.abs(answers[:, 1] - samples.actions)
-    whole[steps >= _first_step_with_feedback(policy.spec, samples)] = 0  # see self_test.c
-    return {runtime: np.maximum(network, whole)}
+        found = np.fromfile(folder / "answers", np.float32).reshape(len(steps), -1)
+    sizes = [spec.action.size, spec.choices, samples.memory.shape[1]]
+    outputs, probabilities, memory, actions = np.hsplit(found, np.cumsum(sizes))
+    whole = np.abs(actions - samples.actions)
+    whole[steps >= _first_step_with_feedback(spec, samples)] = 0  # see self_test.c
+    if memory.size:  # the self-test checks the later steps, each from the policy's own memory
+        whole[steps > spec.loop.delay] = 0
+    if spec.choices:
+        whole[np.roll(near_ties(samples), spec.loop.delay) & (steps >= spec.loop.delay)] = 0
+    else:
+        whole = np.maximum(whole, np.abs(outputs - samples.own))
+    return {runtime: Answers(whole, outputs, probabilities, memory, actions)}
 
 
 def _call(command: list[str], folder: Path, runtime: str) -> None:
@@ -130,9 +145,10 @@ def _call(command: list[str], folder: Path, runtime: str) -> None:
 
 
 FOLDER: Format[Folder] = Format(
-    encode=lambda policy, samples: _folder(policy_blob(policy), policy, samples), run=_run
+    "c", encode=lambda policy, samples: _folder(policy_blob(policy), policy, samples), run=_run
 )
 BLOB: Format[bytes] = Format(
+    "blob",
     encode=lambda policy, _: policy_blob(policy),
     run=lambda blob, policy, samples: _run(_folder(blob, policy, samples), policy, samples),
 )

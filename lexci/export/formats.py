@@ -6,15 +6,12 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import Any, Generic, TypeVar
 
-import numpy as np
-
-from lexci.core.arrays import Array
-from lexci.core.errors import LexciError, UsageError
-from lexci.core.policy import Policy, Trait
-from lexci.core.spec import Spec
+from lexci.core.errors import UsageError
+from lexci.core.policy import Policy
+from lexci.export.holding import require_held
+from lexci.export.judging import Answers, Check, judge
 from lexci.export.samples import Pool, Samples
 
-TOLERANCE = 1e-5  # of the action's range
 COARSE = 0.05  # an inexact format's error from which on users are warned
 
 Folder = Mapping[str, bytes]  # by file name
@@ -25,14 +22,13 @@ Content = TypeVar("Content", bytes, Folder)
 class Format(Generic[Content]):
     """`encode` raises UsageError for a policy that the format cannot hold.
 
-    `run` gives, for each runtime that this machine has, its actions on the samples less the
-    expected ones, as a matrix of shape (rows, action size).
+    `run` gives the answers to the samples of each runtime that this machine has.
     """
 
+    name: str
     encode: Callable[[Policy, Samples], Content]
-    run: Callable[[Content, Policy, Samples], Mapping[str, Array]]
+    run: Callable[[Content, Policy, Samples], Mapping[str, Answers]]
     exact: bool = True  # False: the error is reported, not bounded
-    traits: tuple[Trait, ...] = ()  # of the policies that it holds, beside plain ones
 
 
 # The module of each format, the name of its Format there, and the extra that it needs.
@@ -48,20 +44,16 @@ NAMES = tuple(_HOMES)
 _EXTRAS = {"onnx": ("onnx", "onnxruntime"), "tflite": ("ai_edge_litert", "flatbuffers")}
 
 
-@dataclass(frozen=True)
-class Check:
-    """How far one runtime's actions are from the policy's, as fractions of the action's range."""
-
-    runtime: str
-    largest: float
-    mean: float
-
-
 @dataclass(frozen=True, eq=False)
 class Export:
     content: bytes | Folder
     checks: tuple[Check, ...]  # empty where this machine has no runtime for it
     samples: Samples  # that it was checked on
+
+    @property
+    def measure(self) -> str:
+        """What the checks' figures are, in words."""
+        return "in a probability" if self.samples.probabilities.size else "of the action's range"
 
 
 def find_format(name: str, points: int | None = None) -> Format[Any]:
@@ -82,29 +74,9 @@ def find_format(name: str, points: int | None = None) -> Format[Any]:
 
 def export(policy: Policy, form: Format[Any], pool: Pool) -> Export:
     """Encode on one half of the pool and check on the other. Raises if the check fails."""
-    policy.require_only(form.traits, "this format")
+    require_held(form.name, policy)
     content = form.encode(policy, pool.samples(policy))
     samples = pool.samples(policy, held_out=True)
-    checks = []
-    for runtime, differences in form.run(content, policy, samples).items():
-        errors = share_of_range(differences, policy.spec)
-        check = Check(runtime, float(errors.max()), float(errors.mean()))
-        if not np.all(errors <= (tolerance(policy.spec) if form.exact else np.inf)):
-            raise LexciError(
-                f"in {runtime} the export differs from the policy by {check.largest:.2g} of the "
-                f"action's range, and {TOLERANCE:g} is allowed; it was not kept"
-            )
-        checks.append(check)
+    found = form.run(content, policy, samples)
+    checks = (judge(name, answers, policy, samples, form.exact) for name, answers in found.items())
     return Export(content, tuple(checks), samples)
-
-
-def share_of_range(differences: Array, spec: Spec) -> Array:
-    shares: Array = np.abs(differences) / (spec.action.high - spec.action.low).ravel()
-    return shares
-
-
-def tolerance(spec: Spec) -> Array:
-    """For a narrow range far from zero, a float32 cannot come closer than its own spacing."""
-    largest = np.maximum(np.abs(spec.action.low), np.abs(spec.action.high)).ravel()
-    spacing = share_of_range(np.spacing(largest.astype(np.float32)), spec)
-    return (2 * spacing).clip(min=TOLERANCE)

@@ -10,16 +10,19 @@ from onnx import helper, numpy_helper
 
 from lexci import __version__
 from lexci.core.arrays import Array
-from lexci.core.layers import Dense
+from lexci.core.layers import Activation, Dense
+from lexci.core.network import Encoder
 from lexci.core.policy import Policy
 from lexci.export import graph
 from lexci.export.formats import Format
+from lexci.export.judging import Answers
 from lexci.export.labels import labels
 from lexci.export.samples import Samples
 
 # Old enough for the importers of embedded toolchains.
 _OPSET = 13
 _IR_VERSION = 7
+_FORBIDDEN = -1e30  # as a logit
 
 
 class _Builder:
@@ -55,16 +58,53 @@ class _Builder:
         for layer in layers:
             weight, bias = self.constant(layer.weight), self.constant(layer.bias)
             value = self._node("Gemm", value, weight, bias, transB=1)
-            if layer.activation != "linear":
-                value = self._node(layer.activation.capitalize(), value)
+            value = self._activated(value, layer.activation)
         return value
+
+    def tanh(self, value: str) -> str:
+        return self._node("Tanh", value)
+
+    def encode(self, pixels: str, encoder: Encoder, shape: tuple[int, ...]) -> str:
+        stored = shape if encoder.channels_first else (*shape[1:], shape[0])
+        images = self._node("Reshape", pixels, self.constant(np.array([-1, *stored], np.int64)))
+        if not encoder.channels_first:
+            images = self._node("Transpose", images, perm=[0, 3, 1, 2])
+        for layer in encoder.layers:
+            images = self._node(
+                "Conv",
+                *(images, self.constant(layer.weight), self.constant(layer.bias)),
+                kernel_shape=list(layer.weight.shape[2:]),
+                strides=[layer.stride] * 2,
+                pads=[layer.padding] * 4,
+            )
+            images = self._activated(images, layer.activation)
+        return self._node("Flatten", images, axis=1)
+
+    def choose(self, logits: str, mask: str | None) -> tuple[str, str]:
+        def number(value: float) -> str:
+            return self.constant(np.array([value], np.float32))
+
+        if mask is not None:
+            allowed = self._node("Greater", mask, zero := number(0))
+            logits = self._node("Where", allowed, logits, number(_FORBIDDEN))
+        best = self._node("ArgMax", logits, axis=1, keepdims=1)
+        index = self._node("Cast", best, to=onnx.TensorProto.FLOAT)
+        probabilities = self._node("Softmax", logits, axis=1)
+        if mask is None:
+            return index, probabilities
+        some = self._node("Greater", self._node("ReduceMax", mask, axes=[1], keepdims=1), zero)
+        index = self._node("Where", some, index, number(np.nan))
+        return index, self._node("Where", allowed, probabilities, zero)
+
+    def _activated(self, value: str, activation: Activation) -> str:
+        return value if activation == "linear" else self._node(activation.capitalize(), value)
 
     def _repeated(self, constant: str) -> str:
         """Once for each row of the batch."""
         shape = self._node("Shape", self.part(self.graph.input[0].name, 0, 1))
         return self._node("Expand", constant, shape)
 
-    def _node(self, kind: str, *inputs: str, **attributes: int) -> str:
+    def _node(self, kind: str, *inputs: str, **attributes: int | list[int]) -> str:
         name = f"{kind.lower()}{len(self.graph.node)}"
         node = helper.make_node(kind, inputs, [name], name)
         node.attribute.extend(helper.make_attribute(*item) for item in attributes.items())
@@ -87,14 +127,22 @@ def _encode(policy: Policy, samples: Samples) -> bytes:
         producer_version=__version__,
         model_version=policy.version,
     )
-    names = {"observation": policy.spec.observations, "action": (policy.spec.action,)}
-    helper.set_model_props(model, {key: json.dumps(labels(names[key])) for key in names})
+    names = {"observation": _observation_names(policy), "action": labels([policy.spec.action])}
+    helper.set_model_props(model, {key: json.dumps(names[key]) for key in names})
     onnx.checker.check_model(model, full_check=True)
     content: bytes = model.SerializeToString()
     return content
 
 
-def _run(content: bytes, policy: Policy, samples: Samples) -> dict[str, Array]:
+def _observation_names(policy: Policy) -> list[str]:
+    """An image has one for all its values, since theirs could outweigh the weights."""
+    images, names = {encoder.signal for encoder in policy.encoders}, []
+    for signal in policy.spec.observations:
+        names += [f"{signal.name} {signal.shape}"] if signal.name in images else labels([signal])
+    return names
+
+
+def _run(content: bytes, policy: Policy, samples: Samples) -> dict[str, Answers]:
     # Unless this is set before it loads, ONNX Runtime reports to its maker over the internet.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime
@@ -107,7 +155,7 @@ def _run(content: bytes, policy: Policy, samples: Samples) -> dict[str, Array]:
     def call(inputs: list[Array]) -> list[Array]:
         return list(session.run(None, dict(zip(names, inputs, strict=True))))
 
-    return {"ONNX Runtime": graph.differences(call, policy.spec, samples)}
+    return {"ONNX Runtime": graph.answers(call, policy.spec, samples)}
 
 
-ONNX = Format(_encode, _run)
+ONNX = Format("onnx", _encode, _run)

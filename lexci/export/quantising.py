@@ -12,6 +12,7 @@ from lexci.export.samples import Samples
 
 _INPUT_MARGIN = 1.1  # beyond the largest input that calibration saw
 _BLUR = 0.3  # of each input's deviation
+_CLIPPED = 1.01  # a mean without a tanh is cut off at 1, so its grid need not go further
 _FLAT = 3.2  # from here on, tanh is within half an int8 step of 1
 
 
@@ -57,7 +58,10 @@ def quantise(policy: Policy, samples: Samples) -> Int8Network:
             output, values = _grid(np.clip(values, -_FLAT, _FLAT)), np.tanh(values)
         else:
             values = np.maximum(values, 0) if layer.activation == "relu" else values
-            gain = gain if layer is layers(policy)[-1] else _gain(values)
+            if layer is layers(policy)[-1]:
+                values = np.clip(values, -_CLIPPED, _CLIPPED)
+            else:
+                gain = _gain(values)
             output = _grid(values * gain)
         weight, bias = weight * gain[:, None], bias * gain
         # The second term keeps the bias within 32 bits, and the third the scale above zero.

@@ -8,7 +8,7 @@ import numpy as np
 
 from lexci.config.learning import Algorithm
 from lexci.config.schema import Config
-from lexci.core.errors import LexciError
+from lexci.core.errors import LexciError, UsageError
 from lexci.core.job import ExportFormat, ExportRequest
 from lexci.core.layers import GRU, Activation, Dense
 from lexci.core.policy import LOG_SIGMA, MEAN, Policy
@@ -16,6 +16,7 @@ from lexci.core.spec import Spec
 from lexci.core.text import suggestion
 from lexci.export.blob import policy_blob
 from lexci.export.formats import Export, export, find_format
+from lexci.export.holding import require_held
 from lexci.export.samples import Pool
 
 _REMEDIES = {
@@ -31,10 +32,11 @@ def answer(
     report: Callable[[str, Export], None] = lambda name, done: None,
 ) -> bytes:
     """Checked in its runtime, except for a blob, whose runtime would have to be compiled first."""
+    _require_runnable(request, policy)
     if request.format == "blob":
         return policy_blob(policy)
     form = find_format(request.format, request.points)
-    done = export(policy, form, Pool(policy.spec) if pool is None else pool())
+    done = export(policy, form, Pool.for_policy(policy) if pool is None else pool())
     assert isinstance(done.content, bytes)
     report(request.format, done)
     return done.content
@@ -66,9 +68,18 @@ def refusal(request: ExportRequest, spec: Spec, config: Config) -> str | None:
             find_format(request.format, request.points),
             _stand_in(spec, config.algorithm),
         )
+        _require_runnable(request, policy)
         return too_large(request, form.encode(policy, Pool(spec).samples(policy)))
     except LexciError as error:
         return f"the master cannot export: {error}"
+
+
+def _require_runnable(request: ExportRequest, policy: Policy) -> None:
+    require_held(request.format, policy)
+    if request.without_recurrent and "recurrent" in policy.traits:
+        raise UsageError(
+            "the device cannot take a recurrent policy; build it with LEXCI_RECURRENT=1"
+        )
 
 
 def _stand_in(spec: Spec, algorithm: Algorithm) -> Policy:

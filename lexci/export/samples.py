@@ -1,5 +1,6 @@
 """The inputs that an export is calibrated and checked on, with the policy's own answers."""
 
+import copy
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -8,11 +9,13 @@ import numpy as np
 from lexci.core.arrays import Array, rows
 from lexci.core.episode import Episode
 from lexci.core.loop_state import LoopState
+from lexci.core.network import Memory, vector_places
 from lexci.core.policy import Policy
-from lexci.core.spec import Spec
+from lexci.core.spec import ACTION_MASK, Spec
 
 _STRETCH_STEPS = 8
-_STRETCHES = 256  # in one set of samples
+_RECURRENT_STRETCH_STEPS = 128  # long enough for a memory to fill
+_ROWS = 2048  # in one set of samples
 _MOST_VALUES = 2**22  # in one set of samples, which matters for wide observations
 
 
@@ -26,10 +29,36 @@ class Samples:
     inputs: Array  # the observation, then the loop's context
     first: Array  # whether the step starts a stretch
     base_actions: Array | None  # under residual control
-    chosen: Array  # by the policy, within the action's bounds, before any delay or rate limit
+    own: Array  # what the network gives: the action, or the correction
+    chosen: Array  # with any base action, within the bounds, before any delay or rate limit
     actions: Array  # after them: what Policy.act returns
+    # How far rounding the observation to float32 moved each action as a fraction of its range,
+    # or each probability.
+    rounding: Array
+    probabilities: Array  # of each discrete choice; no columns for a continuous action
+    memory: Array  # after the step, as `flat_memory` gives it
     recorded: bool  # False: drawn from the policy's input statistics, for want of episodes
-    rounding: Array  # how far rounding the observation to float32 moved each chosen action
+
+    @property
+    def steps(self) -> Array:
+        """Each row's number in its stretch."""
+        rows = np.arange(len(self.first))
+        return rows - np.maximum.accumulate(np.where(self.first, rows, 0))
+
+    @property
+    def memory_before(self) -> Array:
+        return np.where(self.first[:, None], np.float32(0), np.roll(self.memory, 1, axis=0))
+
+
+def flat_memory(memory: Memory | None) -> Array:
+    """As an export keeps it: the previous action, if the policy sees it, then each GRU's state."""
+    return np.concatenate([memory.action, *memory.hidden]) if memory else np.zeros(0, np.float32)
+
+
+def action_inputs(policy: Policy) -> int:
+    """How many values of the memory are the previous action."""
+    memory = policy.new_memory()
+    return len(memory.action) if memory else 0
 
 
 class _Stretch(NamedTuple):
@@ -40,24 +69,33 @@ class _Stretch(NamedTuple):
 class Pool:
     """A bounded, uniform sample of the steps of any number of episodes."""
 
-    def __init__(self, spec: Spec) -> None:
+    def __init__(self, spec: Spec, *, recurrent: bool = False) -> None:
         self._spec = spec
-        self._wanted = max(1, min(_STRETCHES, _MOST_VALUES // (_STRETCH_STEPS * spec.input_size)))
+        most = max(_STRETCH_STEPS, min(_ROWS, _MOST_VALUES // spec.input_size))
+        self._steps = min(most, _RECURRENT_STRETCH_STEPS if recurrent else _STRETCH_STEPS)
+        self._wanted = most // self._steps
         self._kept: list[_Stretch] = []
         self._seen = 0
         self._random = np.random.default_rng(0)
+
+    @classmethod
+    def for_policy(cls, policy: Policy) -> "Pool":
+        return cls(policy.spec, recurrent="recurrent" in policy.traits)
 
     def add(self, episode: Episode) -> None:
         if episode.set_aside:
             return
         size = 2 * self._wanted
-        starts = np.arange(0, len(episode), _STRETCH_STEPS)
+        starts = np.arange(0, len(episode), self._steps)
         counts = self._seen + np.arange(len(starts))
         places = np.where(counts < size, counts, self._random.integers(counts + 1))
         self._seen += len(starts)
         for start, place in zip(starts[places < size], places[places < size], strict=True):
-            steps = slice(start, min(start + _STRETCH_STEPS, len(episode)))
+            steps = slice(start, min(start + self._steps, len(episode)))
             observations = self._spec.flatten(rows(episode.observations, steps))
+            allowed = self._spec.allowed(observations)
+            if allowed is not None and not allowed.any(axis=1).all():
+                continue  # only a foreign log has such a step
             base = episode.base_actions if self._spec.loop.max_correction else None
             if base is not None:
                 base = base[steps].reshape(len(observations), -1).astype(np.float32)
@@ -69,7 +107,8 @@ class Pool:
         if stretches:
             return _answer(policy, stretches, recorded=True)
         random = np.random.default_rng(int(held_out))
-        return _answer(policy, [_draw(policy, random) for _ in range(self._wanted)], recorded=False)
+        drawn = [_draw(policy, self._steps, random) for _ in range(self._wanted)]
+        return _answer(policy, drawn, recorded=False)
 
 
 def observation_bounds(spec: Spec) -> tuple[Array, Array]:
@@ -79,18 +118,24 @@ def observation_bounds(spec: Spec) -> tuple[Array, Array]:
     return np.where(low > -1e30, low, -np.inf), np.where(high < 1e30, high, np.inf)
 
 
-def _draw(policy: Policy, random: np.random.Generator) -> _Stretch:
+def _draw(policy: Policy, steps: int, random: np.random.Generator) -> _Stretch:
     spec, size = policy.spec, policy.spec.observation_size
-    mean, scale = policy.input_mean[:size], policy.input_scale[:size]
+    mean, scale = np.zeros(spec.input_size), np.ones(spec.input_size)
+    vector = vector_places(spec, [encoder.signal for encoder in policy.encoders])
+    mean[vector], scale[vector] = policy.input_mean, policy.input_scale
+    mean, scale = mean[:size], scale[:size]
     low, high = observation_bounds(spec)
-    values = np.clip(random.normal(mean, scale, (_STRETCH_STEPS, size)), low, high)
+    values = np.clip(random.normal(mean, scale, (steps, size)), low, high)
     # A policy that has seen no data, or does not scale, knows nothing better than the bounds.
     blind = (mean == 0) & (scale == 1) & np.isfinite(high - low)
-    values[:, blind] = random.uniform(low[blind], high[blind], (_STRETCH_STEPS, blind.sum()))
+    values[:, blind] = random.uniform(low[blind], high[blind], (steps, blind.sum()))
+    if spec.choices and ACTION_MASK in spec.places:
+        mask = random.random((steps, spec.choices))
+        values[:, spec.places[ACTION_MASK]] = mask >= mask.max(axis=1, keepdims=True) / 3
     base = None
     if spec.loop.max_correction:
         bounds = spec.action.low.ravel(), spec.action.high.ravel()
-        base = random.uniform(*bounds, (_STRETCH_STEPS, spec.action.size)).astype(np.float32)
+        base = random.uniform(*bounds, (steps, spec.action.size)).astype(np.float32)
     return _Stretch(values, base)
 
 
@@ -98,23 +143,49 @@ def _answer(policy: Policy, stretches: list[_Stretch], recorded: bool) -> Sample
     spec = policy.spec
     centre, half_range = spec.policy_range
     low, high = spec.action.low.ravel(), spec.action.high.ravel()
+    none = np.zeros(0)
 
-    def choose(values: Array, base: Array | float) -> Array:
-        chosen: Array = centre + half_range * policy.mean(values) + base
-        return np.minimum(np.maximum(chosen, low), high)
+    def choose(
+        values: Array, base: Array | float, memory: Memory | None
+    ) -> tuple[Array, Array, Array]:
+        if spec.choices:
+            among = policy.categorical(values, memory)
+            own, probabilities = among.mode(), among.probabilities
+        else:
+            own = centre + half_range * np.minimum(np.maximum(policy.mean(values, memory), -1), 1)
+            probabilities = none
+        if memory:
+            policy.remember(memory, own)
+        return own, np.minimum(np.maximum(own + base, low), high), probabilities
 
     steps = []
     for stretch in stretches:
-        state = LoopState(spec)
+        state, memory = LoopState(spec), policy.new_memory()
         for step, observation in enumerate(stretch.observations):
             base = 0.0 if stretch.base_actions is None else stretch.base_actions[step]
             exact = state.input(observation)
-            rounded = exact.astype(np.float32)
-            chosen = choose(rounded, base)
-            moved = chosen - (chosen if exact.dtype == np.float32 else choose(exact, base))
+            rounded, unrounded = exact.astype(np.float32), None
+            if exact.dtype != np.float32:
+                unrounded = choose(exact, base, copy.deepcopy(memory))
+            own, chosen, odds = answer = choose(rounded, base, memory)
+            _, other, other_odds = unrounded or answer
+            moved = odds - other_odds if spec.choices else (chosen - other) / (high - low)
             action = state.limit_rate(state.delay(chosen))
             state.advance(observation, action)
-            steps.append((rounded, step == 0, base, chosen, action, moved))
-    inputs, first, bases, choices, actions, rounding = map(np.array, zip(*steps, strict=True))
+            kept = flat_memory(memory)
+            steps.append((rounded, step == 0, base, own, chosen, action, moved, odds, kept))
+    inputs, first, bases, *answers = map(np.array, zip(*steps, strict=True))
     base_actions = bases if spec.loop.max_correction else None
-    return Samples(inputs, first, base_actions, choices, actions, recorded, rounding)
+    owns, choices, actions, rounding, probabilities, memories = answers
+    return Samples(
+        inputs,
+        first,
+        base_actions,
+        owns,
+        choices,
+        actions,
+        rounding,
+        probabilities,
+        memories,
+        recorded,
+    )

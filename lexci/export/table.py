@@ -14,6 +14,7 @@ from lexci.core.policy import Policy
 from lexci.core.spec import Spec
 from lexci.export.formats import Format
 from lexci.export.graph import layers, standardised
+from lexci.export.judging import Answers
 from lexci.export.labels import labels
 from lexci.export.samples import Samples, observation_bounds
 
@@ -24,7 +25,7 @@ _LOOSE = 4  # bounds this many times wider than the samples would waste the grid
 
 
 def table(points: int | None = None) -> Format[bytes]:
-    return Format(partial(_encode, points=points), _run, exact=False)
+    return Format("table", partial(_encode, points=points), _run, exact=False)
 
 
 def _encode(policy: Policy, samples: Samples, points: int | None) -> bytes:
@@ -84,7 +85,7 @@ def _axes(spec: Spec, samples: Samples, points: int) -> list[Array]:
     return axes
 
 
-def _run(content: bytes, policy: Policy, samples: Samples) -> dict[str, Array]:
+def _run(content: bytes, policy: Policy, samples: Samples) -> dict[str, Answers]:
     spec = policy.spec
     _, *rows = csv.reader(io.StringIO(content.decode()))
     grid, outputs = np.hsplit(np.array(rows, np.float64), [spec.input_size])
@@ -105,7 +106,7 @@ def _run(content: bytes, policy: Policy, samples: Samples) -> dict[str, Array]:
     if samples.base_actions is not None:
         bounds = spec.action.low.ravel(), spec.action.high.ravel()
         actions = np.clip(actions + samples.base_actions, *bounds)
-    return {"Linear interpolation": actions - samples.actions}
+    return {"Linear interpolation": Answers(actions - samples.actions)}
 
 
 TABLE = table()

@@ -15,6 +15,7 @@ from lexci.core.layers import Dense
 from lexci.core.policy import Policy
 from lexci.export import graph
 from lexci.export.formats import Format
+from lexci.export.judging import Answers
 from lexci.export.quantising import TANH_GRID, Grid, Int8Network, quantise
 from lexci.export.samples import Samples
 
@@ -73,6 +74,9 @@ class _Builder:
     def part(self, value: int, start: int, size: int) -> int:
         bounds = [self._stored(np.array(pair, np.int32)) for pair in ((0, start), (1, size))]
         return self._operator("SLICE", [value, *bounds], self._tensor((1, size)), "SliceOptions")
+
+    def tanh(self, value: int) -> int:
+        return self._each("TANH", value)
 
     def network(self, value: int, layers: Sequence[Dense]) -> int:
         if self._int8 is not None:
@@ -176,7 +180,7 @@ def _encode(policy: Policy, samples: Samples, int8: bool) -> bytes:
     return builder.finish(f"lexci {__version__}")
 
 
-def _run(content: bytes, policy: Policy, samples: Samples) -> dict[str, Array]:
+def _run(content: bytes, policy: Policy, samples: Samples) -> dict[str, Answers]:
     lite = Interpreter(
         model_content=content,
         num_threads=1,
@@ -192,7 +196,7 @@ def _run(content: bytes, policy: Policy, samples: Samples) -> dict[str, Array]:
         lite.invoke()
         return [lite.get_tensor(index) for index in exits]
 
-    found = {"LiteRT": graph.differences(call_lite, policy.spec, samples)}
+    found = {"LiteRT": graph.answers(call_lite, policy.spec, samples)}
     try:
         from tflite_micro import runtime
     except ModuleNotFoundError:  # it is built for x86-64 Linux only
@@ -205,8 +209,8 @@ def _run(content: bytes, policy: Policy, samples: Samples) -> dict[str, Array]:
         micro.invoke()
         return [micro.get_output(index) for index in range(len(exits))]
 
-    return {**found, "TFLite Micro": graph.differences(call_micro, policy.spec, samples)}
+    return {**found, "TFLite Micro": graph.answers(call_micro, policy.spec, samples)}
 
 
-FLOAT32 = Format(partial(_encode, int8=False), _run)
-INT8 = Format(partial(_encode, int8=True), _run, exact=False)
+FLOAT32 = Format("tflite", partial(_encode, int8=False), _run)
+INT8 = Format("tflite_int8", partial(_encode, int8=True), _run, exact=False)

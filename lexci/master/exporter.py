@@ -52,7 +52,7 @@ class Exporter:
 
     def _recorded(self, policy: Policy) -> Pool:
         if self._pool is None or self._set_aside != self._episodes.set_aside_count:
-            self._pool, self._position = Pool(policy.spec), 0
+            self._pool, self._position = Pool.for_policy(policy), 0
             self._set_aside = self._episodes.set_aside_count
         if new := self._episodes.offsets(self._position):
             self._position = new[-1] + 1
@@ -68,7 +68,8 @@ class Exporter:
             self._reported.add(key)
             log.log(
                 logging.WARNING if largest > COARSE else logging.INFO,
-                "as %s, the policy is off by at most %.2g of the action's range",
+                "as %s, the policy is off by at most %.2g %s",
                 name,
                 largest,
+                done.measure,
             )

@@ -11,7 +11,7 @@ from enum import IntEnum
 from functools import partial
 
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Discrete
 from serial.tools.list_ports import comports
 
 from lexci.config.bench import Serial
@@ -26,9 +26,10 @@ from lexci.targets.serial_link import CHUNK_BYTES, Link, NoAnswerError
 log = logging.getLogger(__name__)
 
 _VERSION = 1
-_DESCRIPTION = struct.Struct("<6I")
+_DESCRIPTION = struct.Struct("<7I")
 _PROGRESS = struct.Struct("<3I")
 _NOISES = ("none", "gaussian", "ornstein_uhlenbeck", "policy")
+_DISCRETE, _RECURRENT = 1, 2  # the switches that the firmware was built with
 _POLL_SECONDS = 0.005
 
 
@@ -47,7 +48,7 @@ _REFUSALS = {  # by lexci_status
     2: "the policy's blob is damaged",
     3: "its firmware is too old for that",
     4: "the policy has other numbers of observations or actions",
-    5: "the policy is too wide for its working memory; narrow algorithm.hidden",
+    5: "the policy is too wide for its working memory; narrow its layers",
     6: "an episode is running",
     7: "it has lost its policy or its limits, as after a restart",
     8: "a value is out of range",
@@ -154,7 +155,7 @@ class SerialDevice:
             ports = ", ".join(sorted(port.device for port in comports())[:10]) or "none"
             advice = f"check its port, baudrate and firmware (serial ports here: {ports})"
             raise LexciError(f"{error}; {advice}") from None
-        head = _DESCRIPTION.unpack_from(answer.ljust(_DESCRIPTION.size, b"\0"))
+        *head, switches = _DESCRIPTION.unpack_from(answer.ljust(_DESCRIPTION.size, b"\0"))
         version, microseconds, self._observations, self._actions, max_bytes, max_steps = head
         if version != _VERSION:
             raise self._error(f"the firmware speaks version {version}, and this lexci {_VERSION}")
@@ -165,11 +166,23 @@ class SerialDevice:
         if (max_episode_steps or 0) > max_steps:
             raise self._error(f"it records up to {max_steps} steps; lower target.max_episode_steps")
         bounds = np.split(_floats(answer[_DESCRIPTION.size : end]), sizes[:-1])
-        self.observation_space, self.action_space = map(Box, bounds[::2], bounds[1::2])
+        self.observation_space = Box(bounds[0], bounds[1])
+        self.action_space = (self._choices if switches & _DISCRETE else Box)(bounds[2], bounds[3])
         self.dt = microseconds / 1e6
-        self.export_request = ExportRequest("blob", max_bytes)
+        self.export_request = ExportRequest(
+            "blob", max_bytes, without_recurrent=not switches & _RECURRENT
+        )
         names = printable(answer[end:].rstrip(b"\0").decode(errors="replace"))
         self._parameters = [name.strip() for name in names.split(",")] if names else []
+
+    def _choices(self, low: Array, high: Array) -> "Discrete[np.int64]":
+        whole = all(float(bound).is_integer() and abs(bound) <= 2**24 for bound in (*low, *high))
+        if len(low) != 1 or not whole or low[0] >= high[0]:
+            raise self._error(
+                "with LEXCI_DISCRETE the plant needs one action between two whole numbers, "
+                f"not from {low} to {high}"
+            )
+        return Discrete(int(high[0] - low[0]) + 1, start=int(low[0]))
 
     def _start(self, identity: int, request: EpisodeRequest) -> bytes:
         assert request.export is not None

@@ -69,7 +69,8 @@ def decode_hello(message: pb.Hello) -> Hello:
 def _export(message: pb.ExportRequest) -> ExportRequest:
     if (points := optional(message, "points")) in (0, 1):
         raise DataError("a table needs 2 or more points on each axis")
-    return ExportRequest(message.format, optional(message, "max_bytes"), points)
+    max_bytes = optional(message, "max_bytes")
+    return ExportRequest(message.format, max_bytes, points, message.without_recurrent)
 
 
 def encode_report(report: Report) -> pb.Report:

@@ -66,7 +66,8 @@ Runner::Runner(Target& target, std::string minion)
     : target_(target),
       minion_(std::move(minion)),
       id_prefix_(RandomName() + "-"),
-      work_(LEXCI_WORK_CELLS(kObservations, kActions, kWidestLayer)),
+      work_(LEXCI_WORK_CELLS(kObservations, kActions, kWidestLayer) +
+            LEXCI_RECURRENT_CELLS(kWidestLayer, kActions)),
       recording_(LEXCI_RECORDER_VALUES(kObservations, kActions, Target::kMaxEpisodeSteps)) {
   lexci_init(&controller_, kObservations, kActions, work_.data(), work_.size());
   lexci_limits limits{};  // the bench's own, whatever a policy says

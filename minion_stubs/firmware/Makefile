@@ -5,6 +5,11 @@ CPU ?= -mcpu=cortex-m4 -mthumb -mfloat-abi=hard -mfpu=fpv4-sp-d16
 OPTIMISE ?= -O2
 BUILD ?= build
 
+# Set to 1 where the plant's action is a whole number, or where the policy may be recurrent.
+LEXCI_DISCRETE ?= 0
+LEXCI_RECURRENT ?= 0
+SWITCHES = $(BUILD)/switches-$(LEXCI_DISCRETE)$(LEXCI_RECURRENT)
+
 # The folder of lexci.c and lexci.h: this one if you have copied them here, or else lexci's own.
 RUNTIME ?= $(patsubst %/lexci.c,%,$(firstword $(wildcard \
     ./lexci.c ../../lexci/export/c_runtime/lexci.c ../../../export/c_runtime/lexci.c)))
@@ -14,10 +19,16 @@ endif
 
 CC = arm-none-eabi-gcc
 CFLAGS = $(CPU) -std=c99 $(OPTIMISE) -g -Wall -Wextra -Wdouble-promotion -Werror \
-    -ffunction-sections -fdata-sections -I. -I$(RUNTIME)
+    -ffunction-sections -fdata-sections -I. -I$(RUNTIME) \
+    -DLEXCI_DISCRETE=$(LEXCI_DISCRETE) -DLEXCI_RECURRENT=$(LEXCI_RECURRENT)
 LDFLAGS = -nostartfiles --specs=nano.specs -T $(BOARD).ld -Wl,--gc-sections
 SOURCES ?= main.c frames.c control.c $(PLANT) $(BOARD).c $(RUNTIME)/lexci.c
 
-$(BUILD)/firmware.elf: $(SOURCES) $(wildcard *.h) $(RUNTIME)/lexci.h $(BOARD).ld Makefile
-	mkdir -p $(BUILD)
+$(BUILD)/firmware.elf: $(SOURCES) $(wildcard *.h) $(RUNTIME)/lexci.h $(BOARD).ld Makefile $(SWITCHES)
 	$(CC) $(CFLAGS) $(LDFLAGS) $(SOURCES) -lm -o $@
+
+# Other switches build it again.
+$(SWITCHES):
+	mkdir -p $(BUILD)
+	rm -f $(BUILD)/switches-*
+	touch $@

@@ -7,6 +7,7 @@
 
 #define MAX_INPUTS 64
 #define MAX_WIDTH 256
+#define MAX_UNITS 128 /* of GRUs */
 #define AFTER_EMERGENCY 0x5AFE57A7u
 
 BOARD_KEPT_THROUGH_RESET control_episode episode;
@@ -14,7 +15,8 @@ BOARD_KEPT_THROUGH_RESET static uint32_t last_words;
 
 lexci_controller controller;
 
-static lexci_cell work[LEXCI_WORK_CELLS(MAX_INPUTS, PLANT_ACTIONS, MAX_WIDTH)];
+static lexci_cell work[LEXCI_WORK_CELLS(MAX_INPUTS, PLANT_ACTIONS, MAX_WIDTH) +
+                       (LEXCI_RECURRENT ? LEXCI_RECURRENT_CELLS(MAX_UNITS, MAX_INPUTS) : 0)];
 static lexci_recorder recorder;
 static control_request request;
 static float observation[PLANT_OBSERVATIONS], action[PLANT_ACTIONS];

@@ -52,6 +52,7 @@ static lexci_status describe(void)
     put(PLANT_ACTIONS);
     put(sizeof *blobs);
     put(CONTROL_MAX_STEPS);
+    put((LEXCI_DISCRETE ? 1 : 0) | (LEXCI_RECURRENT ? 2 : 0));
     put_floats(plant_observation_low, PLANT_OBSERVATIONS);
     put_floats(plant_observation_high, PLANT_OBSERVATIONS);
     put_floats(plant_action_low, PLANT_ACTIONS);

@@ -19,7 +19,8 @@
 extern const float plant_observation_low[PLANT_OBSERVATIONS];
 extern const float plant_observation_high[PLANT_OBSERVATIONS];
 
-/* Whatever the host sends, plant_apply never gets an action outside these. */
+/* Whatever the host sends, plant_apply never gets an action outside these. Built with
+ * LEXCI_DISCRETE=1, there is one action, and it is a whole number. */
 extern const float plant_action_low[PLANT_ACTIONS], plant_action_high[PLANT_ACTIONS];
 
 /* Brings the plant to an episode's start. It is called on every tick, counted from 0, until it

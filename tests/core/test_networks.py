@@ -10,10 +10,7 @@ from torch.nn import functional
 from lexci.core.distributions import Categorical, Gaussian
 from lexci.core.errors import DataError, UsageError
 from lexci.core.network import ValueNetwork
-from lexci.export.blob import policy_blob
-from lexci.export.formats import NAMES, export, find_format
-from lexci.export.samples import Pool
-from tests.fixtures.samples import box, camera_spec, make_spec, rich_policy
+from tests.fixtures.samples import box, camera_spec, rich_policy
 
 STEPS = 12
 RANGE = box(2, low=2000, high=6000, dtype=np.float32)
@@ -155,12 +152,3 @@ def test_a_malformed_convolution_is_refused(change, message):
         policy.replace(
             encoders=(replace(policy.encoders[0], layers=(replace(first, **change), second)),)
         )
-
-
-@pytest.mark.parametrize("name", NAMES)
-def test_a_format_names_the_kind_of_policy_that_it_cannot_hold(name):
-    policy = rich_policy(make_spec())
-    with pytest.raises(UsageError, match="cannot take a recurrent policy"):
-        export(policy, find_format(name), Pool(policy.spec))
-    with pytest.raises(UsageError, match="cannot take a discrete convolutional policy"):
-        policy_blob(rich_policy(camera_spec(), recurrent=False))

@@ -79,6 +79,15 @@ static void obey(const char *command)
             printf("%d", lexci_evaluate(&controller, numbers((size_t)number()), action));
         }
         print(action, actions);
+#if LEXCI_DISCRETE && LEXCI_RECURRENT
+    } else if (!strcmp(command, "memory") || !strcmp(command, "probabilities")) {
+        uint32_t count;
+        const lexci_cell *cells = *command == 'm' ? lexci_memory(&controller, &count)
+                                                  : lexci_probabilities(&controller, &count);
+        printf("0");
+        while (count--)
+            printf(" %.9g", (double)cells++->f);
+#endif
     } else if (!strcmp(command, "end")) {
         lexci_end(&controller);
         printf("0");

@@ -38,12 +38,13 @@ def tflite_micro(content):
     return call
 
 
-def play(call, spec, observations, base_actions=None):
+def play(call, spec, observations, base_actions=None, memory=0):
     """The actions of one episode of flat observations."""
-    state, actions = np.zeros((1, spec.context_size + 1), np.float32), []
+    size = (spec.context_size and spec.context_size + 1) + memory
+    state, actions = np.zeros((1, size), np.float32), []
     for step, observation in enumerate(observations):
         inputs = {"observation": np.float32([observation])}
-        if spec.context_size:
+        if size:
             inputs["state"] = state
         if base_actions is not None:
             inputs["base_action"] = np.float32([base_actions[step]])

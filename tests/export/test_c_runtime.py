@@ -1,7 +1,6 @@
 """The C runtime, built with the sanitizers, against NumPy and against densities worked out here."""
 
 import struct
-import subprocess
 import zlib
 from dataclasses import replace
 from pathlib import Path
@@ -13,28 +12,28 @@ from gymnasium.spaces import Dict
 from lexci.core.errors import DataError
 from lexci.core.layers import Dense
 from lexci.core.policy import Policy
-from lexci.export.blob import RUNTIME_FOLDER, policy_blob
-from tests.fixtures.samples import box, make_spec
-from tests.programs import need_programs
-
-(
-    OK,
+from lexci.export.blob import policy_blob
+from tests.export.c_driver import (
+    BAD_ARGUMENT,
     BAD_BLOB,
     BAD_CHECKSUM,
-    UNSUPPORTED,
-    WRONG_SHAPE,
-    TOO_LARGE,
     BUSY,
-    NOT_READY,
-    BAD_ARGUMENT,
-    NOT_FINITE,
-    TRIPPED,
     FULL,
-) = range(12)
-NONE, GAUSSIAN, ORNSTEIN_UHLENBECK, POLICY = range(4)
-UNTOUCHED = -777
-WARNINGS = "-std=c99 -pedantic -Wall -Wextra -Wconversion -Wshadow -Wdouble-promotion -Werror"
-SANITIZERS = "-fsanitize=address,undefined,float-cast-overflow -fno-sanitize-recover=all"
+    GAUSSIAN,
+    NONE,
+    NOT_FINITE,
+    NOT_READY,
+    OK,
+    ORNSTEIN_UHLENBECK,
+    POLICY,
+    TOO_LARGE,
+    TRIPPED,
+    UNSUPPORTED,
+    UNTOUCHED,
+    WRONG_SHAPE,
+)
+from tests.fixtures.samples import box, make_spec
+
 STORED = Path(__file__).parents[1] / "fixtures/stored/v1/policy.blob"
 
 LOW, HIGH = np.array([-2.0, 100.0]), np.array([2.0, 130.0])
@@ -96,77 +95,6 @@ def changed(blob, index, value):
     words = np.frombuffer(blob, "<u4").copy()
     words[index] = np.float32(value).view("<u4") if isinstance(value, float) else value
     return sealed(words)
-
-
-class Runtime:
-    def __init__(self, program):
-        pipe = subprocess.PIPE
-        self.process = subprocess.Popen([program], stdin=pipe, stdout=pipe, stderr=pipe, text=True)
-
-    def __call__(self, command, *arguments):
-        """The status, and the numbers that follow it."""
-        words = [
-            "-"
-            if a is None
-            else a.hex()
-            if isinstance(a, bytes)
-            else " ".join(map(str, np.ravel(a)))
-            for a in arguments
-        ]
-        print(command, *words, file=self.process.stdin, flush=True)
-        answer = self.process.stdout.readline().split()
-        assert answer, self.process.stderr.read()
-        return int(answer[0]), np.array(answer[1:], float)
-
-    def status(self, *command):
-        return self(*command)[0]
-
-    def ok(self, *command):
-        status, values = self(*command)
-        assert status == OK
-        return values
-
-    def start(self, policy, *exploration):
-        """With just the working memory that lexci.h asks for."""
-        spec = policy.spec
-        width = max([spec.input_size, *(layer.bias.size for layer in policy.trunk)])
-        cells = spec.input_size + 6 * spec.action.size + 2 * width
-        self.ok("init", spec.observation_size, spec.action.size, cells)
-        self.ok("load", policy_blob(policy))
-        self.ok("explore" if exploration else "begin", *exploration)
-
-    def episode(self, observations, base=None):
-        """Log-likelihoods, interventions, applied and proposed actions, from the recorder."""
-        self.ok("record_begin", 3 + 12 * len(observations), observations[0])
-        for observation in observations:
-            self.ok("act", observation, base)
-            self.ok("record", 0, observation)
-        rows = self("recording")[1][3:].reshape(len(observations), -1)
-        return rows[:, 4], rows[:, 5], rows[:, 6:8], rows[:, 8:10]
-
-
-@pytest.fixture(scope="module")
-def programs(tmp_path_factory):
-    need_programs("gcc")
-    built = {}
-
-    def build(real):
-        if real not in built:
-            built[real] = tmp_path_factory.mktemp("runtime") / real
-            sources = [RUNTIME_FOLDER / "lexci.c", Path(__file__).with_name("runtime_driver.c")]
-            flags = f"{WARNINGS} {SANITIZERS} -O1 -DLEXCI_REAL={real}".split()
-            command = ["gcc", *flags, "-I", RUNTIME_FOLDER, *sources, "-lm", "-o", built[real]]
-            subprocess.run(command, check=True)
-        return built[real]
-
-    return build
-
-
-@pytest.fixture
-def c(programs, request):
-    runtime = Runtime(programs(getattr(request, "param", "float")))
-    with runtime.process:
-        yield runtime
 
 
 both_precisions = pytest.mark.parametrize("c", ["float", "double"], indirect=True)
@@ -284,6 +212,22 @@ def test_a_policy_with_its_own_spread_explores_before_the_tanh(c):
     slope = np.log(HALF * (1 - u**2)).sum(axis=1)
     expected = gaussian_log_density(np.arctanh(u) - mean, spread) - slope
     assert likelihoods == pytest.approx(expected, abs=5e-3)
+
+
+@pytest.mark.parametrize("loop", ["plain", "residual"])
+def test_a_clipped_gaussian_explores_with_the_density_of_its_unclipped_proposal(c, loop):
+    policy = policy_of(spec_of(**LOOPS[loop]), heads=("mean", "log_sigma"))
+    policy.heads["mean"] = replace(policy.heads["mean"], activation="linear")
+    observations, base = observations_of(1000), CENTRE if loop == "residual" else None
+    c.start(policy, POLICY, 0, 0, 0, 3)
+    likelihoods, flags, applied, proposed = c.episode(observations, base)
+    features, half = policy.features(observations), policy.spec.policy_range[1]
+    spread = np.exp(np.clip(policy.heads["log_sigma"].rows(features), -5, 2)) * half
+    noise = proposed - CENTRE - half * policy.heads["mean"].rows(features)
+    assert (noise / spread).std(axis=0) == pytest.approx(1, rel=0.07)
+    assert likelihoods == pytest.approx(gaussian_log_density(noise, spread), abs=1e-3)
+    assert np.array_equal(applied, np.clip(proposed, CENTRE - half, CENTRE + half))
+    assert 0.2 < flags.mean() < 0.9
 
 
 def test_a_seed_repeats_its_noise_and_another_does_not(c):

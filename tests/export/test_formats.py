@@ -13,6 +13,7 @@ from lexci.core.layers import Dense
 from lexci.core.policy import Policy
 from lexci.export import formats
 from lexci.export.formats import export, find_format
+from lexci.export.judging import Answers
 from lexci.export.samples import Pool
 from lexci.export.table import table
 from tests.export.runtimes import litert, onnx_runtime, play, tflite_micro
@@ -166,7 +167,7 @@ def test_an_export_that_acts_differently_is_not_kept(name, case):
 
 def test_an_export_that_gives_nan_is_not_kept_even_where_the_error_is_only_reported():
     spec = make_spec()
-    form = replace(table(), run=lambda *_: {"a runtime": np.array([[np.nan]])})
+    form = replace(table(), run=lambda *_: {"a runtime": Answers(np.array([[np.nan]]))})
     with pytest.raises(LexciError, match="differs from the policy"):
         export(random_policy(spec), form, pool_of(spec))
 

@@ -25,25 +25,58 @@ enum {
     MAGIC, VERSION, BYTES, POLICY_VERSION, POLICY_VERSION_HIGH, ACTION_KIND, FLAGS,
     OBSERVATIONS, ACTIONS, HISTORY, DELAY, GOAL_START, GOAL_SIZE, LAYERS, INPUT_CLIP, HEADER_WORDS
 };
-enum { HAS_RATE_LIMIT = 1, HAS_REST_ACTION = 2, IS_RESIDUAL = 4, HAS_LOG_SIGMA = 8 };
+enum { HAS_RATE_LIMIT = 1, HAS_REST_ACTION = 2, IS_RESIDUAL = 4, HAS_LOG_SIGMA = 8, SEES_ACTION = 16 };
+#define KNOWN_FLAGS (LEXCI_RECURRENT ? 31u : 15u)
 /* A value that may sit on a large offset takes two floats: itself, and what rounding left over. */
 enum { MEAN = 0, SCALE = 2, INPUT_WORDS = 3 };
 enum { LOW = 0, HIGH = 2, CENTRE = 4, REST = 6, HALF_RANGE = 8, MAX_CHANGE = 9, ACTION_WORDS = 10 };
-/* The trunk's layers are followed by the mean head and, if there is one, the log_sigma head. */
+/* These follow the record of a discrete action. */
+enum { CHOICES, MASK_START, MASK_SIZE, CHOICE_WORDS };
+/* The trunk's layers are followed by the mean or logits head and, if there is one, the log_sigma
+ * head. A GRU has the form of two dense layers: one for its input, then one for its state. */
 enum { LAYER_KIND, ACTIVATION, OUTPUTS, LAYER_WORDS };
+enum { DENSE, GRU };
 enum { LINEAR, RELU, TANH };
 
-/* Working memory: the input, these columns of one cell for each action, and two hidden layers. */
+/* Working memory: the input, these columns of one cell for each action, and two hidden layers.
+ * For a recurrent policy, then its memory and room for the sums of a GRU. */
 enum { APPLIED, PROPOSED, BASE, NOISE, MEAN_HEAD, LOG_SIGMA_HEAD, COLUMNS };
 
 static lexci_cell *column(const lexci_controller *c, uint32_t which)
 {
-    return c->work + c->inputs + which * c->actions;
+    return c->work + c->size.inputs + which * c->actions;
+}
+
+/* Each of these is a constant 0 without its switch, and so the compiler drops what hangs on it. */
+static uint32_t choices(const lexci_controller *c)
+{
+    return LEXCI_DISCRETE ? c->size.choices : 0;
+}
+
+static uint32_t action_inputs(const lexci_controller *c)
+{
+    return LEXCI_RECURRENT ? c->size.action_inputs : 0;
+}
+
+static uint32_t memory_size(const lexci_controller *c)
+{
+    return LEXCI_RECURRENT ? c->size.action_inputs + c->size.units : 0;
+}
+
+static lexci_cell *memory(const lexci_controller *c)
+{
+    return column(c, COLUMNS) + 2 * c->size.width;
+}
+
+static void forget(const lexci_controller *c)
+{
+    for (uint32_t i = 0; i < memory_size(c); i++)
+        memory(c)[i].f = 0;
 }
 
 static const lexci_word *action_record(const lexci_controller *c, uint32_t index)
 {
-    return c->blob + HEADER_WORDS + c->inputs * INPUT_WORDS + index * ACTION_WORDS;
+    return c->blob + HEADER_WORDS + c->size.inputs * INPUT_WORDS + index * ACTION_WORDS;
 }
 
 static lexci_real from_pair(const lexci_word *pair)
@@ -56,6 +89,17 @@ static lexci_real from_pair(const lexci_word *pair)
 static lexci_real clamp(lexci_real value, lexci_real low, lexci_real high)
 {
     return value < low ? low : value > high ? high : value;
+}
+
+static float within(float value, float bound)
+{
+    return value < -bound ? -bound : value > bound ? bound : value;
+}
+
+/* Up to where a float holds every whole number. */
+static int is_whole(lexci_real value)
+{
+    return value >= -16777216 && value <= 16777216 && value == (lexci_real)(int32_t)value;
 }
 
 static lexci_real lower(const lexci_real *limits, uint32_t index)
@@ -92,9 +136,34 @@ static int take_floats(const lexci_word **at, const lexci_word *end, uint32_t co
     return 1;
 }
 
-/* The sizes of the input and of the widest layer, if nothing in the blob can lead astray. */
-static lexci_status check_body(const lexci_word *blob, const lexci_word *end, uint32_t *inputs,
-                               uint32_t *width)
+/* The number of a discrete action's choices, or 0 if the words on it are at odds. */
+static uint32_t check_choices(const lexci_word *blob, const lexci_word *at)
+{
+    const lexci_word *record = at - ACTION_WORDS;
+    const lexci_real low = from_pair(record + LOW), high = from_pair(record + HIGH);
+    const uint32_t count = at[CHOICES].u, mask = at[MASK_START].u, mask_size = at[MASK_SIZE].u;
+
+    if (blob[ACTIONS].u != 1 || blob[FLAGS].u & (HAS_RATE_LIMIT | IS_RESIDUAL | HAS_LOG_SIGMA))
+        return 0;
+    if (count > MAX_COUNT || mask > MAX_COUNT || !is_whole(low) || !is_whole(high))
+        return 0;
+    if (mask_size && (mask_size != count || mask + count > blob[OBSERVATIONS].u || blob[DELAY].u))
+        return 0;
+    return high - low + 1 == (lexci_real)count ? count : 0;
+}
+
+/* Steps over the second half of a GRU. Returns the number of its units, or 0. */
+static uint32_t take_state_layer(const lexci_word **at, const lexci_word *end, uint32_t outputs)
+{
+    const lexci_word *layer = *at;
+    if (outputs % 3 || end - layer < LAYER_WORDS || layer[OUTPUTS].u != outputs)
+        return 0;
+    *at += LAYER_WORDS;
+    return take_floats(at, end, (outputs / 3 + 1) * outputs) ? outputs / 3 : 0;
+}
+
+/* The policy's sizes, if nothing in the blob can lead astray. */
+static lexci_status check_body(const lexci_word *blob, const lexci_word *end, lexci_sizes *sizes)
 {
     const uint32_t flags = blob[FLAGS].u, actions = blob[ACTIONS].u;
     const uint32_t heads = flags & HAS_LOG_SIGMA ? 2 : 1;
@@ -111,7 +180,7 @@ static lexci_status check_body(const lexci_word *blob, const lexci_word *end, ui
     const uint32_t waiting = (blob[DELAY].u + (flags & HAS_RATE_LIMIT)) * actions;
     if (history > MAX_COUNT || waiting > MAX_COUNT)
         return LEXCI_BAD_BLOB;
-    uint32_t size = *width = *inputs = blob[OBSERVATIONS].u + history + waiting;
+    uint32_t size = sizes->inputs = blob[OBSERVATIONS].u + history + waiting;
     if (size > MAX_COUNT || !take_floats(&at, end, 1 + size * INPUT_WORDS + actions * ACTION_WORDS))
         return LEXCI_BAD_BLOB;
 
@@ -122,19 +191,39 @@ static lexci_status check_body(const lexci_word *blob, const lexci_word *end, ui
         sound &= from_pair(record + LOW) <= from_pair(record + HIGH) && record[HALF_RANGE].f > 0 &&
                  record[MAX_CHANGE].f > 0;
 
+    uint32_t head_size = actions;
+    sizes->choices = sizes->action_inputs = sizes->units = 0;
+    if (LEXCI_DISCRETE && blob[ACTION_KIND].u) {
+        if (end - at < CHOICE_WORDS || !(head_size = sizes->choices = check_choices(blob, at)))
+            return LEXCI_BAD_BLOB;
+        at += CHOICE_WORDS;
+    }
+    if (LEXCI_RECURRENT && flags & SEES_ACTION) {
+        sizes->action_inputs = head_size;
+        if ((size += head_size) > MAX_COUNT)
+            return LEXCI_BAD_BLOB;
+    }
+    sizes->width = size > sizes->choices ? size : sizes->choices;
+
     for (uint32_t left = blob[LAYERS].u; left; left--) {
         if (end - at < LAYER_WORDS)
             return LEXCI_BAD_BLOB;
-        if (at[LAYER_KIND].u != 0 || at[ACTIVATION].u > TANH)
+        const int is_gru = LEXCI_RECURRENT && at[LAYER_KIND].u == GRU && left > heads;
+        if ((at[LAYER_KIND].u != DENSE && !is_gru) || at[ACTIVATION].u > TANH)
             return LEXCI_UNSUPPORTED;
-        const uint32_t outputs = at[OUTPUTS].u;
+        uint32_t outputs = at[OUTPUTS].u;
         at += LAYER_WORDS;
         if (!outputs || outputs > MAX_COUNT || !take_floats(&at, end, (size + 1) * outputs))
             return LEXCI_BAD_BLOB;
+        if (is_gru) {
+            outputs = take_state_layer(&at, end, outputs);
+            if (!outputs || (sizes->units += outputs) > MAX_COUNT)
+                return LEXCI_BAD_BLOB;
+        }
         if (left <= heads)
-            sound &= outputs == actions;
-        else if ((size = outputs) > *width)
-            *width = size;
+            sound &= outputs == head_size;
+        else if ((size = outputs) > sizes->width)
+            sizes->width = size;
     }
     return sound && at == end ? LEXCI_OK : LEXCI_BAD_BLOB;
 }
@@ -149,7 +238,7 @@ void lexci_init(lexci_controller *c, uint32_t observations, uint32_t actions, le
 lexci_status lexci_load(lexci_controller *c, const lexci_word *blob, size_t bytes)
 {
     const size_t words = bytes / 4;
-    uint32_t inputs, width;
+    lexci_sizes size;
 
     if (c->running)
         return LEXCI_BUSY;
@@ -161,18 +250,21 @@ lexci_status lexci_load(lexci_controller *c, const lexci_word *blob, size_t byte
         return LEXCI_BAD_BLOB;
     if (lexci_crc32(blob, words - 1) != blob[words - 1].u)
         return LEXCI_BAD_CHECKSUM;
-    if (blob[ACTION_KIND].u != 0 || blob[FLAGS].u >= 2 * HAS_LOG_SIGMA)
+    if (blob[ACTION_KIND].u > (LEXCI_DISCRETE ? 1u : 0u) || blob[FLAGS].u > KNOWN_FLAGS)
         return LEXCI_UNSUPPORTED;
     if (blob[OBSERVATIONS].u != c->observations || blob[ACTIONS].u != c->actions)
         return LEXCI_WRONG_SHAPE;
-    const lexci_status status = check_body(blob, blob + words - 1, &inputs, &width);
+    const lexci_status status = check_body(blob, blob + words - 1, &size);
     if (status != LEXCI_OK)
         return status;
-    if (LEXCI_WORK_CELLS(inputs, c->actions, width) > c->work_cells)
+    /* Here the width has room for the previous action, which lexci.h counts apart. */
+    const uint32_t more = LEXCI_RECURRENT_CELLS(size.units, 0) + size.action_inputs;
+    if (LEXCI_WORK_CELLS(size.inputs, c->actions, size.width) + more > c->work_cells)
         return LEXCI_TOO_LARGE;
     c->blob = blob;
-    c->inputs = inputs;
-    c->width = width;
+    c->size = size;
+    c->logits = c->work;
+    forget(c);
     return LEXCI_OK;
 }
 
@@ -245,32 +337,70 @@ static const lexci_word *dense(const lexci_word *layer, const lexci_cell *in, ui
     return biases + (inputs + 1) * outputs;
 }
 
+static float sigmoid(float value)
+{
+    return 0.5f + 0.5f * squash(0.5f * value);
+}
+
+/* One step of a GRU, whose outputs lie as reset gate, update gate and new state (Cho et al., 2014).
+ * Its state and `out` both get the result. Returns the next layer. */
+static const lexci_word *gru(const lexci_controller *c, const lexci_word *layer,
+                             const lexci_cell *in, uint32_t inputs, lexci_cell *state,
+                             lexci_cell *out)
+{
+    const uint32_t units = layer[OUTPUTS].u / 3;
+    lexci_cell *drive = memory(c) + memory_size(c), *own = drive + 3 * units;
+
+    layer = dense(dense(layer, in, inputs, drive), state, units, own);
+    for (uint32_t i = 0; i < units; i++, drive++, own++) {
+        const float reset = sigmoid(drive->f + own->f);
+        const float update = sigmoid(drive[units].f + own[units].f);
+        const float fresh = squash(drive[2 * units].f + reset * own[2 * units].f);
+        out[i].f = state[i].f = fresh + update * (state[i].f - fresh);
+    }
+    return layer;
+}
+
 static void standardise(const lexci_controller *c, uint32_t index, lexci_real value)
 {
     const lexci_word *record = c->blob + HEADER_WORDS + index * INPUT_WORDS;
     const float clip = c->blob[INPUT_CLIP].f;
     /* The large part goes first, so that a small signal on a large offset keeps its digits. */
     const float centred = (float)(value - (lexci_real)record[MEAN].f) - record[MEAN + 1].f;
-    const float x = centred / record[SCALE].f;
-    column(c, COLUMNS)[index].f = x < -clip ? -clip : x > clip ? clip : x;
+    column(c, COLUMNS)[index].f = within(centred / record[SCALE].f, clip);
 }
 
-/* From the standardised input to the heads. With log_sigma, the mean stays before its tanh. */
-static void forward(const lexci_controller *c, int with_log_sigma)
+/* From the standardised input to the heads. With log_sigma, the mean stays before any tanh. */
+static void forward(lexci_controller *c, int with_log_sigma)
 {
-    const lexci_word *layer = action_record(c, c->actions);
-    lexci_cell *in = column(c, COLUMNS), *out = in + c->width;
-    uint32_t size = c->inputs;
+    const lexci_word *layer = action_record(c, c->actions) + (choices(c) ? CHOICE_WORDS : 0);
+    lexci_cell *in = column(c, COLUMNS), *out = in + c->size.width, *state = memory(c);
+    uint32_t size = c->size.inputs;
 
+    for (uint32_t n = action_inputs(c); n; n--)
+        in[size++].f = state++->f;
     for (uint32_t n = c->blob[LAYERS].u - (c->blob[FLAGS].u & HAS_LOG_SIGMA ? 2 : 1); n; n--) {
-        const lexci_word *next = dense(layer, in, size, out);
+        const lexci_word *next;
         lexci_cell *spare = in;
-        size = layer[OUTPUTS].u;
-        activate(out, size, layer[ACTIVATION].u);
+        if (LEXCI_RECURRENT && layer[LAYER_KIND].u == GRU) {
+            next = gru(c, layer, in, size, state, out);
+            size = layer[OUTPUTS].u / 3;
+            state += size;
+        } else {
+            next = dense(layer, in, size, out);
+            size = layer[OUTPUTS].u;
+            activate(out, size, layer[ACTIVATION].u);
+        }
         in = out, out = spare, layer = next;
+    }
+    if (choices(c)) {
+        dense(layer, in, size, c->logits = out);
+        activate(out, choices(c), layer[ACTIVATION].u);
+        return;
     }
     const lexci_word *log_sigma = dense(layer, in, size, column(c, MEAN_HEAD));
     if (with_log_sigma) {
+        c->squashes = layer[ACTIVATION].u == TANH;
         dense(log_sigma, in, size, column(c, LOG_SIGMA_HEAD));
         activate(column(c, LOG_SIGMA_HEAD), c->actions, log_sigma[ACTIVATION].u);
     } else {
@@ -278,31 +408,14 @@ static void forward(const lexci_controller *c, int with_log_sigma)
     }
 }
 
-static lexci_real to_physical(const lexci_word *record, float fraction)
+/* From a fraction of the half range. A policy that sees its previous action remembers this one. */
+static lexci_real to_physical(const lexci_controller *c, uint32_t index, float fraction)
 {
+    const lexci_word *record = action_record(c, index);
     const float offset = record[HALF_RANGE].f * fraction + record[CENTRE + 1].f;
+    if (action_inputs(c))
+        memory(c)[index].f = within(fraction, 1);
     return (lexci_real)record[CENTRE].f + (lexci_real)offset;
-}
-
-lexci_status lexci_evaluate(lexci_controller *c, const lexci_real *input, lexci_real *output)
-{
-    if (!c->blob)
-        return LEXCI_NOT_READY;
-    for (uint32_t i = 0; i < c->inputs; i++) {
-        if (!isfinite(input[i]))
-            return LEXCI_NOT_FINITE;
-        standardise(c, i, input[i]);
-    }
-    forward(c, 0);
-    for (uint32_t i = 0; i < c->actions; i++) {
-        const lexci_word *record = action_record(c, i);
-        output[i] = to_physical(record, column(c, MEAN_HEAD)[i].f);
-        if (!isfinite(output[i]))
-            return LEXCI_NOT_FINITE;
-        if (!(c->blob[FLAGS].u & IS_RESIDUAL))
-            output[i] = clamp(output[i], from_pair(record + LOW), from_pair(record + HIGH));
-    }
-    return LEXCI_OK;
 }
 
 /* ---- Exploration ---- */
@@ -343,8 +456,11 @@ static float explore(lexci_controller *c, uint32_t index)
         float log_sigma = column(c, LOG_SIGMA_HEAD)[index].f;
         log_sigma = log_sigma < -5 ? -5 : log_sigma > 2 ? 2 : log_sigma;
         const float raw = mean + expf(log_sigma) * draw, size = fabsf(raw);
+        c->log_likelihood -= log_sigma;
+        if (!c->squashes)
+            return raw; /* the density is that of the proposal, before the bounds clip it */
         /* The log of the tanh's slope, in a form that holds where the tanh rounds to 1. */
-        c->log_likelihood -= log_sigma + 2 * (LOG_2 - size - logf(1 + expf(-2 * size)));
+        c->log_likelihood -= 2 * (LOG_2 - size - logf(1 + expf(-2 * size)));
         return squash(raw);
     }
     lexci_cell *noise = column(c, NOISE) + index;
@@ -356,26 +472,128 @@ static float explore(lexci_controller *c, uint32_t index)
     return mean + noise->f;
 }
 
+/* ---- Choosing an action ---- */
+
+typedef enum { BEST_OF_ALL, BEST, DRAWN, ANY } choosing; /* all but the first heed the limits */
+
+static int is_allowed(const lexci_controller *c, const lexci_real *observation, uint32_t index,
+                      choosing how)
+{
+    const lexci_word *words = action_record(c, 1);
+    const lexci_real action = from_pair(action_record(c, 0) + LOW) + (lexci_real)index;
+
+    if (words[MASK_SIZE].u && !(observation[words[MASK_START].u + index] > 0))
+        return 0;
+    return how == BEST_OF_ALL ||
+           (action >= lower(c->limits.action_low, 0) && action <= upper(c->limits.action_high, 0));
+}
+
+/* A discrete action, from the logits. They turn into probabilities. The first of equals is the
+ * best, and a draw is by Gumbel's trick, with which no rounding can pick a forbidden choice. */
+static lexci_status choose(lexci_controller *c, const lexci_real *observation, choosing how,
+                           lexci_real *action)
+{
+    lexci_cell *const logits = c->logits;
+    float largest = -INFINITY, best_score = -INFINITY, sum = 0;
+    uint32_t best = choices(c);
+
+    for (uint32_t i = 0; i < choices(c); i++) {
+        if (!isfinite(logits[i].f))
+            return LEXCI_NOT_FINITE;
+        logits[i].f = !is_allowed(c, observation, i, how) ? -INFINITY : how == ANY ? 0 : logits[i].f;
+        largest = logits[i].f > largest ? logits[i].f : largest;
+    }
+    if (!isfinite(largest))
+        return LEXCI_NO_CHOICE;
+    for (uint32_t i = 0; i < choices(c); i++) {
+        const float logit = logits[i].f - largest;
+        const float score = how < DRAWN ? logit : logit - logf(-logf(uniform(c)));
+        if (score > best_score) {
+            best = i, best_score = score;
+            if (how >= DRAWN)
+                c->log_likelihood = logit;
+        }
+        sum += logits[i].f = expf(logit);
+    }
+    for (uint32_t i = 0; i < choices(c); i++)
+        logits[i].f /= sum;
+    for (uint32_t i = 0; i < action_inputs(c); i++)
+        memory(c)[i].f = i == best ? 1.0f : 0.0f;
+    if (how != BEST_OF_ALL)
+        c->log_likelihood = how == BEST ? NAN : c->log_likelihood - logf(sum);
+    *action = from_pair(action_record(c, 0) + LOW) + (lexci_real)best;
+    return LEXCI_OK;
+}
+
 /* Fills the PROPOSED column with the policy's choice, without any base action. */
-static void propose(lexci_controller *c)
+static lexci_status propose(lexci_controller *c, const lexci_real *observation)
 {
     const int warming_up = c->exploration.random_steps > 0;
+    const int own_noise = c->exploration.kind == LEXCI_NOISE_POLICY;
 
     c->log_likelihood = -c->log_volume;
     if (warming_up) {
         c->exploration.random_steps--;
         c->log_likelihood -= (float)c->actions * LOG_2;
-    } else {
-        for (uint32_t i = 0; i < c->inputs; i++)
+    }
+    if (!warming_up || choices(c) || memory_size(c)) { /* a memory follows whoever acts */
+        for (uint32_t i = 0; i < c->size.inputs; i++)
             standardise(c, i, c->work[i].real);
-        forward(c, c->exploration.kind == LEXCI_NOISE_POLICY);
+        forward(c, own_noise);
+    }
+    if (choices(c)) {
+        const choosing how = warming_up ? ANY : own_noise ? DRAWN : BEST;
+        return choose(c, observation, how, &column(c, PROPOSED)->real);
     }
     for (uint32_t i = 0; i < c->actions; i++) {
         const float fraction = warming_up ? 2 * uniform(c) - 1 : explore(c, i);
-        column(c, PROPOSED)[i].real = to_physical(action_record(c, i), fraction);
+        column(c, PROPOSED)[i].real = to_physical(c, i, fraction);
     }
     c->has_noise = !warming_up;
+    return LEXCI_OK;
 }
+
+lexci_status lexci_evaluate(lexci_controller *c, const lexci_real *input, lexci_real *output)
+{
+    if (!c->blob)
+        return LEXCI_NOT_READY;
+    if (memory_size(c) && c->running)
+        return LEXCI_BUSY;
+    for (uint32_t i = 0; i < c->size.inputs; i++) {
+        if (!isfinite(input[i]))
+            return LEXCI_NOT_FINITE;
+        standardise(c, i, input[i]);
+    }
+    forward(c, 0);
+    if (choices(c))
+        return choose(c, input, BEST_OF_ALL, output);
+    for (uint32_t i = 0; i < c->actions; i++) {
+        const lexci_word *record = action_record(c, i);
+        const float mean = column(c, MEAN_HEAD)[i].f;
+        if (!isfinite(mean))
+            return LEXCI_NOT_FINITE;
+        output[i] = to_physical(c, i, within(mean, 1));
+        if (!(c->blob[FLAGS].u & IS_RESIDUAL))
+            output[i] = clamp(output[i], from_pair(record + LOW), from_pair(record + HIGH));
+    }
+    return LEXCI_OK;
+}
+
+#if LEXCI_DISCRETE
+const lexci_cell *lexci_probabilities(const lexci_controller *c, uint32_t *count)
+{
+    *count = choices(c);
+    return c->logits;
+}
+#endif
+
+#if LEXCI_RECURRENT
+lexci_cell *lexci_memory(const lexci_controller *c, uint32_t *count)
+{
+    *count = memory_size(c);
+    return c->blob ? memory(c) : NULL;
+}
+#endif
 
 /* ---- Limits, and the state of the loop ---- */
 
@@ -449,7 +667,7 @@ static lexci_real limit(lexci_controller *c, uint32_t index, const lexci_real *b
 {
     const lexci_word *record = action_record(c, index);
     lexci_cell *proposed = column(c, PROPOSED) + index, *applied = column(c, APPLIED) + index;
-    lexci_cell *queue = c->work + c->inputs - action_rows(c) * c->actions + index;
+    lexci_cell *queue = c->work + c->size.inputs - action_rows(c) * c->actions + index;
     lexci_real value = proposed->real;
 
     if (base_action) {
@@ -485,7 +703,9 @@ static lexci_real limit(lexci_controller *c, uint32_t index, const lexci_real *b
 static int can_explore(const lexci_controller *c, const lexci_exploration *e)
 {
     if (e->kind == LEXCI_NOISE_POLICY)
-        return (c->blob[FLAGS].u & HAS_LOG_SIGMA) != 0;
+        return choices(c) || c->blob[FLAGS].u & HAS_LOG_SIGMA;
+    if (choices(c) && e->kind != LEXCI_NOISE_NONE && e->sigma != 0)
+        return 0;
     if (e->kind == LEXCI_NOISE_ORNSTEIN_UHLENBECK && !(e->theta > 0 && e->theta <= 1))
         return 0;
     return (unsigned)e->kind < LEXCI_NOISE_POLICY && e->sigma >= 0 && isfinite(e->sigma);
@@ -509,16 +729,19 @@ lexci_status lexci_begin(lexci_controller *c, const lexci_exploration *explorati
     for (uint32_t i = 0; i < c->actions; i++) {
         const lexci_word *record = action_record(c, i);
         const int has_rest = own_rest || c->blob[FLAGS].u & HAS_REST_ACTION;
-        if (!has_rest && isfinite(upper(c->limits.max_action_change, i)))
+        if ((!has_rest || choices(c)) && isfinite(upper(c->limits.max_action_change, i)))
             return LEXCI_BAD_ARGUMENT;
         const lexci_real stated = own_rest ? own_rest[i] : from_pair(record + REST);
         const lexci_real rest = within_bounds(c, i, stated);
+        if (choices(c) && action_rows(c) && !(rest == stated && is_whole(rest)))
+            return LEXCI_BAD_ARGUMENT; /* the nearest choice is not nearly the same */
         for (uint32_t n = action_rows(c); n; n--)
-            c->work[c->inputs - n * c->actions + i].real = rest;
+            c->work[c->size.inputs - n * c->actions + i].real = rest;
         column(c, APPLIED)[i].real = rest;
         column(c, NOISE)[i].f = 0;
         c->log_volume += logf(record[HALF_RANGE].f);
     }
+    forget(c);
     c->random = c->exploration.seed;
     c->has_acted = c->has_noise = 0;
     c->running = 1;
@@ -532,12 +755,13 @@ lexci_status lexci_act(lexci_controller *c, const lexci_real *observation,
         return LEXCI_NOT_READY;
     if (!base_action != !(c->blob[FLAGS].u & IS_RESIDUAL))
         return LEXCI_BAD_ARGUMENT;
-    const lexci_status status = lexci_check(c, observation);
+    lexci_status status = lexci_check(c, observation);
     if (status != LEXCI_OK)
         return status;
 
     observe(c, observation);
-    propose(c);
+    if ((status = propose(c, observation)) != LEXCI_OK)
+        return status;
     for (uint32_t i = 0; i < c->actions; i++)
         if (!isfinite(column(c, PROPOSED)[i].real + (base_action ? base_action[i] : 0)))
             return LEXCI_NOT_FINITE;

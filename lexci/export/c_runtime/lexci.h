@@ -29,6 +29,15 @@ extern "C" {
 #endif
 typedef LEXCI_REAL lexci_real;
 
+/* Discrete actions and recurrent policies take flash only where lexci.c is compiled with these as 1.
+ * Otherwise their blobs are LEXCI_UNSUPPORTED. A C export comes with what its policy needs. */
+#ifndef LEXCI_DISCRETE
+#define LEXCI_DISCRETE 0
+#endif
+#ifndef LEXCI_RECURRENT
+#define LEXCI_RECURRENT 0
+#endif
+
 #define LEXCI_BLOB_VERSION 1u
 
 /* A blob is an array of these. Its file is little-endian. */
@@ -38,7 +47,7 @@ typedef union {
 } lexci_word;
 
 /* Working memory is an array of these. `inputs` counts the observation and the loop's context,
- * and `width` is that of the widest hidden layer. */
+ * and `width` is that of the widest hidden layer, or the number of discrete choices if larger. */
 typedef union {
     lexci_real real;
     float f;
@@ -46,11 +55,15 @@ typedef union {
 #define LEXCI_WORK_CELLS(inputs, actions, width) \
     ((inputs) + 6 * (actions) + 2 * ((inputs) > (width) ? (inputs) : (width)))
 
+/* A recurrent policy needs so many more. `units` counts those of all its GRUs, and `actions` the
+ * action values or the discrete choices. */
+#define LEXCI_RECURRENT_CELLS(units, actions) (7 * (units) + 3 * (actions))
+
 typedef enum {
     LEXCI_OK = 0,
     LEXCI_BAD_BLOB = 1,     /* not a blob, cut short, or at odds with itself */
     LEXCI_BAD_CHECKSUM = 2, /* the blob was damaged */
-    LEXCI_UNSUPPORTED = 3,  /* the blob needs a newer runtime */
+    LEXCI_UNSUPPORTED = 3,  /* the blob needs a newer runtime, or one of the switches above */
     LEXCI_WRONG_SHAPE = 4,  /* the policy has other numbers of observations or actions */
     LEXCI_TOO_LARGE = 5,    /* the working memory is too small for the policy */
     LEXCI_BUSY = 6,         /* an episode is running */
@@ -58,11 +71,13 @@ typedef enum {
     LEXCI_BAD_ARGUMENT = 8, /* of the limits, the exploration or the base action */
     LEXCI_NOT_FINITE = 9,   /* an observation, or the action that it leads to */
     LEXCI_TRIPPED = 10,     /* an observation is outside its limits */
-    LEXCI_FULL = 11         /* the recorder has no room for the step */
+    LEXCI_FULL = 11,        /* the recorder has no room for the step */
+    LEXCI_NO_CHOICE = 12    /* the mask and the limits leave no discrete action */
 } lexci_status;
 
 /* The device's own limits. They hold on top of those in the blob, so no policy can loosen them.
- * Each is NULL or an array with a value for each action or observation; infinity is no limit. */
+ * Each is NULL or an array with a value for each action or observation; infinity is no limit.
+ * A discrete choice outside them is forbidden, as by a mask, and cannot have a rate limit. */
 typedef struct {
     const lexci_real *action_low, *action_high;
     const lexci_real *max_action_change; /* in one step */
@@ -70,11 +85,12 @@ typedef struct {
     const lexci_real *observation_low, *observation_high;
 } lexci_limits;
 
+/* A discrete action takes only the first and the last of these. */
 typedef enum {
     LEXCI_NOISE_NONE = 0,
     LEXCI_NOISE_GAUSSIAN = 1,
     LEXCI_NOISE_ORNSTEIN_UHLENBECK = 2,
-    LEXCI_NOISE_POLICY = 3 /* the policy's own spread, from its log_sigma head */
+    LEXCI_NOISE_POLICY = 3 /* the policy's own: by its log_sigma head, or its probabilities */
 } lexci_noise;
 
 typedef struct {
@@ -88,18 +104,23 @@ typedef struct {
 /* Why an applied action is not the proposed one. */
 enum { LEXCI_CLIPPED = 1, LEXCI_RATE_LIMITED = 2 };
 
-/* Its fields are the runtime's own. */
+/* The fields of these two are the runtime's own. */
+typedef struct {
+    uint32_t inputs, width, choices, action_inputs, units;
+} lexci_sizes;
+
 typedef struct {
     uint32_t observations, actions;
     lexci_cell *work;
     size_t work_cells;
     const lexci_word *blob;
-    uint32_t inputs, width;
+    lexci_sizes size;
+    lexci_cell *logits;
     lexci_limits limits;
     lexci_exploration exploration;
     uint64_t random;
     float log_volume, log_likelihood;
-    uint8_t running, has_acted, has_noise, interventions;
+    uint8_t running, has_acted, has_noise, squashes, interventions;
 } lexci_controller;
 
 /* Sets up a controller with no policy and no limits of its own. */
@@ -116,11 +137,12 @@ uint64_t lexci_policy_version(const lexci_controller *controller);
 /* Between episodes only. The arrays are used where they lie. If it fails, the old limits stay. */
 lexci_status lexci_set_limits(lexci_controller *controller, const lexci_limits *limits);
 
-/* Starts an episode. With NULL for the exploration, the policy is deterministic. */
+/* Starts an episode, and clears a recurrent policy's memory. With NULL for the exploration, the
+ * policy is deterministic. */
 lexci_status lexci_begin(lexci_controller *controller, const lexci_exploration *exploration);
 
 /* One step: policy, noise, bounds, delay and rate limit. `base_action` is the existing
- * controller's for a residual policy, and NULL for any other.
+ * controller's for a residual policy, and NULL for any other. A discrete action is one whole number.
  * Unless this returns LEXCI_OK, `action` is left as it was: go to the safe state. */
 lexci_status lexci_act(lexci_controller *controller, const lexci_real *observation,
                        const lexci_real *base_action, lexci_real *action);
@@ -130,10 +152,24 @@ void lexci_end(lexci_controller *controller);
 /* LEXCI_NOT_FINITE, LEXCI_TRIPPED or LEXCI_OK, as lexci_act would find the observation. */
 lexci_status lexci_check(const lexci_controller *controller, const lexci_real *observation);
 
-/* The network alone, with no state, noise or limits. `input` is the observation followed by the
- * loop's context; `output` is the action or, for a residual policy, the correction. */
+/* The network alone, with no noise or limits. `input` is the observation followed by the loop's
+ * context; `output` is the action or, for a residual policy, the correction. It has no state but a
+ * recurrent policy's memory, which takes one step; so for such a policy no episode may be running. */
 lexci_status lexci_evaluate(lexci_controller *controller, const lexci_real *input,
                             lexci_real *output);
+
+#if LEXCI_DISCRETE
+/* Of each choice, as floats, where the last lexci_act or lexci_evaluate returned LEXCI_OK. A
+ * forbidden one has 0. */
+const lexci_cell *lexci_probabilities(const lexci_controller *controller, uint32_t *count);
+#endif
+
+#if LEXCI_RECURRENT
+/* What a recurrent policy remembers, as floats: its previous action, if it sees that, and then
+ * each GRU's state. It is all zeros after lexci_load and lexci_begin. Between two steps it may be
+ * saved or replaced. */
+lexci_cell *lexci_memory(const lexci_controller *controller, uint32_t *count);
+#endif
 
 /* An episode in memory: the first observation, then a row for each step, which holds
  *

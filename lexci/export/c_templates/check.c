@@ -1,16 +1,26 @@
-/* Runs an export's self-test, and then the export on the floats in the file "rows". Each row
- * is step, input and base action, and gets the network's output and the action for an answer. */
+/* Runs an export's self-test, and then the export on the floats in the file "rows". Each row is
+ * step, input, base action and memory. Its answer is the network's output from that memory, the
+ * probabilities and the next memory; and then the action of the policy, which keeps its own. */
 #include <stdio.h>
 
 #define POLICY_NO_MAIN
 #include "self_test.c"
 
+static FILE *out;
+
+static void put(const void *floats, size_t count)
+{
+    fwrite(floats, sizeof(float), count, out);
+}
+
 int main(void)
 {
     static lexci_cell work[POLICY_WORK_CELLS];
-    static float row[1 + POLICY_INPUTS + POLICY_ACTIONS], answer[2 * POLICY_ACTIONS];
-    const float *input = row + 1, *base_action = IS_RESIDUAL ? input + POLICY_INPUTS : NULL;
+    static float row[1 + POLICY_INPUTS + POLICY_ACTIONS + POLICY_MEMORY];
+    static float output[POLICY_ACTIONS], action[POLICY_ACTIONS];
+    const float *input = row + 1, *base_action = input + POLICY_INPUTS;
     lexci_controller network;
+    uint32_t count;
 
     if (policy_self_test()) {
         fputs("its self-test fails", stderr);
@@ -18,14 +28,27 @@ int main(void)
     }
     lexci_init(&network, POLICY_OBSERVATIONS, POLICY_ACTIONS, work, POLICY_WORK_CELLS);
     lexci_load(&network, policy_blob, sizeof policy_blob);
-    FILE *in = fopen("rows", "rb"), *out = fopen("answers", "wb");
+    FILE *in = fopen("rows", "rb");
+    out = fopen("answers", "wb");
     while (in && out && fread(row, sizeof row, 1, in)) {
-        if ((row[0] == 0 && policy_reset()) || lexci_evaluate(&network, input, answer) ||
-            policy_act(input, base_action, answer + POLICY_ACTIONS)) {
+#if POLICY_MEMORY
+        lexci_cell *memory = lexci_memory(&network, &count);
+        for (uint32_t i = 0; i < count; i++)
+            memory[i].f = base_action[POLICY_ACTIONS + i];
+#endif
+        if ((row[0] == 0 && policy_reset()) || lexci_evaluate(&network, input, output) ||
+            policy_act(input, IS_RESIDUAL ? base_action : NULL, action)) {
             fputs("it gives no action", stderr);
             return 1;
         }
-        fwrite(answer, sizeof answer, 1, out);
+        put(output, POLICY_ACTIONS);
+#if POLICY_CHOICES
+        put(lexci_probabilities(&network, &count), POLICY_CHOICES);
+#endif
+#if POLICY_MEMORY
+        put(memory, POLICY_MEMORY);
+#endif
+        put(action, POLICY_ACTIONS);
     }
     return !in || !out || ferror(out) || fclose(out);
 }

@@ -24,6 +24,22 @@ lexci_status policy_act(const lexci_real *observation, const lexci_real *base_ac
     return lexci_act(&controller, observation, base_action, action);
 }
 
+#if POLICY_CHOICES
+const lexci_cell *policy_probabilities(void)
+{
+    uint32_t count;
+    return lexci_probabilities(&controller, &count);
+}
+#endif
+
+#if POLICY_MEMORY
+lexci_cell *policy_memory(void)
+{
+    uint32_t count;
+    return lexci_memory(&controller, &count);
+}
+#endif
+
 const lexci_word policy_blob[] = {
 $blob
 };

@@ -9,6 +9,10 @@
 
 #include "lexci.h"
 
+#if ($choices && !LEXCI_DISCRETE) || ($memory && !LEXCI_RECURRENT)
+#error "this policy needs a switch that lexci.h has off; take the lexci.h of its own export"
+#endif
+
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -19,6 +23,9 @@ $observation_names
 #define POLICY_ACTIONS $actions
 $action_names
 $period
+#define POLICY_CHOICES $choices /* of a discrete action; 0 if it is continuous */
+#define POLICY_MEMORY $memory /* values that a recurrent policy keeps from step to step */
+
 /* Call this before each episode's first step. The first call also checks the blob. */
 lexci_status policy_reset(void);
 
@@ -27,13 +34,23 @@ lexci_status policy_reset(void);
 lexci_status policy_act(const lexci_real *observation, const lexci_real *base_action,
                         lexci_real *action);
 
+#if POLICY_CHOICES
+/* Of each choice in the last step, in the cells' `f`. The first is that of the action $first_choice. */
+const lexci_cell *policy_probabilities(void);
+#endif
+
+#if POLICY_MEMORY
+/* In the cells' `f`. policy_reset clears it, and between two steps it may be saved or replaced. */
+lexci_cell *policy_memory(void);
+#endif
+
 /* In self_test.c, which has no main if POLICY_NO_MAIN is defined. Run it on the device too.
  * Returns the number of wrong results. It resets the policy. */
 int policy_self_test(void);
 
 /* For a lexci_controller of your own, with limits, noise or a recorder. */
 #define POLICY_INPUTS $inputs
-#define POLICY_WORK_CELLS LEXCI_WORK_CELLS(POLICY_INPUTS, POLICY_ACTIONS, $width)
+#define POLICY_WORK_CELLS (LEXCI_WORK_CELLS(POLICY_INPUTS, POLICY_ACTIONS, $width)$recurrent_cells)
 extern const lexci_word policy_blob[$words];
 
 #ifdef __cplusplus

@@ -2,6 +2,8 @@
 #include "policy.h"
 
 #define IS_RESIDUAL $is_residual
+#define DELAY $delay
+#define ACTION_INPUTS $action_inputs /* the first values of the memory */
 
 /* From this step of an episode on, the policy sees its own earlier actions, and rounding errors
  * would add up. So the steps after it check only the network, on lexci's own input. */
@@ -13,6 +15,13 @@ typedef struct {
     lexci_real base_action[POLICY_ACTIONS]; /* of a residual policy */
     lexci_real output[POLICY_ACTIONS];      /* of the network alone */
     lexci_real action[POLICY_ACTIONS];
+    int near_tie; /* two discrete choices are so close that rounding may pick either */
+#if POLICY_CHOICES
+    float probabilities[POLICY_CHOICES];
+#endif
+#if POLICY_MEMORY
+    float memory[POLICY_MEMORY]; /* after the step */
+#endif
 } sample;
 
 static const lexci_real tolerance[POLICY_ACTIONS] = $tolerance;
@@ -23,12 +32,43 @@ $samples
 
 #define SAMPLES (sizeof samples / sizeof *samples)
 
-static int is_wrong(lexci_status status, const lexci_real *found, const lexci_real *expected)
+static int is_wrong(const lexci_real *found, const lexci_real *expected)
 {
-    for (int i = 0; status == LEXCI_OK && i < POLICY_ACTIONS; i++)
+    for (int i = 0; i < POLICY_ACTIONS; i++)
         if (!(found[i] - expected[i] <= tolerance[i] && expected[i] - found[i] <= tolerance[i]))
             return 1;
-    return status != LEXCI_OK;
+    return 0;
+}
+
+#if POLICY_CHOICES || POLICY_MEMORY
+static int differs(const lexci_cell *found, const float *expected, int count, float most)
+{
+    for (int i = 0; i < count; i++)
+        if (!(found[i].f - expected[i] <= most && expected[i] - found[i].f <= most))
+            return 1;
+    return 0;
+}
+#endif
+
+/* What a step has left besides its action: in `network` or, with NULL, in the policy itself. The
+ * next step then starts from lexci's own memory, so that no rounding error is counted twice. */
+static int is_left_wrong(const lexci_controller *network, const sample *s)
+{
+    uint32_t count;
+    int wrong = 0;
+#if POLICY_CHOICES
+    wrong |= differs(network ? lexci_probabilities(network, &count) : policy_probabilities(),
+                     s->probabilities, POLICY_CHOICES, $probability_tolerance);
+#endif
+#if POLICY_MEMORY
+    lexci_cell *memory = network ? lexci_memory(network, &count) : policy_memory();
+    const int open = s->near_tie ? ACTION_INPUTS : 0;
+    wrong |= differs(memory + open, s->memory + open, POLICY_MEMORY - open, $memory_tolerance);
+    for (int i = 0; i < POLICY_MEMORY; i++)
+        memory[i].f = s->memory[i];
+#endif
+    (void)network, (void)s, (void)&count;
+    return wrong;
 }
 
 int policy_self_test(void)
@@ -39,14 +79,23 @@ int policy_self_test(void)
     int wrong = 0;
 
     lexci_init(&network, POLICY_OBSERVATIONS, POLICY_ACTIONS, work, POLICY_WORK_CELLS);
-    wrong += lexci_load(&network, policy_blob, sizeof policy_blob) != LEXCI_OK;
+    if (lexci_load(&network, policy_blob, sizeof policy_blob) != LEXCI_OK)
+        return (int)SAMPLES;
     for (const sample *s = samples; s != samples + SAMPLES; s++) {
         const lexci_real *base_action = IS_RESIDUAL ? s->base_action : NULL;
-        wrong += is_wrong(lexci_evaluate(&network, s->input, found), found, s->output);
-        if (s->step == 0)
-            wrong += policy_reset() != LEXCI_OK;
-        if (s->step < FIRST_STEP_WITH_FEEDBACK)
-            wrong += is_wrong(policy_act(s->input, base_action, found), found, s->action);
+        if (s->step == 0) {
+            wrong += policy_reset() != LEXCI_OK || lexci_begin(&network, NULL) != LEXCI_OK;
+            lexci_end(&network);
+        }
+        wrong += lexci_evaluate(&network, s->input, found) != LEXCI_OK ||
+                 is_left_wrong(&network, s) || (!s->near_tie && is_wrong(found, s->output));
+        if (s->step < FIRST_STEP_WITH_FEEDBACK) {
+            const int near_tie = s->step >= DELAY && s[-DELAY].near_tie;
+            const int same_input = !DELAY || !s->step; /* later ones hold its own waiting actions */
+            wrong += policy_act(s->input, base_action, found) != LEXCI_OK ||
+                     (same_input && is_left_wrong(NULL, s)) ||
+                     (!near_tie && is_wrong(found, s->action));
+        }
     }
     return wrong + (policy_reset() != LEXCI_OK);
 }

@@ -57,14 +57,16 @@ class Range(_message.Message):
     def __init__(self, low: _Optional[float] = ..., high: _Optional[float] = ...) -> None: ...
 
 class ExportRequest(_message.Message):
-    __slots__ = ("format", "max_bytes", "points")
+    __slots__ = ("format", "max_bytes", "points", "without_recurrent")
     FORMAT_FIELD_NUMBER: _ClassVar[int]
     MAX_BYTES_FIELD_NUMBER: _ClassVar[int]
     POINTS_FIELD_NUMBER: _ClassVar[int]
+    WITHOUT_RECURRENT_FIELD_NUMBER: _ClassVar[int]
     format: str
     max_bytes: int
     points: int
-    def __init__(self, format: _Optional[str] = ..., max_bytes: _Optional[int] = ..., points: _Optional[int] = ...) -> None: ...
+    without_recurrent: bool
+    def __init__(self, format: _Optional[str] = ..., max_bytes: _Optional[int] = ..., points: _Optional[int] = ..., without_recurrent: _Optional[bool] = ...) -> None: ...
 
 class Hello(_message.Message):
     __slots__ = ("protocol_version", "name", "identity", "spec", "hardware", "own_config", "custom_steps", "max_episode_steps", "lists_parameters", "parameters", "export_request")
