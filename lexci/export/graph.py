@@ -229,7 +229,9 @@ def answers(call: Callable[[list[Array]], list[Array]], spec: Spec, samples: Sam
         return [output[0].copy() for output in call([values[None] for values in inputs])]
 
     context = samples.inputs[:, spec.observation_size :]
-    states = np.hstack([context, np.ones((len(context), min(kept, 1)), "f4"), samples.memory_before])
+    states = np.hstack(
+        [context, np.ones((len(context), min(kept, 1)), "f4"), samples.memory_before]
+    )
     outputs = list(map(np.array, zip(*map(step, range(len(states)), states), strict=True)))
     chosen, differences = outputs[0], np.zeros_like(samples.actions)
     if spec.loop.delay or not spec.choices:

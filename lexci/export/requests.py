@@ -1,23 +1,19 @@
 """Exports for a device that is being trained: whether they will fit, and making them."""
 
 from collections.abc import Callable
-from itertools import pairwise
 from typing import get_args
 
-import numpy as np
-
-from lexci.config.learning import Algorithm
 from lexci.config.schema import Config
 from lexci.core.errors import LexciError, UsageError
 from lexci.core.job import ExportFormat, ExportRequest
-from lexci.core.layers import GRU, Activation, Dense
-from lexci.core.policy import LOG_SIGMA, MEAN, Policy
+from lexci.core.policy import Policy
 from lexci.core.spec import Spec
 from lexci.core.text import suggestion
 from lexci.export.blob import policy_blob
 from lexci.export.formats import Export, export, find_format
 from lexci.export.holding import require_held
 from lexci.export.samples import Pool
+from lexci.export.stand_in import stand_in
 
 _REMEDIES = {
     "table": "lower target.export.points",
@@ -56,22 +52,27 @@ def refusal(request: ExportRequest, spec: Spec, config: Config) -> str | None:
     """Why a run's policies cannot be had that way. A minion waits for this, so it runs nothing."""
     if request.format not in (known := get_args(ExportFormat)):
         return f"a minion cannot ask for {request.format:.40}; {suggestion(request.format, known)}"
-    if spec.choices:
-        return f"{request.format} cannot take a discrete policy"
-    if config.exploration.kind == "policy" and request.format != "blob":
-        return (
-            f"exploration.kind is policy, but {request.format} holds no spread to explore with; "
-            "set it to gaussian on the master, or ask for blob"
-        )
     try:
-        form, policy = (
-            find_format(request.format, request.points),
-            _stand_in(spec, config.algorithm),
-        )
+        form, policy = find_format(request.format, request.points), stand_in(spec, config.algorithm)
         _require_runnable(request, policy)
-        return too_large(request, form.encode(policy, Pool(spec).samples(policy)))
+        return _no_noise(request, spec, config) or too_large(
+            request, form.encode(policy, Pool(spec).samples(policy))
+        )
     except LexciError as error:
         return f"the master cannot export: {error}"
+
+
+def _no_noise(request: ExportRequest, spec: Spec, config: Config) -> str | None:
+    """Any format that takes a discrete policy also gives its probabilities."""
+    if config.exploration.kind != "policy" or request.format == "blob" or spec.choices:
+        return None
+    name = request.format
+    if config.algorithm.on_policy:
+        return f"PPO explores with the policy's own spread, but {name} holds none; ask for blob"
+    return (
+        f"exploration.kind is policy, but {name} holds no spread to explore with; "
+        "set it to gaussian on the master, or ask for blob"
+    )
 
 
 def _require_runnable(request: ExportRequest, policy: Policy) -> None:
@@ -80,28 +81,3 @@ def _require_runnable(request: ExportRequest, policy: Policy) -> None:
         raise UsageError(
             "the device cannot take a recurrent policy; build it with LEXCI_RECURRENT=1"
         )
-
-
-def _stand_in(spec: Spec, algorithm: Algorithm) -> Policy:
-    """No export of a policy of that algorithm is larger than this one's."""
-
-    def layer(inputs: int, outputs: int, activation: Activation) -> Dense:
-        return Dense(np.zeros((outputs, inputs), "f4"), np.zeros(outputs, "f4"), activation)
-
-    size = algorithm.gru_size or 0
-    shapes = (3 * size, spec.input_size + spec.action.size), 3 * size, (3 * size, size), 3 * size
-    memory = [GRU(*(np.zeros(shape, "f4") for shape in shapes))] if size else []
-    widths = [size or spec.input_size, *algorithm.hidden]
-    heads = {MEAN: layer(widths[-1], spec.action.size, "tanh")}
-    if algorithm.stochastic:
-        heads[LOG_SIGMA] = layer(widths[-1], spec.action.size, "linear")
-    return Policy(
-        spec=spec,
-        version=2**63 - 1,
-        input_mean=np.zeros(spec.input_size),
-        input_scale=np.ones(spec.input_size),
-        input_clip=1.0 if algorithm.scale_observations else np.inf,
-        trunk=(*memory, *(layer(*pair, algorithm.activation) for pair in pairwise(widths))),
-        sees_action=bool(memory),
-        heads=heads,
-    )
