@@ -44,6 +44,8 @@ def check_episode(episode: Episode, spec: Spec) -> None:
 
 def check_batch(batch: Batch, spec: Spec) -> None:
     """Raise DataError unless the batch is fit to train on."""
+    if not isinstance(batch, Batch):
+        raise TypeError("this takes a lexci.Batch; make_batch makes one of an Episode")
     if batch.rewards.ndim != 1:
         raise DataError(f"rewards has shape {batch.rewards.shape}, not one value a row")
     size = len(batch)

@@ -10,8 +10,6 @@ from lexci.config.learning import MODULE_KEYS, Algorithm
 from lexci.config.loader import validate
 from lexci.config.section import Conflict
 from lexci.config.source import Source
-from lexci.core.batch import Batch
-from lexci.core.checks import check_batch
 from lexci.core.errors import UsageError
 from lexci.core.spec import Spec
 from lexci.learn.fit import check_settings
@@ -60,9 +58,3 @@ def read_settings(
 def require_count(name: str, value: int, least: int = 0) -> None:
     if not isinstance(value, int | np.integer) or value < least:
         raise ValueError(f"{name} must be a whole number of at least {least}, not {value!r}")
-
-
-def require_batch(batch: Batch, spec: Spec) -> None:
-    if not isinstance(batch, Batch):
-        raise TypeError("this takes a lexci.Batch; make_batch makes one of an Episode")
-    check_batch(batch, spec)

@@ -11,7 +11,7 @@ from torch.optim.adam import adam
 
 from lexci.core.arrays import Array, Observations, named, rows
 from lexci.core.batch import CONTEXT, NEXT_CONTEXT, Batch
-from lexci.core.checks import check_episode
+from lexci.core.checks import check_batch, check_episode
 from lexci.core.distributions import draws_behind, log_slope
 from lexci.core.episode import Episode
 from lexci.core.errors import DataError, UsageError
@@ -21,7 +21,7 @@ from lexci.core.policy import Policy
 from lexci.core.spec import ACTION_MASK, Spec
 from lexci.learn.actor_critic import ActorCritic, Inputs
 from lexci.learn.advantages import advantages, continuing
-from lexci.learn.arguments import blaming_settings, read_settings, require_batch, require_count
+from lexci.learn.arguments import blaming_settings, read_settings, require_count
 from lexci.learn.modules import seeded, to_array
 from lexci.learn.parameters import ADAM_BETAS, ADAM_MOMENTS
 from lexci.learn.scaling import Scaling
@@ -93,7 +93,7 @@ class PPO:
     ) -> Metrics:
         """Train on episodes of the present policy, in shuffled minibatches."""
         require_count("epochs", epochs)
-        require_batch(batch, self._spec)
+        check_batch(batch, self._spec)
         if add_to_memory:
             self._no_memory()
         behaviour = self._behaviour(batch)
@@ -130,7 +130,7 @@ class PPO:
 
     def values(self, batch: Batch) -> Array:
         """The critic's value of each row's observation, in the reward's units."""
-        require_batch(batch, self._spec)
+        check_batch(batch, self._spec)
         with running(self._settings.threads):
             values = self._values(self._inputs(batch.observations, batch.extras.get(CONTEXT)))
         return self._scaling.value_offset + self._scaling.value_scale * values

@@ -25,8 +25,6 @@ def layout_of(spec: Spec) -> Layout:
 
 
 def columns_of(batch: Batch, spec: Spec, layout: Layout) -> Columns:
-    if not isinstance(batch, Batch):
-        raise TypeError("this takes a lexci.Batch; make_batch makes one of an Episode")
     check_batch(batch, spec)
     columns = {
         "inputs": spec.flatten(batch.observations, batch.extras.get(CONTEXT)),

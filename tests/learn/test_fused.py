@@ -78,6 +78,7 @@ def test_every_option_is_compared():
         "threads",
         "fused",
         "critic",
+        "gru_size",
         *PPO_KEYS,
     }
 

@@ -1,5 +1,7 @@
 import re
 
+import pytest
+
 import lexci
 from tests.processes import ROOT, read_csv, read_summary
 
@@ -55,3 +57,31 @@ def test_check_tries_a_users_critic_and_names_a_layer_that_no_minion_runs(lab):
 def test_an_off_policy_learner_points_to_ppo_for_discrete_actions(lab):
     output = lab.run("lexci", "check", lab.config(target={"gymnasium": "CartPole-v1"}), status=2)
     assert re.search(r"algorithm\.name is ddpg, and these actions are discrete; use ppo", output)
+
+
+@pytest.mark.parametrize("gaussian", ["clipped", "tanh"])
+def test_the_minions_likelihoods_are_the_learners_behind_a_controller_and_a_delay(lab, gaussian):
+    (lab.folder / "base.py").write_text(
+        "def brake(observation):\n    return [-observation[2] / 8]\n"
+    )
+    residual = {"controller": "./base.py:brake", "max_correction": 0.5}
+    config = lab.config(
+        target={"gymnasium": "Pendulum-v1", "residual": residual},
+        safety={"action_rate": 5, "rest_action": 0},
+        realtime={"action_delay": 1, "observation_history": 2},
+        algorithm={
+            "name": "ppo",
+            "gaussian": gaussian,
+            "batch_size": 1000,
+            "scale_observations": False,
+            "actor_learning_rate": 0.02,
+        },
+        training={"steps_per_cycle": 100, "fragment_steps": 50, "given_batch_epochs": 1},
+        validation=None,
+        stop={"cycles": 4},
+        link={"listen": "127.0.0.1:0"},
+    )
+    lexci.train(config, lab.folder / "run")
+    rows = read_csv(lab.folder / "run" / "log.csv")  # each has one update, measured before its step
+    assert max(abs(float(row["kl"])) for row in rows) < 1e-6
+    assert len({row["entropy"] for row in rows}) == 4
