@@ -10,6 +10,7 @@ from lexci.config.loader import read_file, validate
 from lexci.config.section import Conflict, Count, Reference, Seconds, Section
 from lexci.config.signals import ActionBounds
 from lexci.config.source import Source
+from lexci.core import limits
 from lexci.core.errors import UsageError
 from lexci.core.text import printable
 
@@ -24,6 +25,8 @@ class RecordingMap(Section):
     desired_goal: list[Name] = []
     next_observations: list[Name] = []
     actions: ActionBounds = {}
+    discrete: bool = False
+    action_mask: list[Name] = []
     proposed_actions: list[Name] = []
     taken_over: Name | None = None
     log_likelihood: Name | None = None
@@ -55,7 +58,12 @@ class RecordingMap(Section):
             if name in (*self.observations, *self.achieved_goal):
                 problem = f"names {name}, so leave it out elsewhere: HER would not replace it there"
                 raise Conflict("desired_goal", problem)
+        if self.discrete:
+            self._check_choices()
+        else:
+            self.refuse_changed("action_mask", "unless discrete is true")
         observed = "observations with the goals" if self.desired_goal else "observations"
+        observed += " with action_mask" * bool(self.action_mask)
         for key, like, count in (
             ("next_observations", observed, len(self.observed)),
             ("proposed_actions", "actions", len(self.actions)),
@@ -72,10 +80,24 @@ class RecordingMap(Section):
             raise Conflict("time", "needs period, the seconds from one step to the next")
         return self
 
+    def _check_choices(self) -> None:
+        bounds = [bound for pair in self.actions.values() for bound in pair]
+        if len(bounds) != 2 or any(bound % 1 or abs(bound) >= 2**31 for bound in bounds):
+            problem = "needs one signal between two whole numbers, such as gear: [1, 6]"
+            raise Conflict("actions", f"{problem}, since discrete is true")
+        if (choices := int(bounds[1] - bounds[0]) + 1) > limits.ACTION_VALUES:
+            raise Conflict(
+                "actions", f"has {choices:,} choices, and {limits.ACTION_VALUES:,} is the limit"
+            )
+        if len(self.action_mask) not in (0, choices):
+            raise Conflict("action_mask", f"needs {choices} names, one for each choice")
+        self.refuse_changed("normalized_actions", "beside discrete")
+
     @property
     def observed(self) -> list[str]:
-        """The names of `observations` and of the goals, each once."""
-        return list(dict.fromkeys([*self.observations, *self.achieved_goal, *self.desired_goal]))
+        """The names of `observations`, of the goals and of the mask, each once."""
+        goals = [*self.achieved_goal, *self.desired_goal]
+        return list(dict.fromkeys([*self.observations, *goals, *self.action_mask]))
 
     @property
     def outcome_in_next_row(self) -> bool:

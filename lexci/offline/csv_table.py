@@ -14,7 +14,7 @@ from lexci.core.arrays import Array
 from lexci.core.errors import DataError
 from lexci.core.text import encoding_of
 from lexci.offline.cells import CellError, Spelling, is_value
-from lexci.offline.table import Role, Rows, find_column, folded, split_unit
+from lexci.offline.table import Role, Rows, column_finder, folded, split_unit
 
 CELLS = 2**14  # read at once; more is slower, for the caches and the garbage collector
 
@@ -53,7 +53,7 @@ class CsvTable:
 
     def read(self, roles: Mapping[str, Role]) -> Iterator[Rows]:
         header = f"{self.path}, row {self._header_row}"
-        self._index = {name: find_column(name, self.names, header) for name in roles}
+        self._index = dict(zip(roles, map(column_finder(self.names, header), roles), strict=True))
         numeric = [self._index[name] for name, role in roles.items() if role != "label"]
         rows = self._data(numeric)
         while chunk := list(itertools.islice(rows, max(16, CELLS // len(self.names)))):

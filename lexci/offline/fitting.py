@@ -131,6 +131,8 @@ class Fit:
         theirs, ours = recorded.period, wanted.period
         if theirs and ours and not math.isclose(theirs, ours, rel_tol=_PERIOD_TOLERANCE):
             raise DataError(f"its period is {theirs:g} s, and the target's {ours:g} s")
+        # A whole number among continuous values is still a choice, but a density is no probability.
+        self._same_kind = bool(recorded.choices) == bool(wanted.choices)
         self._observed = self._match("observation", *map(_observed_values, (recorded, wanted)))
         self._acted = self._match("action", *(_values(s.action) for s in (recorded, wanted)))
         if len(self._acted) < recorded.action.size:
@@ -166,6 +168,8 @@ class Fit:
         possible, reason = self._possible(given, applied)
         applied = applied.clip(wanted.action.low.ravel(), wanted.action.high.ravel())
         fields = self._own_choices(given) if self._same_loop else self._choices_for(given, applied)
+        if not self._same_kind:
+            fields["log_likelihoods"] = None
         if not self._same_choices:
             fields["draws"] = None
         context = given.context

@@ -13,7 +13,7 @@ from lexci.core.arrays import PLAIN, Array
 from lexci.core.episode import Episode, Intervention
 from lexci.core.errors import DataError, describe
 from lexci.core.job import Upload
-from lexci.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, Signal, Spec
+from lexci.core.spec import ACHIEVED_GOAL, ACTION_MASK, DESIRED_GOAL, Signal, Spec
 from lexci.offline.source import FRAGMENT_STEPS, as_upload, mapped_action, new_id
 from lexci.offline.table import Role, Rows, Table, joined, require
 from lexci.targets.signals import Signals, signal_function
@@ -30,7 +30,7 @@ _ROLES: dict[str, Role] = {
     "time": "time",
 }
 _FLAGS = ("active", "taken_over", "terminated", "truncated", "done")
-MAP_KEYS: tuple[str, ...] = (*_ROLES, ACHIEVED_GOAL, DESIRED_GOAL)
+MAP_KEYS: tuple[str, ...] = (*_ROLES, ACHIEVED_GOAL, DESIRED_GOAL, ACTION_MASK, "discrete")
 MAP_KEYS += ("reward_function", "outcome_row", "period", "max_episode_steps")
 
 _LARGEST = float(np.finfo(np.float32).max)
@@ -43,7 +43,11 @@ def columns_of(mapping: RecordingMap) -> dict[str, Role]:
             raise mapping.error(key, "is missing; add it")
     if not (mapping.reward or mapping.reward_function):
         raise mapping.error("reward", "is missing; name its column, or add reward_function")
-    return {name: role for key, role in _ROLES.items() for name in _names(mapping, key)}
+    roles = {name: role for key, role in _ROLES.items() for name in _names(mapping, key)}
+    if mapping.discrete:  # a logger may write a choice only when it changes
+        held = (*mapping.actions, *mapping.proposed_actions, *mapping.action_mask)
+        roles |= dict.fromkeys(held, "state")
+    return roles
 
 
 def _names(mapping: RecordingMap, key: str) -> list[str]:
@@ -86,12 +90,14 @@ class Log:
 
         names = {  # in the order of a Gymnasium Dict
             ACHIEVED_GOAL: mapping.achieved_goal,
+            ACTION_MASK: mapping.action_mask,
             DESIRED_GOAL: mapping.desired_goal,
             PLAIN: mapping.observations,
         }
         observations = tuple(signal(name, labels) for name, labels in names.items() if labels)
         action = mapped_action(mapping, "float64", tuple(map(unit, mapping.actions)))
-        return Spec(observations, action, bool(mapping.desired_goal), mapping.period)
+        keyed = bool(mapping.desired_goal or mapping.action_mask)
+        return Spec(observations, action, keyed, mapping.period)
 
     def _by_signal(self, episode: Episode, spec: Spec) -> Episode:
         matrix, place = np.asarray(episode.observations), self._map.observed.index
@@ -222,7 +228,25 @@ class Log:
                 flags[shielded] |= np.uint8(Intervention.SHIELDED)
             flags[c["taken_over"]] |= np.uint8(Intervention.TAKEN_OVER)
             fields["interventions"] = flags
+        if self._map.discrete:
+            fields |= self._choices(rows, int(low[0]), int(high[0]))
         return fields
+
+    def _choices(self, rows: Rows, first: int, last: int) -> dict[str, Array]:
+        """The actions as whole numbers."""
+        mapping, c, choices = self._map, rows.columns, {}
+        for key in (key for key in ("actions", "proposed_actions") if key in c):
+            known = np.isin(c[key], np.arange(first, last + 1))
+            self._require(rows, key, known, f"is none of the choices {first} to {last}")
+            choices[key] = c[key][:, 0].astype(np.int64)
+        if mapping.action_mask:
+            mask = c["observations"][:, list(map(mapping.observed.index, mapping.action_mask))]
+            allowed = mask[np.arange(len(mask)), choices["actions"] - first] > 0
+            self._require(rows, "actions", allowed, "is a choice that action_mask forbids")
+        if "log_likelihood" in c:
+            problem = "is above 0, so it is no logarithm of a probability"
+            self._require(rows, "log_likelihood", ~(c["log_likelihood"] > 1e-6), problem)
+        return choices
 
     def _rewards(self, episode: Episode, begun: Rows, outcomes: Rows) -> Array:
         """The function sees what it would on a live target: the step's action and its outcome."""
@@ -230,6 +254,7 @@ class Log:
         names = [*self._map.recorded, *self._map.actions, *self._map.observed]
 
         def signals(rows: Rows, actions: Array, observations: Array) -> Iterator[Signals]:
+            actions = actions.reshape(len(actions), -1)
             recorded = rows.columns.get("recorded", actions[:, :0])
             matrix = np.hstack([recorded, actions, observations])
             return (Signals(zip(names, row, strict=True)) for row in matrix.tolist())

@@ -59,14 +59,16 @@ def library(name: str, extra: str) -> Any:
 
 def mapped_action(mapping: RecordingMap, dtype: str, units: tuple[str, ...] = ()) -> Signal:
     low, high = np.array(list(mapping.actions.values()), np.float64).T
+    if mapping.discrete:
+        low, high, dtype = low.reshape(()), high.reshape(()), "int64"
     return Signal("action", dtype, low, high, tuple(mapping.actions), units)
 
 
-def clipped(episode: Episode, action: Signal) -> Episode:
+def clipped(episode: Episode, spec: Spec) -> Episode:
     """For sources that log the policy's choice, which a target then holds to its bounds."""
-    proposed = episode.actions
+    proposed, action = episode.actions, spec.action
     outside = ((proposed < action.low) | (proposed > action.high)).reshape(len(episode), -1)
-    if not outside.any():
+    if spec.choices or not outside.any():  # the nearest choice is not nearly the same
         return episode
     return replace(
         episode,

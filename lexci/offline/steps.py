@@ -10,13 +10,14 @@ from typing import Any
 import numpy as np
 
 from lexci.core.arrays import Array
-from lexci.core.errors import DataError
+from lexci.core.errors import DataError, UsageError
 from lexci.core.job import Upload
 from lexci.core.spec import Signal, Spec
 from lexci.offline.notes import NOTE, Note, arrays_of, escaped, is_state, observation_key
-from lexci.offline.table import Role, Rows, Table, find_column, folded, joined, require
+from lexci.offline.table import Role, Rows, Table, column_finder, folded, joined, require
 
 TEXTS = ("episode", "minion", "kind")  # for people; an import takes them from the note
+MOST_VALUES = 8000  # of an observation: with the next one's, they fit a spreadsheet's columns
 ALWAYS = ("step", "reward", "terminated", "truncated", NOTE)
 _OURS = (  # how the names of our numbers begin; users may add columns of their own
     *("observation", "next", "action", "proposed", "base", "intervention", "loglikelihood"),
@@ -77,6 +78,12 @@ def columns_of(spec: Spec, upload: Upload) -> dict[str, Array]:
 
 def survey(recorded: Recorded) -> tuple[dict[str, np.dtype[Any]], Iterator[Upload]]:
     """The columns of all episodes, and those episodes. A live run may have more by then."""
+    if (size := recorded.spec.input_size) > MOST_VALUES:
+        largest = max(recorded.spec.observations, key=lambda signal: signal.size)
+        raise UsageError(
+            f"csv and mdf have a column for each of up to {MOST_VALUES:,} observed values, and "
+            f"there are {size:,}, with {largest.name} of shape {largest.shape}; choose minari"
+        )
     dtypes: dict[str, np.dtype[Any]] = {}
     count = 0
     for upload in recorded.uploads():
@@ -88,7 +95,8 @@ def survey(recorded: Recorded) -> tuple[dict[str, np.dtype[Any]], Iterator[Uploa
 
 def read_steps(table: Table) -> Iterator[tuple[Spec, Upload]]:
     roles: dict[str, Role] = {n: "exact" for n in table.names if folded(n).startswith(_OURS)}
-    spelled = lru_cache(None)(lambda n: table.names[find_column(n, table.names, str(table.path))])
+    find = column_finder(table.names, str(table.path))
+    spelled = lru_cache(None)(lambda name: table.names[find(name)])
     notes = spelled(NOTE)
     roles[notes] = "label"
     parts: list[Rows] = []

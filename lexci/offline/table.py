@@ -1,7 +1,8 @@
 """A file of named columns, read a few rows at a time."""
 
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal, Protocol
@@ -78,6 +79,13 @@ def find_column(name: str, names: Sequence[str], where: str, noun: str = "column
         first, second = (f"{i + 1} ({names[i]})" for i in found[:2])
         raise DataError(f"{where}: {name} could be {noun} {first} or {second}; rename one")
     return found[0]
+
+
+def column_finder(names: Sequence[str], where: str) -> Callable[[str], int]:
+    """`find_column` for many names, such as those of an image's pixels."""
+    counts = Counter(names)
+    exact = {name: index for index, name in enumerate(names) if counts[name] == 1}
+    return lambda name: exact[name] if name in exact else find_column(name, names, where)
 
 
 def require(table: Table, places: Array, names: Sequence[str], good: Array, problem: str) -> None:

@@ -6,14 +6,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 from asammdf import MDF
-from gymnasium.spaces import Dict
+from gymnasium.spaces import Dict, Discrete
 from minari import MinariDataset
 
 from lexci import LexciError, load_episodes
 from lexci.app.exporting import export_episodes
 from lexci.offline.source import as_upload
 from lexci.storage.episodes import episode_file, episode_files, read_uploads
-from tests.fixtures.samples import assert_same, box, make_spec, random_episode
+from tests.fixtures.samples import assert_same, box, camera_spec, make_spec, random_episode
 from tests.processes import ROOT, read_csv
 
 FORMATS = ("csv", "mdf", "minari")
@@ -39,6 +39,15 @@ def keyed():
     return spec, [replace(random_episode(spec, seed=seed), id=str(seed)) for seed in range(2)]
 
 
+def camera():
+    spec = camera_spec()
+    episodes = [replace(random_episode(spec, seed=seed), id=str(seed)) for seed in range(2)]
+    for episode in episodes:
+        episode.actions[:3] = -1, 0, 1
+        episode.observations["image"][:] = np.random.default_rng(0).integers(256, size=(6, 7, 6, 2))
+    return spec, episodes
+
+
 def store(folder, spec, episodes):
     (folder / "run.episodes").write_bytes(
         episode_file(spec, [as_upload(e, True) for e in episodes])
@@ -46,7 +55,7 @@ def store(folder, spec, episodes):
     return folder / "run.episodes"
 
 
-@pytest.mark.parametrize("make", [plain, keyed])
+@pytest.mark.parametrize("make", [plain, keyed, camera])
 @pytest.mark.parametrize("form", FORMATS)
 def test_an_export_imports_again_equal_with_no_map(imported, tmp_path, monkeypatch, form, make):
     monkeypatch.setattr("lexci.offline.sources.mdf.RECORDS", 2)  # so that episodes span pieces
@@ -58,6 +67,19 @@ def test_an_export_imports_again_equal_with_no_map(imported, tmp_path, monkeypat
     found, upload = next(read_uploads(episode_files(imported.out)[0]))
     assert_same(found, spec)
     assert upload.hardware
+
+
+def test_a_large_image_goes_only_to_minari_and_loses_nothing(imported, tmp_path):
+    spec = make_spec(box(64, 64, 3, low=0, high=255, dtype=np.uint8), Discrete(4))
+    pixels = np.random.default_rng(0).integers(256, size=(6, 64, 64, 3), dtype=np.uint8)
+    run = store(tmp_path, spec, [random_episode(spec, observations=pixels)])
+    for form in ("csv", "mdf"):
+        with pytest.raises(LexciError, match=r"observation of shape \(64, 64, 3\); choose minari"):
+            export_episodes(run, form, tmp_path / "out")
+    export_episodes(run, "minari", tmp_path / "out")
+    assert_same(imported(tmp_path / "out"), load_episodes(run))
+    dataset = MinariDataset(tmp_path / "out/data")
+    assert dataset.action_space == Discrete(4) and np.array_equal(dataset[0].observations, pixels)
 
 
 @pytest.mark.parametrize("name", ["steps.csv", "steps.mf4", "steps-v0"])

@@ -116,7 +116,7 @@ def _foreign(spec: Spec, data: dict[str, Any]) -> Episode:
         },
     )
     check_episode(episode, spec)
-    return clipped(episode, spec.action)
+    return clipped(episode, spec)
 
 
 def _place(key: str) -> tuple[str, str]:

@@ -23,7 +23,13 @@ from lexci.offline.source import as_upload, clipped, mapped_action, new_id
 
 log = logging.getLogger(__name__)
 
-MAP_KEYS: tuple[str, ...] = ("actions", "normalized_actions", "period", "max_episode_steps")
+MAP_KEYS: tuple[str, ...] = (
+    "actions",
+    "discrete",
+    "normalized_actions",
+    "period",
+    "max_episode_steps",
+)
 
 
 def claims(path: Path, head: bytes) -> bool:
@@ -34,7 +40,8 @@ def claims(path: Path, head: bytes) -> bool:
 def read(path: Path, mapping: RecordingMap | None) -> Iterator[tuple[Spec, Upload]]:
     if mapping is None or not mapping.actions:
         raise UsageError(f"{path} does not state the actions' bounds; give a --map with actions")
-    if mapping.normalized_actions is None and any(b != [-1, 1] for b in mapping.actions.values()):
+    scaled = not mapping.discrete and any(b != [-1, 1] for b in mapping.actions.values())
+    if scaled and mapping.normalized_actions is None:
         raise mapping.error(
             "normalized_actions",
             "is missing; say true if the file's actions run from -1 to 1, as under RLlib's "
@@ -104,6 +111,11 @@ class _Batch:
         action = mapped_action(mapping, "float64")
         self.spec = Spec((Signal(PLAIN, "float64", -high, high),), action, period=mapping.period)
         self._actions = self._column("actions", action.shape)
+        if mapping.discrete:
+            known = np.isin(self._actions, self.spec.first_choice + np.arange(self.spec.choices))
+            if not known.all():
+                raise DataError(f"row {known.argmin() + 1}, column actions: is none of the choices")
+            self._actions = self._actions.astype(np.int64)
         self._likelihoods = self._column("action_logp", ()) if "action_logp" in data else None
         if self._likelihoods is not None and not self._likelihoods.any():
             self._likelihoods = None  # what RLlib writes for a policy without a density
@@ -173,4 +185,4 @@ class _Batch:
             terminated=terminated,
             truncated=truncated and not terminated,
         )
-        return clipped(episode, self.spec.action)
+        return clipped(episode, self.spec)

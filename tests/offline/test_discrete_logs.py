@@ -1,0 +1,85 @@
+"""Users' logs of discrete actions."""
+
+import json
+
+import numpy as np
+import pytest
+from asammdf import MDF, Signal
+from gymnasium.spaces import Dict, Discrete, MultiBinary
+
+from lexci import LexciError
+from lexci.offline.fitting import fitted_episodes
+from tests.fixtures.samples import box, make_spec
+
+LOG = """speed,gear,asked,logp,r,one,two,three
+10,1,1,-0.5,1,true,true,false
+20,2,3,-2.0,2,true,true,false
+30,3.0,3,0,3,false,true,true
+40,3,3,0,4,false,true,true
+"""
+MAP = {"observations": ["speed"], "actions": {"gear": [1, 3]}, "discrete": True, "reward": "r"}
+ALL = {
+    **MAP,
+    "action_mask": ["one", "two", "three"],
+    "proposed_actions": ["asked"],
+    "log_likelihood": "logp",
+}
+
+
+def test_a_log_of_gears_fits_a_target_with_a_mask(imported):
+    imported(LOG, **ALL)
+    signals = Dict({"action_mask": MultiBinary(3), "observation": box(1)})
+    [episode] = fitted_episodes(imported.out, make_spec(signals, Discrete(3, start=1)))
+    assert episode.actions.dtype == np.int64 and episode.actions.tolist() == [1, 2, 3]
+    assert episode.proposed_actions.tolist() == [1, 3, 3]
+    assert episode.interventions.tolist() == [0, 4, 0]
+    assert episode.log_likelihoods.tolist() == [-0.5, -2, 0]
+    assert episode.observations["action_mask"][1:3].tolist() == [[1, 1, 0], [0, 1, 1]]
+
+
+def test_a_probability_is_never_taken_for_a_density(imported):
+    imported(LOG, **MAP, log_likelihood="logp")
+    [episode] = fitted_episodes(imported.out, make_spec(actions=box(1, low=1, high=3)))
+    assert episode.actions.tolist() == [[1], [2], [3]] and episode.log_likelihoods is None
+
+
+def test_a_reward_function_sees_the_choice(imported, tmp_path):
+    (tmp_path / "r.py").write_text("def r(s):\n    return s['speed'] / s['gear']\n")
+    [episode] = imported(LOG, **{**MAP, "reward": None, "reward_function": "./r.py:r"})
+    assert episode.rewards.tolist() == [20, 15, 40 / 3]
+
+
+@pytest.mark.parametrize(
+    ("cells", "keys", "message"),
+    [
+        ("20,1.5,3,-2.0", {}, "row 3, column gear: is none of the choices 1 to 3"),
+        ("20,2,4,-2.0", {}, "row 3, column asked: is none of the choices"),
+        ("20,3,3,-2.0", {}, "row 3, column gear: is a choice that action_mask forbids"),
+        ("20,2,3,0.3", {}, "row 3, column logp: is above 0"),
+        ("", {"actions": {"gear": [1, 3.5]}}, "one signal between two whole numbers"),
+        ("", {"action_mask": ["one"]}, "action_mask needs 3 names"),
+        ("", {"discrete": False}, "action_mask has no effect unless discrete is true"),
+    ],
+)
+def test_what_is_no_choice_is_refused_with_its_place(imported, cells, keys, message):
+    with pytest.raises(LexciError, match=message):
+        imported(LOG.replace("20,2,3,-2.0", cells), **{**ALL, **keys})
+
+
+def test_a_choice_that_is_logged_only_when_it_changes_holds(imported, tmp_path):
+    times = np.arange(30) / 10
+    with MDF(version="4.10") as mdf:
+        mdf.append([Signal(times, times, name=name) for name in ("speed", "r")])
+        mdf.append([Signal(np.uint8([1, 2, 3, 2]), np.array([0, 0.2, 0.4, 2.5]), name="gear")])
+        mdf.save(tmp_path / "log.mf4")
+    [episode] = imported(tmp_path / "log.mf4", **MAP, period=0.1)
+    assert episode.actions.tolist()[:25] == [1, 1, 2, 2] + [3] * 21
+
+
+def test_rllibs_choices_are_neither_scaled_nor_clipped(imported):
+    batch = {"obs": [0, 1], "new_obs": [1, 2], "rewards": [1, 1], "dones": [0, 1]}
+    keys = {"actions": {"push": [0, 2]}, "discrete": True}
+    [episode] = imported(json.dumps({**batch, "actions": [2, 0], "action_logp": [-1, -2]}), **keys)
+    assert episode.actions.tolist() == [2, 0] and episode.log_likelihoods.tolist() == [-1, -2]
+    with pytest.raises(LexciError, match="row 2, column actions: is none of the choices"):
+        imported(json.dumps({**batch, "actions": [2, 3]}), **keys)
