@@ -6,7 +6,7 @@ export's policy_act: checks, scaling, network and action limits. The export's se
 the chip, and plain loops must give the same actions.
 
 The flash is code and initial data of a program with every function of lexci.h and nothing else,
-including all that they take from libm and libc (newlib-nano).
+including all that they take from libm and libc (newlib-nano): with its switches off, and with each.
 """
 
 import re
@@ -33,6 +33,7 @@ from lexci.export.saving import save
 from minion_stubs.firmware import emulate
 
 _KNOWN_INSTRUCTIONS = 200_000
+_SWITCHES = ("LEXCI_DISCRETE", "LEXCI_RECURRENT")
 
 
 @dataclass(frozen=True)
@@ -53,6 +54,7 @@ def measure(lab: Lab, size: Size) -> Result:
         Figure("with Gaussian noise and the recorder", step),
         Figure("with plain loops instead of the runtime", plain),
         Figure("bytes of flash for the runtime, with libm and libc", flash, at_most=7_999),
+        *(Figure(f"with {name}", _flash(lab.new_path(name), size, name)[0]) for name in _SWITCHES),
     ]
     return Result(figures, {"bytes_by_symbol": symbols})
 
@@ -105,13 +107,16 @@ def _instructions(folder: Path, size: Size) -> list[int]:
     return [round(count * _KNOWN_INSTRUCTIONS / known) for count in counts]
 
 
-def _flash(folder: Path, size: Size) -> tuple[int, dict[str, int]]:
-    functions = re.findall(r"^\w+ (lexci_\w+)\(", (RUNTIME_FOLDER / "lexci.h").read_text(), re.M)
+def _flash(folder: Path, size: Size, *switches: str) -> tuple[int, dict[str, int]]:
+    settings = [f"{name}=1" for name in switches]
+    command = ["arm-none-eabi-gcc", "-E", *(f"-D{s}" for s in settings), RUNTIME_FOLDER / "lexci.h"]
+    functions = re.findall(r"\b(lexci_\w+)\(", subprocess.check_output(command, text=True))
     roots = " ".join(f"-Wl,--require-defined={name}" for name in functions)
     program = emulate.build(
         folder,
         f"SOURCES={RUNTIME_FOLDER / 'lexci.c'}",
         f"OPTIMISE={size.optimise} {roots} -Wl,--entry=lexci_init",
+        *settings,
     )
     text, data = subprocess.check_output(["arm-none-eabi-size", program]).split()[6:8]
     listing = subprocess.check_output(["arm-none-eabi-nm", "--size-sort", program], text=True)
