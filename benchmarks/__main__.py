@@ -23,6 +23,7 @@ from benchmarks.lab import Lab
 NAMES = (
     *("updates", "efficient", "ablation", "cheetah", "ppo"),
     *("first_run", "pendulum", "oven", "goals", "fetch", "repeatability", "minion", "replay"),
+    *("hidden_state", "exploration"),
     *("faults", "kill_window", "crowd", "ingest", "realtime", "soak"),
     *("exports", "firmware", "warm_start", "importing", "offline", "augmentation"),
     *("ope_coverage", "ope_ranking", "gate"),

@@ -65,6 +65,15 @@ def test_an_offline_run_resumes_from_its_copy_of_the_recordings(stored):
     assert rows == [("5", "30"), ("8", "30")]
 
 
+def test_a_recurrent_ensemble_resumes_with_its_members_and_its_adapted_noise(stored):
+    run = stored / "ensemble-run"
+    summary = lexci.train(run / "config.yaml", resume=True, overrides={"stop.steps": 15})
+    assert (summary["steps"], summary["updates"]) == (15, 18)
+    sigmas = [float(row["weight_sigma"]) for row in read_csv(run / "log.csv")]
+    assert sigmas == pytest.approx([0.001 * 1.01**n for n in (1, 2, 3)])
+    assert {int(n) for episode in lexci.load_episodes(run) for n in episode.members} == {0, 1}
+
+
 def test_a_spool_gives_up_its_queue_and_its_journal(stored):
     spec, _ = next(read_uploads(episode_files(stored / "dataset")[0]))
     found = []

@@ -1,6 +1,7 @@
 """Makes a run's learner: the algorithm, the update that runs it, and what it starts from."""
 
 import logging
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,6 +14,7 @@ from lexci.core.learner import Learner, State
 from lexci.core.policy import Policy, centre_policy
 from lexci.core.spec import Spec
 from lexci.learn.arguments import SettingError
+from lexci.learn.ensemble import Ensemble, member_seeds, member_state
 from lexci.learn.off_policy import LEARNERS, OffPolicyLearner
 from lexci.learn.update import check_device, prepare_update
 from lexci.learn.warm_start import check_same_target, check_start, with_log_sigma
@@ -72,16 +74,21 @@ def first_policy(config: Config, spec: Spec) -> Policy:
 
 def _made(
     config: Config, spec: Spec, policy: Policy | None
-) -> tuple["OffPolicyLearner | PPO", bool]:
+) -> tuple["OffPolicyLearner | Ensemble | PPO", bool]:
     """And whether it has taken the critics of `init_from`."""
     settings = config.algorithm.model_dump() | _makers(config)
-    learner: OffPolicyLearner | PPO
+    learner: OffPolicyLearner | Ensemble | PPO
     try:
         if config.algorithm.on_policy:
             learner = import_module("lexci.learn.ppo").PPO(spec, seed=config.seed, **settings)
         else:
             kind, replay = LEARNERS[config.algorithm.name], config.replay.model_dump()
-            learner = kind(spec, seed=config.seed, replay=replay, **settings)
+            make = partial(kind, spec, replay=replay, **settings)
+            if (ensemble := config.ensemble) is None:
+                learner = make(seed=config.seed)
+            else:
+                members = [make(seed=seed) for seed in member_seeds(config.seed, ensemble.members)]
+                learner = Ensemble(members, ensemble.bootstrap_share, config.seed)
     except SettingError as error:
         raise config.error(f"algorithm.{error.key}", error.problem) from None
     try:
@@ -122,4 +129,6 @@ def _earlier_state(config: Config) -> State | None:
         return None
     if any(getattr(earlier, key) != getattr(config.algorithm, key) for key in _CRITICS_KEYS):
         return None
-    return (load_checkpoint(folder / "checkpoints") or {}).get("learner")
+    if (checkpoint := load_checkpoint(folder / "checkpoints")) is None:
+        return None
+    return member_state(checkpoint["learner"], checkpoint["trainer"].values.get("deployed", 0))

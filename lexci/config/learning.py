@@ -194,6 +194,17 @@ class Algorithm(Section):
         return self
 
 
+class Ensemble(Section):
+    """[Several learners](algorithms.md#ensembles) take turns to act, and the best is deployed."""
+
+    members: Annotated[int, Field(ge=2, le=limits.MEMBERS), Whole] = 5
+    """How many. Each makes every update, so learning takes so many times as long."""
+    bootstrap_share: Annotated[float, Field(ge=0.01, le=1)] = 0.8
+    """The chance that a member's critics learn from a step."""
+    trial_episodes: Count = 1
+    """Every member runs so many of a validation round's episodes, and the best one the rest."""
+
+
 class Mixup(Section):
     """A drawn observation s becomes λ·s + (1-λ)·s', with s' the transition's next one."""
 
@@ -287,12 +298,16 @@ class Recordings(Section):
 class Exploration(Section):
     """Noise on training episodes. Levels are fractions of half the action range."""
 
-    kind: Literal["gaussian", "ornstein_uhlenbeck", "policy", "none"] = "gaussian"
-    """Independent noise, noise that drifts from step to step, a stochastic policy's own, or none.
-    For PPO, always `policy`. For SAC too, unless a sigma is given. That spans the whole
-    range at first, so hardware needs it stated."""
+    kind: Literal["gaussian", "ornstein_uhlenbeck", "parameter", "policy", "none"] = "gaussian"
+    """Independent noise, noise that drifts from step to step, [noise on the actor's
+    weights](algorithms.md#parameter-noise), a stochastic policy's own, or none. For PPO, always
+    `policy`. For SAC too, unless a sigma is given. That spans the whole range at first, so hardware
+    needs it stated."""
     sigma: NotNegative = 0.2
-    """The noise's standard deviation, for either kind."""
+    """The noise's standard deviation. Parameter noise aims for this root mean square between noisy
+    and clean actions, and there hardware needs it stated."""
+    weight_sigma: Annotated[float, Field(gt=0, le=limits.WEIGHT_SIGMA)] = 0.1
+    """Parameter noise: the standard deviation on each weight at first. It adapts."""
     theta: Annotated[float, Field(gt=0, le=1)] = 0.15
     """Ornstein-Uhlenbeck: the share of the noise that is forgotten each step."""
     final_sigma: NotNegative | None = None
@@ -308,6 +323,10 @@ class Exploration(Section):
         if self.kind in ("none", "policy"):
             because = f"while exploration.kind is {self.kind}"
             self.refuse_changed("sigma final_sigma decay_steps", because)
+        if self.kind != "parameter":
+            self.refuse_changed("weight_sigma", "unless exploration.kind is parameter")
+        elif not self.sigma:
+            raise Conflict("sigma", "is 0, which leaves parameter noise nothing to aim for")
         if self.kind != "ornstein_uhlenbeck":
             self.refuse_changed("theta", "unless exploration.kind is ornstein_uhlenbeck")
         if self.final_sigma is not None and self.decay_steps is None:

@@ -20,7 +20,11 @@ from lexci.core.text import printable, suggestion
 
 ConfigLike = str | PathLike[str] | Mapping[str, Any]
 
-_NULL_IS_OFF = ("validation", "gate")  # any other section that is empty has its defaults
+_NULL_IS_OFF = (
+    "validation",
+    "gate",
+    "ensemble",
+)  # any other section that is empty has its defaults
 
 
 class Override(NamedTuple):

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
 from lexci.config.bench import Realtime, Safety, Target
-from lexci.config.learning import Algorithm, Exploration, Postprocess, Recordings, Replay
+from lexci.config.learning import Algorithm, Ensemble, Exploration, Postprocess, Recordings, Replay
 from lexci.config.presets import is_offline, keeps_any_of_preset, other_defaults
 from lexci.config.section import (
     Conflict,
@@ -28,7 +28,7 @@ from lexci.core.errors import UsageError
 from lexci.core.text import printable
 
 _STATED_FOR_HARDWARE = (
-    *("exploration.warmup_steps", "exploration.kind"),
+    *("exploration.warmup_steps", "exploration.kind", "exploration.sigma"),
     *("validation.every_steps", "validation.episodes"),
 )
 _OFFLINE = "under the offline schedule"
@@ -175,6 +175,8 @@ class Config(Section):
     safety: Safety = Field(default_factory=Safety)
     realtime: Realtime = Field(default_factory=Realtime)
     algorithm: Algorithm = Field(default_factory=Algorithm)
+    ensemble: Ensemble | None = None
+    """Null: one learner. `ensemble: {}` turns it on."""
     exploration: Exploration = Field(default_factory=Exploration)
     postprocess: Postprocess = Field(default_factory=Postprocess)
     replay: Replay = Field(default_factory=Replay)
@@ -216,6 +218,8 @@ class Config(Section):
             if (section := getattr(self, name)) and key not in section.model_fields_set
             # A new stochastic policy's own noise spans the whole range, as a warm-up does.
             if key != "kind" or section.kind == "policy"
+            # Parameter noise may push one way for a whole episode.
+            if key != "sigma" or section.kind == "parameter"
         ]
 
     def disown_defaults(self, keys: list[str], file: Path) -> None:
@@ -238,6 +242,7 @@ class Config(Section):
             "postprocess.n_step": 1,
             "postprocess.her": None,
             "gate": None,
+            "ensemble": None,
         }
         for dotted, value in wanted.items():
             if attrgetter(dotted)(self) != value:
@@ -280,6 +285,7 @@ class Config(Section):
             self.target.require_kind()
         self._check_recordings()
         self._check_units()
+        self._check_ensemble()
         if self.algorithm.preset and not keeps_any_of_preset(self.model_dump()):
             raise Conflict(
                 "algorithm.preset", "has no effect, since all its keys are stated; remove those"
@@ -361,6 +367,21 @@ class Config(Section):
             )
         if postprocess.n_step > 1 and recurrent:
             raise Conflict("postprocess.n_step", "must be 1 with a GRU, which reads every step")
+
+    def _check_ensemble(self) -> None:
+        if self.ensemble is None:
+            return
+        if self.validation is None:
+            raise Conflict("ensemble", "needs validation, which finds the best member")
+        if self.ensemble.trial_episodes > self.validation.episodes:
+            raise Conflict("ensemble.trial_episodes", "must be at most validation.episodes")
+        if self.gate is not None:
+            raise Conflict("gate", "must be null with an ensemble, since it follows one policy")
+        if self.algorithm.gru_size and self.training.fragment_steps:
+            raise Conflict(
+                "training.fragment_steps",
+                "must be null for an ensemble with a GRU: no member can go on from another's state",
+            )
 
     def _refuse_changed_in(self, section: str, keys: str, because: str) -> None:
         try:

@@ -28,7 +28,7 @@ def check_episode(episode: Episode, spec: Spec) -> None:
     _check_shapes(_episode_columns(episode, spec))
     _check_shapes(
         (name, getattr(episode, name), (steps,))
-        for name in ("interventions", "log_likelihoods", "timestamps", "lateness")
+        for name in ("interventions", "log_likelihoods", "timestamps", "lateness", "members")
     )
     _check_shapes(
         (name, values, (steps, *values.shape[1:])) for name, values in episode.aux.items()

@@ -37,6 +37,7 @@ STEP_COLUMNS = (
     "log_likelihoods",
     "timestamps",
     "lateness",
+    "members",
 )
 
 
@@ -65,6 +66,7 @@ class Episode:
     log_likelihoods: Array | None = None  # of the proposed action, under the behaviour policy
     timestamps: Array | None = None  # Unix seconds at which each action was applied
     lateness: Array | None = None  # seconds after its deadline that each step began
+    members: Array | None = None  # of an ensemble: which one acted; -1 where that is unknown
     context: Array | None = None  # T + 1 rows of the loop's state, see Spec.context_size
     aux: dict[str, Array] = field(default_factory=dict)  # the numbers in each step's info
     set_aside: str = ""  # why it is never trained on
@@ -163,6 +165,8 @@ def _column(part: Episode, name: str) -> Array:
         return values
     if name == "proposed_actions":
         return part.actions
+    if name == "members":
+        return np.full(len(part), -1, np.int8)
     if name == "draws":
         return np.full(part.actions.shape, np.nan, np.float32)
     return np.zeros(len(part), np.uint8) if name == "interventions" else np.full(len(part), np.nan)

@@ -1,7 +1,9 @@
 """What master and minion tell each other, free of any transport."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
+
+import numpy as np
 
 from lexci.core.arrays import Array
 from lexci.core.batch import Batch
@@ -10,7 +12,7 @@ from lexci.core.policy import Policy
 from lexci.core.spec import Spec
 
 Parameter = bool | int | float | str | list[float]
-NoiseKind = Literal["none", "gaussian", "ornstein_uhlenbeck", "policy"]
+NoiseKind = Literal["none", "gaussian", "ornstein_uhlenbeck", "policy", "parameter"]
 Strategy = Literal["final", "future", "episode", "random"]
 ExportFormat = Literal["blob", "onnx", "tflite", "tflite_int8", "table"]
 Activity = Literal["running", "resetting", "waiting", "faulted"]
@@ -30,6 +32,7 @@ class Exploration:
     sigma: float = 0.0  # standard deviation, as a fraction of half the action range
     theta: float = 0.15  # Ornstein-Uhlenbeck: the share of the noise that is forgotten each step
     random_steps: int = 0  # the job's first steps draw uniform actions instead
+    weight_sigma: float = 0.0  # of parameter noise, where sigma is the distance to aim for
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,6 +58,7 @@ class Job:
     n_step: int = 1
     relabelling: Relabelling | None = None
     worst_reward: float = 0.0  # of the run so far; sizes the default penalty of a trip
+    member: int | None = None  # of an ensemble, whose policy this is
 
 
 @dataclass(frozen=True)
@@ -89,6 +93,13 @@ class Upload:
     completes_job: bool = True
     hardware: bool = False
     batch: Batch | None = None
+    noise_distance: float | None = None  # under parameter noise: of noisy from clean actions
+
+    def __post_init__(self) -> None:
+        # The job says it, so no kind of minion needs to know about ensembles.
+        if self.job.member is not None and self.episode.members is None:
+            members = np.full(self.episode.rewards.shape, self.job.member, np.int8)
+            object.__setattr__(self, "episode", replace(self.episode, members=members))
 
 
 @dataclass(frozen=True, eq=False)

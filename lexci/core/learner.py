@@ -57,6 +57,12 @@ class Learner(Protocol):
         """
 
 
+class LearnerOfMembers(Learner, Protocol):
+    """What a run with an `ensemble` needs besides."""
+
+    def policy(self, version: int = 0, member: int = 0) -> Policy: ...
+
+
 class LearnerOfDemonstrations(Learner, Protocol):
     """What a run with a `replay.demonstration_share` needs besides."""
 

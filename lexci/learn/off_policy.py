@@ -207,6 +207,11 @@ class OffPolicyLearner:
         self._update.restore(state.arrays)
         return fits
 
+    def share_rows(self, other: "OffPolicyLearner") -> None:
+        """For the members of an ensemble, which store the same rows with other weights."""
+        self._memory.share_rows(other._memory)
+        self._sampler.demonstrations.share_rows(other._sampler.demonstrations)
+
     @property
     def updates(self) -> int:
         return self._updates

@@ -120,7 +120,7 @@ class Cycles:
                 share = max(job_steps, (budget - steps) // count)
                 end = expected + min(share, budget - steps - i * share)
             if key in waiting:
-                assignments.append(run.jobs.training(key, run.policy, expected, end))
+                assignments.append(run.training_job(key, expected, end))
         run.board.post(assignments)
         while waiting:
             self._check()

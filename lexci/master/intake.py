@@ -61,9 +61,13 @@ def objection(config: Config, hello: Hello) -> str | None:
         check_settings(config.algorithm, hello.spec)
     except Conflict as conflict:
         return f"algorithm.{conflict.key} {conflict}"
+    if config.exploration.kind == "parameter" and hello.export:
+        return "exploration.kind is parameter, which a device that runs an export cannot take"
     longest = hello.max_episode_steps or config.target.max_episode_steps
     if config.replay.unit == "episodes" and not (longest or config.offline):
         return "replay.unit is episodes, and these may never end; set target.max_episode_steps"
+    if config.ensemble and config.algorithm.gru_size and not (longest or config.offline):
+        return "an ensemble with a GRU needs whole episodes; set target.max_episode_steps"
     if hello.hardware and (missing := config.unstated_for_hardware()):
         return f"the target is hardware, so the master's config must state {', '.join(missing)}"
     validation = config.validation.parameters if config.validation else {}

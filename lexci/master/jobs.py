@@ -3,19 +3,28 @@
 import numpy as np
 
 from lexci.config.schema import Config
+from lexci.core import limits
 from lexci.core.arrays import Array, named
 from lexci.core.episode import Episode
-from lexci.core.job import Assignment, Exploration, Job, JobKey, Relabelling
+from lexci.core.job import Assignment, Exploration, Job, JobKey, Relabelling, Upload
 from lexci.core.learner import State
 from lexci.core.policy import Policy
 from lexci.core.spec import ACHIEVED_GOAL
 
 _POOL_GOALS = 1024
+_ADAPTATION = 1.01
 
 
 class JobMaker:
     def __init__(self, config: Config) -> None:
         self._config = config
+        noise = config.exploration
+        # It is kept here, not on a minion, so that a job says all that its episode depends on.
+        self.weight_sigma = noise.weight_sigma if noise.kind == "parameter" else 0.0
+        self.forget()
+
+    def forget(self) -> None:
+        """All that it has observed."""
         self._worst_reward = 0.0
         self._goals: Array | None = None  # a uniform sample of all goals achieved so far
         self._goals_seen = 0
@@ -29,25 +38,35 @@ class JobMaker:
         done = min(1.0, max(0, steps - noise.warmup_steps) / noise.decay_steps)
         return noise.sigma + (noise.final_sigma - noise.sigma) * done
 
+    def member(self, key: JobKey) -> int | None:
+        """Which of an ensemble acts in this training job."""
+        if (ensemble := self._config.ensemble) is None:
+            return None
+        return int(self._seeds(key).generate_state(2)[1] % ensemble.members)
+
     def training(self, key: JobKey, policy: Policy, steps: int, budget: int | None) -> Assignment:
         """`steps` is how many the run is expected to have when this job begins."""
         config = self._config
         noise = config.exploration
-        seeds = np.random.SeedSequence([config.seed, key.cycle, key.slot])
         job = Job(
             key=key,
-            seed=int(seeds.generate_state(1)[0] >> 1),  # fits any simulator's int32
+            seed=int(self._seeds(key).generate_state(1)[0] >> 1),  # fits any simulator's int32
             policy_version=policy.version,
             max_steps=None if budget is None else max(1, budget - steps),
             max_episode_steps=config.target.max_episode_steps,
             fragment_steps=config.training.fragment_steps,
             exploration=Exploration(
-                noise.kind, self.sigma(steps), noise.theta, max(0, noise.warmup_steps - steps)
+                noise.kind,
+                self.sigma(steps),
+                noise.theta,
+                max(0, noise.warmup_steps - steps),
+                self.weight_sigma,
             ),
             parameters=config.parameters,
             gamma=config.algorithm.gamma,
             n_step=config.postprocess.n_step,
             relabelling=self.relabelling(),
+            member=self.member(key),
             worst_reward=self._worst_reward,
         )
         return Assignment(job, policy)
@@ -56,7 +75,7 @@ class JobMaker:
         her = self._config.postprocess.her
         return None if her is None else Relabelling(her.strategy, her.copies, self._goals)
 
-    def validation(self, policy: Policy, episode: int) -> Assignment:
+    def validation(self, policy: Policy, episode: int, member: int | None = None) -> Assignment:
         config, validation = self._config, self._config.validation
         assert validation is not None
         lengths = (validation.max_episode_steps, config.target.max_episode_steps)
@@ -66,6 +85,7 @@ class JobMaker:
             policy_version=policy.version,
             max_episode_steps=min(filter(None, lengths), default=None),
             parameters={**config.parameters, **validation.parameters},
+            member=member,
             gamma=config.algorithm.gamma,
             worst_reward=self._worst_reward,
         )
@@ -77,14 +97,29 @@ class JobMaker:
         if her is not None and her.strategy == "random":
             self._sample_goals(named(episode.observations)[ACHIEVED_GOAL][1:])
 
+    def adapt(self, upload: Upload) -> None:
+        """Move parameter noise towards the distance that the upload's job aimed for."""
+        if (distance := upload.noise_distance) is not None:
+            factor = _ADAPTATION if distance < upload.job.exploration.sigma else 1 / _ADAPTATION
+            self.weight_sigma = min(self.weight_sigma * factor, limits.WEIGHT_SIGMA)
+
     def state(self) -> State:
         values = {"worst_reward": self._worst_reward, "goals_seen": self._goals_seen}
+        if self.weight_sigma:
+            values["first_weight_sigma"] = self._config.exploration.weight_sigma
+            values["weight_sigma"] = self.weight_sigma
         return State({} if self._goals is None else {"goals": self._goals}, values)
 
     def restore(self, state: State) -> None:
         self._worst_reward = state.values["worst_reward"]
         self._goals_seen = state.values["goals_seen"]
         self._goals = state.arrays.get("goals")
+        # A resume that states another first value starts from that.
+        if self.weight_sigma == state.values.get("first_weight_sigma"):
+            self.weight_sigma = state.values["weight_sigma"]
+
+    def _seeds(self, key: JobKey) -> np.random.SeedSequence:
+        return np.random.SeedSequence([self._config.seed, key.cycle, key.slot])
 
     def _sample_goals(self, achieved: Array) -> None:
         """Reservoir sampling, into a new array: jobs that are under way keep the old one."""

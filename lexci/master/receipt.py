@@ -30,6 +30,7 @@ class Receipt:
     interventions: int  # steps on which a shield or a person acted
     missed_ticks: int
     lateness_p99: float | None
+    noise_distance: float | None = None
 
     @classmethod
     def of(cls, upload: Upload, offset: int) -> "Receipt":
@@ -56,6 +57,7 @@ class Receipt:
             taken_over=interventions > 0 and bool(np.any(by_guard & int(Intervention.TAKEN_OVER))),
             interventions=interventions,
             missed_ticks=episode.missed_ticks,
+            noise_distance=upload.noise_distance,
             lateness_p99=None
             if episode.lateness is None
             else float(np.quantile(np.nan_to_num(episode.lateness), 0.99)),

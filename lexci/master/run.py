@@ -1,5 +1,6 @@
 """The steps that every schedule is made of."""
 
+import copy
 import logging
 import time
 from collections.abc import Callable, Sequence
@@ -10,7 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from lexci.config.schema import Config
-from lexci.core.job import JobKey
+from lexci.core.job import Assignment, JobKey
 from lexci.core.learner import Learner, State
 from lexci.core.policy import Policy
 from lexci.master.board import Board
@@ -73,7 +74,7 @@ class Run:
         self.progress = Progress()
         self.schedule_state: dict[str, Any] = {}  # a schedule keeps here what a resume needs
         self.pending: list[Receipt] = []  # of training uploads that the learner has yet to get
-        self.round: Round | None = None
+        self._rounds: list[Round] = []  # one, or the trial of each member of an ensemble
         self.tally = Tally()  # of the cycle under way
         self.doing = "starting"
         self._position = 0  # uploads before this offset have been received
@@ -97,6 +98,10 @@ class Run:
         return self.trainer.policy if self.gate is None else self.gate.policy
 
     @property
+    def round(self) -> Round | None:
+        return self._rounds[0] if self._rounds else None
+
+    @property
     def wall_seconds(self) -> float:
         return time.monotonic() - self._began
 
@@ -114,21 +119,26 @@ class Run:
             return "bench_hours"
         return self._outside_stop() or self.progress.goal_reached(stop)
 
+    def training_job(self, key: JobKey, steps: int, budget: int | None) -> Assignment:
+        member = self.jobs.member(key)
+        policy = self.policy if member is None else self.trainer.policies[member]
+        return self.jobs.training(key, policy, steps, budget)
+
     def receive(self, timeout: float = 0) -> list[Receipt]:
         """Take in what minions have stored. Returns what that adds to `pending`."""
         arrived = []
         for receipt in self.board.take(timeout):
             self._position = max(self._position, receipt.offset + 1)
             if receipt.key.kind == "validation":
-                if self.round is not None:
-                    self.round.record(receipt)
+                for each in self._rounds:
+                    each.record(receipt)
             elif receipt.usable:
                 arrived.append(receipt)
             else:
                 self.progress.unused_steps += receipt.steps
         self.pending += arrived
-        if self.round is not None and self.round.done == self.round.episodes:
-            self._conclude(self.round)
+        if self._rounds and all(each.done == each.episodes for each in self._rounds):
+            self._go_on_with_best()
         return arrived
 
     def absorb(self, receipts: Sequence[Receipt], epochs: int) -> None:
@@ -141,6 +151,7 @@ class Run:
                 continue
             uploads.append((receipt.offset, upload))
             self.jobs.observe(upload.episode)
+            self.jobs.adapt(upload)
             self.tally.add_episode(receipt, self.trainer.lag(receipt.policy_version))
             self.progress.steps += receipt.steps
             self.progress.episodes += receipt.begins_episode
@@ -168,6 +179,8 @@ class Run:
             "sigma": None if no_sigma else self.jobs.sigma(progress.steps),
             "gate_gain": gain,
             "held_back": None if held_back is None else int(held_back),
+            "weight_sigma": self.jobs.weight_sigma or None,
+            "noise_distance": self.tally.mean("noise_distance"),
         }
         self.curves.add(self.curves.training, row)
         self.tally = Tally(now)
@@ -185,10 +198,14 @@ class Run:
 
     def start_validation(self) -> None:
         assert self.config.validation is not None
-        policy, episodes = self.policy, self.config.validation.episodes
-        updates = (self.gate or self.trainer.learner).updates
-        self.round = Round(policy, self.progress.steps, updates, episodes)
-        self.board.post(self.jobs.validation(policy, i) for i in range(episodes))
+        when = self.progress.steps, (self.gate or self.trainer.learner).updates
+        if (ensemble := self.config.ensemble) is None:
+            self._rounds = [Round(self.policy, *when, self.config.validation.episodes)]
+        else:
+            members = enumerate(self.trainer.policies)
+            self._rounds = [Round(p, *when, ensemble.trial_episodes, n) for n, p in members]
+        for each in self._rounds:
+            self._post_rest(each)
 
     def checkpoint_if_due(self) -> None:
         if every := self.config.checkpoints.every_seconds:
@@ -293,17 +310,34 @@ class Run:
 
     def _observe_afresh(self) -> None:
         """A bad sensor's rewards and goals must not go on shaping penalties and relabelling."""
-        jobs = JobMaker(self.config)
+        jobs = copy.copy(self.jobs)  # other threads go on making jobs meanwhile
+        jobs.forget()
         for upload in self.trainer.uploads():
             jobs.observe(upload.episode)
         self.jobs = jobs
 
+    def _post_rest(self, begun: Round) -> None:
+        episodes = range(begun.done, begun.episodes)
+        self.board.post(self.jobs.validation(begun.policy, i, begun.member) for i in episodes)
+
+    def _go_on_with_best(self) -> None:
+        """The rounds have their episodes. After a trial, the winner's runs to its full length."""
+        assert self.config.validation is not None
+        self.board.withdraw(
+            JobKey("validation", each.policy.version, i)
+            for each in self._rounds
+            for i in range(each.episodes)
+        )
+        best = max(self._rounds, key=lambda r: (r.rank(), r.member == self.trainer.deployed))
+        self._rounds, best.episodes = [best], self.config.validation.episodes
+        if best.done < best.episodes:
+            self._post_rest(best)
+        else:
+            self._conclude(best)
+
     def _conclude(self, finished: Round) -> None:
         progress, scores, policy = self.progress, finished.scores(), finished.policy
-        self.board.withdraw(
-            JobKey("validation", policy.version, i) for i in range(finished.episodes)
-        )
-        self.round = None
+        self._rounds, self.trainer.deployed = [], finished.member or 0
         progress.validation_rounds += 1
         progress.validated_at = finished.steps
         score = progress.validation_return = scores["return_mean"] if finished.counts else None
@@ -317,6 +351,7 @@ class Run:
             "episodes": finished.episodes,
             **scores,
             "rolled_back": int(self.gate.conclude(finished)) if self.gate else None,
+            "member": finished.member,
         }
         self.curves.add(self.curves.validation, row)
         best = progress.best_validation_return

@@ -31,7 +31,8 @@ _FIXED_KEYS = (
     *("algorithm.preset", "algorithm.temperature"),
     *("algorithm.shared_trunk", "algorithm.convolutions", "algorithm.gaussian"),
     *("algorithm.sigma", "algorithm.initial_sigma"),
-    *("replay.prioritized", "replay.alpha"),
+    *("algorithm.gru_size", "ensemble.members", "ensemble.bootstrap_share"),
+    *("replay.prioritized", "replay.alpha", "replay.unit"),
     *("postprocess.n_step", "postprocess.her", "training.schedule"),
     *("recordings.prefill", "recordings.demonstrations"),
 )
@@ -69,7 +70,7 @@ def _is_vacant(path: Path) -> bool:
 
 def _fixed_values(config: Config) -> dict[str, Any]:
     values = config.model_dump(mode="json")
-    return {key: reduce(dict.__getitem__, key.split("."), values) for key in _FIXED_KEYS}
+    return {key: reduce(lambda v, k: v and v[k], key.split("."), values) for key in _FIXED_KEYS}
 
 
 def read_run_file(folder: Path) -> RunFile:

@@ -107,8 +107,7 @@ class Stream:
             return None
         if expected >= self._wanted_steps:
             return None
-        policy = run.policy
         state["next_slot"] += 1
         # With the policy's version in it, no key comes twice, whatever a resume has forgotten.
-        key = JobKey("training", policy.version, state["next_slot"])
-        return run.jobs.training(key, policy, expected, run.config.stop.steps)
+        key = JobKey("training", run.policy.version, state["next_slot"])
+        return run.training_job(key, expected, run.config.stop.steps)

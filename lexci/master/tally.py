@@ -30,6 +30,8 @@ class Tally:
         self.missed_ticks += receipt.missed_ticks
         if lag is not None:
             self._add("policy_lag", lag)
+        if receipt.noise_distance is not None:
+            self._add("noise_distance", receipt.noise_distance)
         if receipt.completes_job:
             value = receipt.total_reward
             self._add("return_mean", value)
@@ -59,6 +61,10 @@ class Tally:
             "interventions": self.interventions,
             "missed_ticks": self.missed_ticks,
         }
+
+    def mean(self, name: str) -> float | None:
+        total, weight = self.means.get(name, (0.0, 0))
+        return total / weight if weight else None
 
     def _add(self, name: str, value: float, weight: int = 1) -> None:
         total, before = self.means.get(name, (0.0, 0))

@@ -13,7 +13,7 @@ from lexci.core.batch import Batch, join_batches
 from lexci.core.episode import Episode
 from lexci.core.errors import LexciError
 from lexci.core.job import Upload
-from lexci.core.learner import Learner, LearnerOfDemonstrations, Metrics, State
+from lexci.core.learner import Learner, LearnerOfDemonstrations, LearnerOfMembers, Metrics, State
 from lexci.core.policy import Policy
 from lexci.core.spec import Spec
 from lexci.master.recordings import DEMONSTRATIONS, PREFILL, Recordings, taken_over
@@ -60,12 +60,23 @@ class Trainer:
         self._said_misfit = False
         self.rollbacks = 0
         self._published_at: dict[int, int] = {}  # updates by version, for the recent ones
+        self.deployed = 0  # the member of an ensemble that was best in the last validation round
         self.publish()
 
+    @property
+    def policy(self) -> Policy:
+        return self.policies[self.deployed]
+
     def publish(self) -> None:
-        self.policy: Policy = self.learner.policy(self._versions())
-        self._published_at[self.policy.version] = self.learner.updates
-        self._published_at.pop(self.policy.version - 10_000, None)
+        """Each member of an ensemble gets a version of its own."""
+        if (ensemble := self._config.ensemble) is None:
+            self.policies: list[Policy] = [self.learner.policy(self._versions())]
+        else:
+            learner = cast(LearnerOfMembers, self.learner)
+            self.policies = [learner.policy(self._versions(), n) for n in range(ensemble.members)]
+        for policy in self.policies:
+            self._published_at[policy.version] = self.learner.updates
+            self._published_at.pop(policy.version - 10_000, None)
 
     def prefill(self, observe: Callable[[Episode], None]) -> None:
         """Give the recordings to a learner that has had nothing yet."""
@@ -137,6 +148,7 @@ class Trainer:
             "rollbacks": self.rollbacks,
             "prefilled_rows": self._prefilled_rows,
             "recorded_steps": self.recorded_steps,
+            "deployed": self.deployed,
         }
         return {
             "learner": self.learner.state(),
@@ -150,6 +162,7 @@ class Trainer:
         self._good = parts["learner"]
         arrays, values = parts["trainer"].arrays, parts["trainer"].values
         self.rollbacks = values["rollbacks"]
+        self.deployed = values.get("deployed", 0)
         self._prefilled_rows = values.get("prefilled_rows", 0)
         self.recorded_steps = values.get("recorded_steps", 0)
         self._ledger = deque(zip(arrays["offsets"].tolist(), arrays["rows"].tolist(), strict=True))

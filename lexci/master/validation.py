@@ -16,6 +16,7 @@ class Round:
     steps: int
     updates: int
     episodes: int
+    member: int | None = None  # of an ensemble
     _receipts: dict[int, Receipt] = field(default_factory=dict)
 
     def record(self, receipt: Receipt) -> None:
@@ -32,6 +33,10 @@ class Round:
     def counts(self) -> bool:
         """Whether the score is the policy's own and harmless: no trip, and nobody took over."""
         return not any(r.tripped or r.taken_over for r in self._receipts.values())
+
+    def rank(self) -> tuple[bool, float]:
+        """Among rounds of the same episodes, the best has the highest."""
+        return self.counts, self.scores()["return_mean"] or 0.0
 
     def scores(self) -> dict[str, float | None]:
         receipts = [self._receipts[slot] for slot in range(self.episodes)]

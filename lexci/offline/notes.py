@@ -40,6 +40,7 @@ _FIELDS = {
     "log_likelihood": "log_likelihoods",
     "timestamp": "timestamps",
     "lateness": "lateness",
+    "member": "members",
     "context": "context",
 }
 AUX = "aux."

@@ -21,7 +21,7 @@ MOST_VALUES = 8000  # of an observation: with the next one's, they fit a spreads
 ALWAYS = ("step", "reward", "terminated", "truncated", NOTE)
 _OURS = (  # how the names of our numbers begin; users may add columns of their own
     *("observation", "next", "action", "proposed", "base", "intervention", "loglikelihood"),
-    *("timestamp", "lateness", "context", "draw", "aux.", *ALWAYS[:-1]),
+    *("timestamp", "lateness", "context", "draw", "member", "aux.", *ALWAYS[:-1]),
 )
 
 

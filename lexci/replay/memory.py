@@ -66,6 +66,10 @@ class ReplayMemory:
             store[slots] = columns[name][rows - kept :]
         self._on_add(slots, None if priorities is None else priorities[rows - kept :])
 
+    def share_rows(self, other: "ReplayMemory") -> None:
+        """Keep only weights of its own. Both must then get the same rows, in the same order."""
+        self.columns = other.columns | {"weights": self.columns["weights"]}
+
     def slots(self, fractions: Array) -> Array:
         """Where the rows lie that are these fractions of the way from the oldest to the newest."""
         ages = (fractions * self._size).astype(np.int64)

@@ -162,7 +162,7 @@ def encode_job(job: Job) -> pb.Job:
             copies=her.copies,
             **encode_tensors({"goal_pool": her.goal_pool}),
         ),
-        **_fields(job, (*_JOB_SCALARS, *_JOB_LIMITS)),
+        **_fields(job, (*_JOB_SCALARS, *_JOB_LIMITS, "member")),
     )
 
 
@@ -173,8 +173,10 @@ def decode_job(message: pb.Job) -> Job:
         "gamma": 0 <= message.gamma < 1,
         "n_step": 1 <= message.n_step <= limits.N_STEP,
         "sigma": 0 <= noise.sigma < math.inf,
+        "weight_sigma": 0 <= noise.weight_sigma <= limits.WEIGHT_SIGMA,
         "theta": 0 <= noise.theta <= 1,
         "copies": not message.HasField("relabelling") or 1 <= her.copies <= limits.HER_COPIES,
+        "member": message.member < limits.MEMBERS,
         "worst_reward": math.isfinite(message.worst_reward),
         **{name: steps != 0 for name, steps in step_limits.items()},
     }.items():
@@ -183,7 +185,11 @@ def decode_job(message: pb.Job) -> Job:
     return Job(
         key=decode_key(message.key),
         exploration=Exploration(
-            _NOISES.word(noise.kind), noise.sigma, noise.theta, noise.random_steps
+            _NOISES.word(noise.kind),
+            noise.sigma,
+            noise.theta,
+            noise.random_steps,
+            noise.weight_sigma,
         ),
         parameters={name: _decode_parameter(value) for name, value in message.parameters.items()},
         relabelling=Relabelling(
@@ -193,6 +199,7 @@ def decode_job(message: pb.Job) -> Job:
         else None,
         **_fields(message, _JOB_SCALARS),
         **step_limits,
+        member=optional(message, "member"),
     )
 
 
@@ -202,6 +209,7 @@ def encode_upload(upload: Upload) -> pb.Upload:
         job=encode_job(upload.job),
         completes_job=upload.completes_job,
         hardware=upload.hardware,
+        noise_distance=upload.noise_distance,
         batch=None if upload.batch is None else encode_batch(upload.batch),
     )
 
@@ -213,5 +221,6 @@ def decode_upload(message: pb.Upload, spec: Spec) -> Upload:
         job=decode_job(message.job),
         completes_job=message.completes_job,
         hardware=message.hardware,
+        noise_distance=optional(message, "noise_distance"),
         batch=decode_batch(message.batch, spec, episode.id) if message.HasField("batch") else None,
     )

@@ -51,6 +51,15 @@ def test_a_device_is_given_its_limits_before_each_episode_and_made_safe_after_it
     assert rig.target.requests[1].parameters == {"x": 1}
 
 
+def test_parameter_noise_is_refused_before_the_device_moves():
+    own = Rig(Ecu(), hardware=True, exploration={"kind": "parameter"})
+    own.run()
+    other = Rig(Ecu(), hardware=True)
+    other.run(make_job(exploration=Exploration("parameter", 0.2, weight_sigma=0.1)))
+    for rig in (own, other):
+        assert not rig.target.requests and "exploration.kind is parameter" in rig.fault.message
+
+
 def loosened(limits):
     limits.action_high[0] = HIGH
     return limits

@@ -54,5 +54,29 @@ def test_a_start_that_cannot_be_used_is_refused_before_anything_is_written(lab, 
     assert not (lab.folder / "runs").exists()
 
 
+def test_parameter_noise_gets_the_car_up_the_mountain(tmp_path):
+    assert lexci.train("mountain_car", tmp_path, overrides=LOCAL)["best_validation_return"] >= 90
+
+
+def test_a_noisy_ensemble_repeats_with_more_minions_and_a_resume_and_exports_its_members(lab):
+    small = {
+        "target.max_episode_steps": 20,
+        "exploration": {"kind": "parameter", "warmup_steps": 30},
+        "training.steps_per_cycle": 60,
+        "validation": {"every_steps": 120, "episodes": 3},
+    }
+    one, two = lab.folder / "one", lab.folder / "two"
+    for folder, minions, steps in ((one, 1, 240), (two, 2, 120), (two, 1, 240)):
+        changes = LOCAL | small | {"fleet.minions": minions, "stop": {"steps": steps}}
+        lexci.train("pendulum_ensemble", folder, overrides=changes, resume=folder.exists())
+    assert weights(one) == weights(two)
+    sigmas = [[row["weight_sigma"] for row in read_csv(run / "log.csv")] for run in (one, two)]
+    assert sigmas[0] == sigmas[1] and len(set(sigmas[0])) > 1
+    lab.run("lexci", "export", one, "--format", "csv", "--out", "steps.csv")
+    members = {(row["episode"], row["member"]) for row in read_csv(lab.folder / "steps.csv")}
+    assert members == {(e.id, str(e.members[0])) for e in lexci.load_episodes(one)}
+    assert len({member for _, member in members}) == 3
+
+
 def test_check_tries_sacs_own_noise(lab):
     lab.run("lexci", "check", "pendulum_efficient", "--set=exploration.warmup_steps=0")

@@ -10,7 +10,7 @@ import numpy as np
 from lexci.core.arrays import PLAIN, Array
 from lexci.core.checks import check_episode, non_finite
 from lexci.core.episode import Episode
-from lexci.core.errors import DataError, LexciError
+from lexci.core.errors import DataError, LexciError, UsageError
 from lexci.core.job import Assignment, Job, Upload
 from lexci.core.loop_state import LoopState
 from lexci.core.on_device import EpisodeRequest, Limits, Recording
@@ -22,6 +22,7 @@ from lexci.targets.opening import extra, target_key
 
 _SAFE_STATE_HEAD_START = 0.25  # seconds
 _TOLERANCE = 1e-5  # of a limit, for a device that holds it in float32
+_NO_PARAMETER_NOISE = "is parameter, which an on-device target cannot take; use another kind"
 
 
 class DeviceRunner:
@@ -29,6 +30,8 @@ class DeviceRunner:
 
     def __init__(self, bench: Bench) -> None:
         self._bench = bench
+        if bench.config.exploration.kind == "parameter":
+            raise bench.config.error("exploration.kind", _NO_PARAMETER_NOISE)
         spec = bench.spec
         self._limits = Limits(
             action_low=spec.action.low.ravel(),
@@ -48,6 +51,8 @@ class DeviceRunner:
     def run(self, assignment: Assignment) -> None:
         """Run one job and send what was recorded, also if it raises."""
         job, bench, port = assignment.job, self._bench, self._bench.port
+        if job.exploration.kind == "parameter":
+            raise UsageError(f"the master's exploration.kind {_NO_PARAMETER_NOISE}")
         safety, steps = bench.config.safety, bench.steps_allowed(job)
         port.send(Doing("resetting"))
         port.watch("reset", safety.reset_timeout_seconds)

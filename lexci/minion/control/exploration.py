@@ -10,6 +10,7 @@ from lexci.core.errors import DataError
 from lexci.core.job import Job
 from lexci.core.network import Memory
 from lexci.core.policy import Policy
+from lexci.minion.control.parameter_noise import ParameterNoise
 
 _NOISE_STREAM = 1  # keeps these draws apart from the reset's and the relabelling's
 _BLOCK = 256  # steps of noise drawn at once
@@ -24,7 +25,7 @@ class Explorer:
         self._rng = np.random.default_rng([job.seed, _NOISE_STREAM])
         self._random_steps = noise.random_steps
         self._own_noise = noise.kind == "policy"
-        self._sigma = 0.0 if noise.kind in ("none", "policy") else noise.sigma
+        self._sigma = 0.0 if noise.kind in ("none", "policy", "parameter") else noise.sigma
         self._persistence = 1 - noise.theta if noise.kind == "ornstein_uhlenbeck" else 0.0
         # The share of new noise that keeps the standard deviation at sigma, whatever theta is.
         self._fresh = math.sqrt(1 - self._persistence**2)
@@ -38,27 +39,45 @@ class Explorer:
         self._memory: Memory | None = policy.new_memory()
         if previous and previous._memory and self._memory and self._memory.fits(previous._memory):
             self._memory = previous._memory
-        if policy.spec.choices and self._sigma:
+        if policy.spec.choices and (self._sigma or noise.kind == "parameter"):
             raise DataError(f"discrete actions cannot take {noise.kind} noise")
+        self._perturbed: ParameterNoise | None = None
+        if noise.kind == "parameter":
+            before = None if previous is None else previous._perturbed
+            self._perturbed = ParameterNoise(policy, noise, self._rng, before)
+
+    @property
+    def distance(self) -> float | None:
+        """How far parameter noise has moved this job's actions, if it has acted."""
+        return None if self._perturbed is None else self._perturbed.distance
 
     def propose(self, flat_input: Array) -> tuple[Array, float]:
         """A flat action in physical units, not yet clipped, and its log density given the past.
 
-        The density is NaN for a step without noise. For a discrete action it is a probability.
+        The density is NaN for a step without noise on the action. For a discrete action it is a
+        probability.
         """
         if self._random_steps:
             self._random_steps -= 1
             if self._memory:  # it follows the episode, whoever acts
                 self._without_noise(flat_input)
+                if self._perturbed:
+                    self._perturbed.follow(flat_input)
             proposal = self._uniform(flat_input)
         elif self._own_noise:
             proposal = self._from_policy(flat_input)
         elif self._sigma:
             proposal = self._with_noise(flat_input)
+        elif self._perturbed:
+            clean = self._policy.mean(flat_input, self._memory).astype(np.float64)
+            action = self._perturbed.around(clean, flat_input)
+            proposal = self._half_range * action + self._centre, math.nan
         else:
             proposal = self._without_noise(flat_input), math.nan
         if self._memory:
             self._policy.remember(self._memory, proposal[0])
+            if self._perturbed:
+                self._perturbed.remember(proposal[0])
         return proposal
 
     def _without_noise(self, flat_input: Array) -> Array:

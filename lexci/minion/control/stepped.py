@@ -236,7 +236,10 @@ class SteppedRunner:
         )
         if start:
             episode = episode.part(start, len(episode))
-        return Upload(episode, job, not episode.interrupted, self._bench.hardware)
+        distance = running.explorer.distance if running.explorer else None
+        return Upload(
+            episode, job, not episode.interrupted, self._bench.hardware, noise_distance=distance
+        )
 
 
 def _flat(signals: list[Array]) -> Array:

@@ -50,6 +50,7 @@ class Noise(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     NOISE_GAUSSIAN: _ClassVar[Noise]
     NOISE_ORNSTEIN_UHLENBECK: _ClassVar[Noise]
     NOISE_POLICY: _ClassVar[Noise]
+    NOISE_PARAMETER: _ClassVar[Noise]
 
 class Strategy(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -87,6 +88,7 @@ NOISE_UNSPECIFIED: Noise
 NOISE_GAUSSIAN: Noise
 NOISE_ORNSTEIN_UHLENBECK: Noise
 NOISE_POLICY: Noise
+NOISE_PARAMETER: Noise
 STRATEGY_UNSPECIFIED: Strategy
 STRATEGY_FINAL: Strategy
 STRATEGY_FUTURE: Strategy
@@ -148,7 +150,7 @@ class Spec(_message.Message):
     def __init__(self, observations: _Optional[_Iterable[_Union[Signal, _Mapping]]] = ..., action: _Optional[_Union[Signal, _Mapping]] = ..., keyed: _Optional[bool] = ..., period: _Optional[float] = ..., loop: _Optional[_Union[Loop, _Mapping]] = ...) -> None: ...
 
 class Episode(_message.Message):
-    __slots__ = ("id", "minion", "kind", "policy_version", "first_step", "observations", "actions", "rewards", "terminated", "truncated", "cause", "detail", "penalty", "missed_ticks", "proposed_actions", "base_actions", "interventions", "log_likelihoods", "timestamps", "lateness", "context", "aux", "set_aside", "draws")
+    __slots__ = ("id", "minion", "kind", "policy_version", "first_step", "observations", "actions", "rewards", "terminated", "truncated", "cause", "detail", "penalty", "missed_ticks", "proposed_actions", "base_actions", "interventions", "log_likelihoods", "timestamps", "lateness", "context", "aux", "set_aside", "draws", "members")
     class ObservationsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -187,6 +189,7 @@ class Episode(_message.Message):
     AUX_FIELD_NUMBER: _ClassVar[int]
     SET_ASIDE_FIELD_NUMBER: _ClassVar[int]
     DRAWS_FIELD_NUMBER: _ClassVar[int]
+    MEMBERS_FIELD_NUMBER: _ClassVar[int]
     id: str
     minion: str
     kind: Kind
@@ -211,7 +214,8 @@ class Episode(_message.Message):
     aux: _containers.MessageMap[str, Tensor]
     set_aside: str
     draws: Tensor
-    def __init__(self, id: _Optional[str] = ..., minion: _Optional[str] = ..., kind: _Optional[_Union[Kind, str]] = ..., policy_version: _Optional[int] = ..., first_step: _Optional[int] = ..., observations: _Optional[_Mapping[str, Tensor]] = ..., actions: _Optional[_Union[Tensor, _Mapping]] = ..., rewards: _Optional[_Union[Tensor, _Mapping]] = ..., terminated: _Optional[bool] = ..., truncated: _Optional[bool] = ..., cause: _Optional[_Union[Cause, str]] = ..., detail: _Optional[str] = ..., penalty: _Optional[float] = ..., missed_ticks: _Optional[int] = ..., proposed_actions: _Optional[_Union[Tensor, _Mapping]] = ..., base_actions: _Optional[_Union[Tensor, _Mapping]] = ..., interventions: _Optional[_Union[Tensor, _Mapping]] = ..., log_likelihoods: _Optional[_Union[Tensor, _Mapping]] = ..., timestamps: _Optional[_Union[Tensor, _Mapping]] = ..., lateness: _Optional[_Union[Tensor, _Mapping]] = ..., context: _Optional[_Union[Tensor, _Mapping]] = ..., aux: _Optional[_Mapping[str, Tensor]] = ..., set_aside: _Optional[str] = ..., draws: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+    members: Tensor
+    def __init__(self, id: _Optional[str] = ..., minion: _Optional[str] = ..., kind: _Optional[_Union[Kind, str]] = ..., policy_version: _Optional[int] = ..., first_step: _Optional[int] = ..., observations: _Optional[_Mapping[str, Tensor]] = ..., actions: _Optional[_Union[Tensor, _Mapping]] = ..., rewards: _Optional[_Union[Tensor, _Mapping]] = ..., terminated: _Optional[bool] = ..., truncated: _Optional[bool] = ..., cause: _Optional[_Union[Cause, str]] = ..., detail: _Optional[str] = ..., penalty: _Optional[float] = ..., missed_ticks: _Optional[int] = ..., proposed_actions: _Optional[_Union[Tensor, _Mapping]] = ..., base_actions: _Optional[_Union[Tensor, _Mapping]] = ..., interventions: _Optional[_Union[Tensor, _Mapping]] = ..., log_likelihoods: _Optional[_Union[Tensor, _Mapping]] = ..., timestamps: _Optional[_Union[Tensor, _Mapping]] = ..., lateness: _Optional[_Union[Tensor, _Mapping]] = ..., context: _Optional[_Union[Tensor, _Mapping]] = ..., aux: _Optional[_Mapping[str, Tensor]] = ..., set_aside: _Optional[str] = ..., draws: _Optional[_Union[Tensor, _Mapping]] = ..., members: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
 
 class Batch(_message.Message):
     __slots__ = ("observations", "actions", "rewards", "next_observations", "discounts", "weights", "priorities", "steps", "relabelled", "extras")
@@ -364,16 +368,18 @@ class JobKey(_message.Message):
     def __init__(self, kind: _Optional[_Union[Kind, str]] = ..., cycle: _Optional[int] = ..., slot: _Optional[int] = ...) -> None: ...
 
 class Exploration(_message.Message):
-    __slots__ = ("kind", "sigma", "theta", "random_steps")
+    __slots__ = ("kind", "sigma", "theta", "random_steps", "weight_sigma")
     KIND_FIELD_NUMBER: _ClassVar[int]
     SIGMA_FIELD_NUMBER: _ClassVar[int]
     THETA_FIELD_NUMBER: _ClassVar[int]
     RANDOM_STEPS_FIELD_NUMBER: _ClassVar[int]
+    WEIGHT_SIGMA_FIELD_NUMBER: _ClassVar[int]
     kind: Noise
     sigma: float
     theta: float
     random_steps: int
-    def __init__(self, kind: _Optional[_Union[Noise, str]] = ..., sigma: _Optional[float] = ..., theta: _Optional[float] = ..., random_steps: _Optional[int] = ...) -> None: ...
+    weight_sigma: float
+    def __init__(self, kind: _Optional[_Union[Noise, str]] = ..., sigma: _Optional[float] = ..., theta: _Optional[float] = ..., random_steps: _Optional[int] = ..., weight_sigma: _Optional[float] = ...) -> None: ...
 
 class Relabelling(_message.Message):
     __slots__ = ("strategy", "copies", "goal_pool")
@@ -405,7 +411,7 @@ class Parameter(_message.Message):
     def __init__(self, flag: _Optional[bool] = ..., integer: _Optional[int] = ..., number: _Optional[float] = ..., text: _Optional[str] = ..., numbers: _Optional[_Union[Parameter.Numbers, _Mapping]] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ("key", "seed", "policy_version", "max_steps", "max_episode_steps", "fragment_steps", "exploration", "parameters", "gamma", "n_step", "relabelling", "worst_reward")
+    __slots__ = ("key", "seed", "policy_version", "max_steps", "max_episode_steps", "fragment_steps", "exploration", "parameters", "gamma", "n_step", "relabelling", "worst_reward", "member")
     class ParametersEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -425,6 +431,7 @@ class Job(_message.Message):
     N_STEP_FIELD_NUMBER: _ClassVar[int]
     RELABELLING_FIELD_NUMBER: _ClassVar[int]
     WORST_REWARD_FIELD_NUMBER: _ClassVar[int]
+    MEMBER_FIELD_NUMBER: _ClassVar[int]
     key: JobKey
     seed: int
     policy_version: int
@@ -437,18 +444,21 @@ class Job(_message.Message):
     n_step: int
     relabelling: Relabelling
     worst_reward: float
-    def __init__(self, key: _Optional[_Union[JobKey, _Mapping]] = ..., seed: _Optional[int] = ..., policy_version: _Optional[int] = ..., max_steps: _Optional[int] = ..., max_episode_steps: _Optional[int] = ..., fragment_steps: _Optional[int] = ..., exploration: _Optional[_Union[Exploration, _Mapping]] = ..., parameters: _Optional[_Mapping[str, Parameter]] = ..., gamma: _Optional[float] = ..., n_step: _Optional[int] = ..., relabelling: _Optional[_Union[Relabelling, _Mapping]] = ..., worst_reward: _Optional[float] = ...) -> None: ...
+    member: int
+    def __init__(self, key: _Optional[_Union[JobKey, _Mapping]] = ..., seed: _Optional[int] = ..., policy_version: _Optional[int] = ..., max_steps: _Optional[int] = ..., max_episode_steps: _Optional[int] = ..., fragment_steps: _Optional[int] = ..., exploration: _Optional[_Union[Exploration, _Mapping]] = ..., parameters: _Optional[_Mapping[str, Parameter]] = ..., gamma: _Optional[float] = ..., n_step: _Optional[int] = ..., relabelling: _Optional[_Union[Relabelling, _Mapping]] = ..., worst_reward: _Optional[float] = ..., member: _Optional[int] = ...) -> None: ...
 
 class Upload(_message.Message):
-    __slots__ = ("episode", "job", "completes_job", "hardware", "batch")
+    __slots__ = ("episode", "job", "completes_job", "hardware", "batch", "noise_distance")
     EPISODE_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
     COMPLETES_JOB_FIELD_NUMBER: _ClassVar[int]
     HARDWARE_FIELD_NUMBER: _ClassVar[int]
     BATCH_FIELD_NUMBER: _ClassVar[int]
+    NOISE_DISTANCE_FIELD_NUMBER: _ClassVar[int]
     episode: Episode
     job: Job
     completes_job: bool
     hardware: bool
     batch: Batch
-    def __init__(self, episode: _Optional[_Union[Episode, _Mapping]] = ..., job: _Optional[_Union[Job, _Mapping]] = ..., completes_job: _Optional[bool] = ..., hardware: _Optional[bool] = ..., batch: _Optional[_Union[Batch, _Mapping]] = ...) -> None: ...
+    noise_distance: float
+    def __init__(self, episode: _Optional[_Union[Episode, _Mapping]] = ..., job: _Optional[_Union[Job, _Mapping]] = ..., completes_job: _Optional[bool] = ..., hardware: _Optional[bool] = ..., batch: _Optional[_Union[Batch, _Mapping]] = ..., noise_distance: _Optional[float] = ...) -> None: ...
