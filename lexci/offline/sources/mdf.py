@@ -15,13 +15,14 @@ from lexci.core.errors import DataError, LexciError, UsageError, describe
 from lexci.core.job import Upload
 from lexci.core.spec import Spec
 from lexci.offline import logs, steps
-from lexci.offline.mdf_table import RECORDS, TIME, MdfTable, samples
+from lexci.offline.mdf_table import RECORDS, TIME, MdfTable
 from lexci.offline.notes import NOTE, write_note
 from lexci.offline.source import library
 from lexci.offline.table import Role, Rows
 
 MAP_KEYS: tuple[str, ...] = tuple(key for key in logs.MAP_KEYS if key != "time")
 
+_CELLS = 2**24  # of an export, read at once
 _NOTES = f"{NOTE}.txt"  # an attachment with a line for each episode: its first record, its note
 
 
@@ -81,13 +82,15 @@ class _Export:
         records = self._mdf.groups[0].channel_group.cycles_nr
         lines = (line.decode().partition(" ") for line in self._notes)
         line = next(lines, None)
-        for start in range(0, records, RECORDS):
-            places = np.arange(start, min(start + RECORDS, records))
-            columns = {
-                name: samples(self._mdf, 0, index, start, RECORDS)[1]
-                for index, name in enumerate(self.names[:-1])
-                if name in roles
-            }
+        wanted = {name: (None, 0, at) for at, name in enumerate(self.names[:-1]) if name in roles}
+        count = min(RECORDS, max(1, _CELLS // len(self.names)))
+        for start in range(0, records, count):
+            places = np.arange(start, min(start + count, records))
+            # All at once: each call goes through the records, and an image has many channels.
+            signals = self._mdf.select(
+                list(wanted.values()), record_offset=start, record_count=count, copy_master=False
+            )
+            columns = {name: np.array(s.samples) for name, s in zip(wanted, signals, strict=True)}
             columns[NOTE] = np.full(len(places), "", object)
             while line and int(line[0]) <= places[-1]:
                 columns[NOTE][int(line[0]) - start] = line[2]
