@@ -109,7 +109,8 @@ def _instructions(folder: Path, size: Size) -> list[int]:
 
 def _flash(folder: Path, size: Size, *switches: str) -> tuple[int, dict[str, int]]:
     settings = [f"{name}=1" for name in switches]
-    command = ["arm-none-eabi-gcc", "-E", *(f"-D{s}" for s in settings), RUNTIME_FOLDER / "lexci.h"]
+    header = str(RUNTIME_FOLDER / "lexci.h")
+    command = ["arm-none-eabi-gcc", "-E", *(f"-D{setting}" for setting in settings), header]
     functions = re.findall(r"\b(lexci_\w+)\(", subprocess.check_output(command, text=True))
     roots = " ".join(f"-Wl,--require-defined={name}" for name in functions)
     program = emulate.build(

@@ -234,7 +234,8 @@ class Log:
 
     def _choices(self, rows: Rows, first: int, last: int) -> dict[str, Array]:
         """The actions as whole numbers."""
-        mapping, c, choices = self._map, rows.columns, {}
+        mapping, c = self._map, rows.columns
+        choices: dict[str, Array] = {}
         for key in (key for key in ("actions", "proposed_actions") if key in c):
             known = np.isin(c[key], np.arange(first, last + 1))
             self._require(rows, key, known, f"is none of the choices {first} to {last}")
