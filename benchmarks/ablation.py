@@ -1,7 +1,8 @@
 """What each part of the efficient preset is worth: steps to the goal with that one part changed.
 
 Tasks and goals are those of benchmarks.efficient. A figure is the geometric mean over the seeds,
-and a run that has not got there at the task's limit counts as that limit.
+and a run that has not got there at the task's limit counts as that limit. The preset follows from
+these figures, so the seeds are those for tuning.
 """
 
 from collections.abc import Mapping, Sequence
@@ -17,29 +18,27 @@ from benchmarks.tasks import TASKS
 _CHANGES: dict[str, dict[str, Any]] = {
     "nothing": {},
     "one update a step": {"training.updates_per_step": 1},
+    "no imagined steps": {"replay.imagined_share": 0},
     "no layer norm": {"algorithm.critic_layer_norm": False},
     "no reward scaling": {"algorithm.scale_rewards": False},
-    "one critic": {"algorithm.critics": 1},
     "the lower critic": {"algorithm.pessimism": 1},
-    "two-layer critics": {"algorithm.critic_hidden": [64, 64]},
     "no actor delay": {"algorithm.actor_delay": 1},
-    "the usual gamma": {"algorithm.gamma": 0.98},
-    "the usual entropy": {"algorithm.target_entropy": -1},
-    "the usual saturation penalty": {"algorithm.saturation_penalty": 0.01},
     "the usual warm-up and cycle": {
         "exploration.warmup_steps": 400,
         "training.steps_per_cycle": 200,
     },
-    "correlated noise": {"exploration": {"kind": "ornstein_uhlenbeck", "sigma": 0.3}},
-    "3-step returns": {"postprocess.n_step": 3},
 }
-_LIMITS = {"Pendulum-v1": 3000, "Reacher-v5": 8000}
+_LIMITS = {"Pendulum-v1": 3000, "InvertedPendulum-v5": 3000, "Reacher-v5": 10_000}
 
 
 @dataclass(frozen=True)
 class Size:
     seeds: Mapping[str, Sequence[int]] = field(
-        default_factory=lambda: {"Pendulum-v1": tuple(range(10, 16)), "Reacher-v5": (10, 11)}
+        default_factory=lambda: {
+            "Pendulum-v1": tuple(range(8)),
+            "InvertedPendulum-v5": tuple(range(5)),
+            "Reacher-v5": tuple(range(3)),
+        }
     )
     changes: Sequence[str] = tuple(_CHANGES)
 

@@ -257,6 +257,9 @@ class Replay(Section):
     demonstration_share: Annotated[float, Field(ge=0, lt=1)] = 0.0
     """The share of each minibatch that is drawn from demonstrations and from steps on which a
     person took over, once there are any. With `recordings.demonstrations`, 0.25."""
+    imagined_share: Annotated[float, Field(ge=0, lt=1)] = 0.0
+    """The share of the rest that is [imagined](algorithms.md#imagined-steps) by a learned model of
+    the plant, while that model is good."""
     mixup: Mixup | None = None
     """Null: off."""
     neighbors: Neighbors | None = None
@@ -269,12 +272,14 @@ class Replay(Section):
             )
         if algorithm.gru_size is not None and self.unit == "timesteps":
             raise Conflict("unit", "is timesteps, from which a GRU learns nothing; use sequences")
+        if self.imagined_share and algorithm.behavior_cloning:
+            raise Conflict("imagined_share", "would have behavior_cloning copy imagined actions")
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
         if self.unit != "sequences":
             self.refuse_changed("sequence", "unless replay.unit is sequences")
-        for key in ("demonstration_share", "mixup", "neighbors"):
+        for key in ("demonstration_share", "imagined_share", "mixup", "neighbors"):
             if self.unit != "timesteps" and getattr(self, key):
                 raise Conflict(key, f"works on single steps, and replay.unit is {self.unit}")
         if not self.prioritized:

@@ -16,15 +16,8 @@ _AROUND_PPO: dict[str, Values] = {
 }
 _PRESETS: dict[str, dict[str, Values]] = {
     "efficient": {
-        "algorithm": {
-            "name": "sac",
-            "critic_hidden": [64, 64, 64],
-            "pessimism": 0.0,
-            "actor_delay": 5,
-            "gamma": 0.97,
-            "saturation_penalty": 0.001,
-            "target_entropy": -0.5,
-        },
+        "algorithm": {"name": "sac", "pessimism": 0.0, "actor_delay": 3},
+        "replay": {"imagined_share": 0.8},
         "exploration": {"warmup_steps": 200},
         "training": {"updates_per_step": 10.0, "steps_per_cycle": 50},
     }
@@ -44,8 +37,6 @@ def algorithm_defaults(stated: Values) -> Values:
     name = str(stated.get("name", preset.get("name")))
     defaults = _BY_NAME.get(name, {}) | preset
     # What the user has left no use for must not be refused as if they had written it.
-    if name != "sac":
-        defaults.pop("target_entropy", None)
     if (defaults | stated).get("critics", 1) == 1:
         defaults.pop("pessimism", None)
     return defaults
@@ -57,9 +48,9 @@ def other_defaults(stated: Values) -> dict[str, Values]:
         return {} if is_offline(stated) else _AROUND_PPO  # the first is refused as it stands
     defaults = _offline_defaults(stated) if is_offline(stated) else _online_defaults(stated)
     if _section(stated, "recordings").get("demonstrations"):
-        defaults["replay"] = {"demonstration_share": 0.25}
+        defaults.setdefault("replay", {})["demonstration_share"] = 0.25
     if _section(stated, "algorithm").get("gru_size") is not None:
-        defaults["replay"] = {**defaults.get("replay", {}), "unit": "sequences"}
+        defaults.setdefault("replay", {})["unit"] = "sequences"
     return defaults
 
 
@@ -78,12 +69,24 @@ def _online_defaults(stated: Values) -> dict[str, Values]:
     defaults = {name: {**values} for name, values in _preset(algorithm).items()}
     defaults.setdefault("exploration", {})
     defaults.pop("algorithm", None)
+    if not _can_imagine(stated):
+        defaults.get("replay", {}).pop("imagined_share", None)
     is_sac = (algorithm_defaults(algorithm) | algorithm).get("name") == "sac"
     if is_sac and not exploration.keys() & {"sigma", "final_sigma"}:
         defaults["exploration"]["kind"] = "policy"
     if stated.get("init_from") is not None:
         defaults["exploration"]["warmup_steps"] = 0
     return defaults
+
+
+def _can_imagine(stated: Values) -> bool:
+    algorithm = _section(stated, "algorithm")
+    return (
+        _section(stated, "postprocess").get("n_step", 1) == 1
+        and _section(stated, "replay").get("unit", "timesteps") == "timesteps"
+        and _section(stated, "training").get("updates_per_step") != 0
+        and not (algorithm.get("gru_size") or algorithm.get("behavior_cloning"))
+    )
 
 
 def keeps_any_of_preset(config: Values) -> bool:

@@ -302,7 +302,9 @@ class Config(Section):
             raise Conflict("target.reward", "has no effect without postprocess.her; remove it")
         if self.replay.capacity < self.algorithm.batch_size:
             raise Conflict("replay.capacity", "must be at least algorithm.batch_size")
-        for key in ("prioritized", "demonstration_share", "mixup", "neighbors"):
+        if self.replay.imagined_share and self.postprocess.n_step > 1:
+            raise Conflict("replay.imagined_share", "needs single steps; remove postprocess.n_step")
+        for key in ("prioritized", "demonstration_share", "imagined_share", "mixup", "neighbors"):
             if getattr(self.replay, key) and not self.training.updates_per_step:
                 raise Conflict(
                     f"replay.{key}", "has no effect with training.updates_per_step 0; remove it"

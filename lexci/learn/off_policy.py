@@ -124,8 +124,11 @@ class OffPolicyLearner:
         if updates and not len(self._sampler):
             raise LexciError("the replay memory is empty; add a batch first")
         outcomes = []
-        for done in range(0, updates, self.updates_at_a_time):
-            outcomes += self._replay_some(min(updates - done, self.updates_at_a_time))
+        while count := min(updates, self.updates_at_a_time):
+            if self._replay.imagined_share:
+                count = self._sampler.imagination.serve(count, self._memory, self._imagined_actions)
+            outcomes += self._replay_some(count)
+            updates -= count
         return self._metrics(outcomes)
 
     def add_to_replay_memory(self, batch: Batch) -> None:
@@ -259,6 +262,7 @@ class OffPolicyLearner:
             self._scaling.forget()
             self._largest_reward = 0.0
         self._refill(self._memory, batches, rows, state)
+        self._sampler.imagination.restore(state if self._replay.imagined_share else None)
 
     def refill_demonstrations(self, batches: Iterable[Batch], state: State | None) -> None:
         own = demonstrations_state(state)
@@ -296,6 +300,13 @@ class OffPolicyLearner:
             outcomes.append(self._train(Rows(columns, in_order), len(some)))
             sampler.reprioritise(self._update.td_errors())
         return outcomes
+
+    def _imagined_actions(self, inputs: Array, noise: Array) -> Array:
+        parameters, activation = self._update.parameters(), self._settings.activation
+        outputs = evaluate(parameters, "actor", activation, self._scaling.inputs(inputs))
+        centre, half_range = self._spec.policy_range
+        actions: Array = centre + half_range * np.tanh(outputs[:, : len(centre)] + noise)
+        return actions
 
     def _columns(self, batch: Batch) -> Columns:
         columns = columns_of(batch, self._spec, self._layout)
@@ -344,6 +355,8 @@ class OffPolicyLearner:
             self._last_metrics["actor_loss"] = total.actor_loss / total.actor_steps
         if self._settings.stochastic:
             self._last_metrics["temperature"] = self._update.temperature()
+        if (error := self._sampler.imagination.error) is not None:
+            return self._last_metrics | {"model_error": error}
         return dict(self._last_metrics)
 
 

@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 from lexci.core.learner import Metrics
 from lexci.master.receipt import Receipt
 
-_OFF_POLICY_METRICS = ("critic_loss", "actor_loss", "q_mean", "td_error", "temperature")
+_OFF_POLICY_METRICS = (
+    *("critic_loss", "actor_loss", "q_mean", "td_error"),
+    *("temperature", "model_error"),
+)
 _ON_POLICY_METRICS = ("critic_loss", "actor_loss", "value_mean", "entropy", "kl", "clipped_share")
 
 

@@ -8,12 +8,13 @@ from lexci.config.learning import Replay
 from lexci.core.arrays import Array
 from lexci.core.learner import State
 from lexci.replay.augmentation import Neighbours, interpolate, mix_states
+from lexci.replay.imagination import Imagination
 from lexci.replay.memory import Columns, Layout, PrioritizedMemory, ReplayMemory
 from lexci.replay.packed import Packed
 from lexci.replay.units import UnitMemory
 
 # Apart, so that grouping draws changes nothing.
-STREAMS = ("mixup", "partners", "interpolation", "steps")
+STREAMS = ("mixup", "partners", "interpolation", "steps", "model")
 
 _DEMONSTRATIONS = "demonstrations"
 
@@ -35,6 +36,7 @@ class Sampler:
         single = settings.unit == "timesteps"
         self.memory = memory(settings.capacity) if single else UnitMemory(settings, layout)
         self.demonstrations = memory(settings.capacity if settings.demonstration_share else 1)
+        self.imagination = Imagination(rngs["model"])
         self._neighbours = {
             each: Neighbours(each, settings.neighbors.k)
             for each in (self.memory, self.demonstrations)
@@ -48,7 +50,7 @@ class Sampler:
     @property
     def is_plain(self) -> bool:
         """Whether a minibatch is just rows of `memory`, which an update can draw by itself."""
-        if self._is_packed or isinstance(self.memory, UnitMemory):
+        if self._is_packed or isinstance(self.memory, UnitMemory) or len(self.imagination):
             return False
         return not (len(self.demonstrations) or self._neighbours or self._settings.mixup)
 
@@ -61,18 +63,24 @@ class Sampler:
         shown = size if not len(self.memory) else 0
         if len(self.memory) and len(self.demonstrations):
             shown = max(1, round(size * self._settings.demonstration_share))
+        real = size
+        if len(self.imagination):
+            real -= int((size - shown) * self._settings.imagined_share)
         neighbours, mixup, rngs = self._settings.neighbors, self._settings.mixup, self._rngs
         if neighbours is not None:
             choices = rngs["partners"].random(fractions.shape)
             lambdas = rngs["interpolation"].beta(neighbours.alpha, neighbours.alpha, (count, size))
         parts, self._drawn = [], []
-        for memory, share in ((self.demonstrations, np.s_[:shown]), (self.memory, np.s_[shown:])):
+        shares = (self.demonstrations, np.s_[:shown]), (self.memory, np.s_[shown:real])
+        for memory, share in shares:
             if fractions[0, share].size:
                 slots, rows = self._rows(memory, fractions[:, share].ravel(), beta)
                 if neighbours is not None:
                     partners = self._neighbours[memory].choose(slots, choices[:, share].ravel())
                     interpolate(rows, memory.take(partners), lambdas[:, share].ravel())
                 parts.append(rows)
+        if real < size:
+            parts.append(self.imagination.draw(fractions[:, real:].ravel()))
         columns = parts[0] if len(parts) == 1 else _side_by_side(parts, count)
         if mixup is not None:
             mix_states(columns, rngs["mixup"].beta(mixup.alpha, mixup.alpha, count * size))
@@ -99,6 +107,10 @@ class Sampler:
             other = self.demonstrations.state()
             state.arrays |= {f"{_DEMONSTRATIONS}.{n}": v for n, v in other.arrays.items()}
             state.values[_DEMONSTRATIONS] = other.values
+        if self._settings.imagined_share:
+            other = self.imagination.state()
+            state.arrays |= other.arrays
+            state.values |= other.values
         return state
 
     def _rows(self, memory: ReplayMemory, fractions: Array, beta: float) -> tuple[Array, Columns]:
