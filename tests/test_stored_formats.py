@@ -54,7 +54,8 @@ def test_a_run_resumes_from_its_checkpoint(stored):
     rows = read_csv(run / "log.csv")
     summary = lexci.train(run / "config.yaml", resume=True, overrides={"stop.steps": 25})
     assert (summary["steps"], summary["updates"]) == (25, 40)
-    assert read_csv(run / "log.csv")[:-1] == rows  # a run that began again would rewrite them
+    kept = [{name: row[name] for name in rows[0]} for row in read_csv(run / "log.csv")[:-1]]
+    assert kept == rows  # a run that began again would rewrite them
 
 
 def test_an_offline_run_resumes_from_its_copy_of_the_recordings(stored):

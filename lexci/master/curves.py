@@ -6,7 +6,7 @@ import io
 import logging
 import os
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from tensorboard.compat.proto.event_pb2 import Event, SessionLog
@@ -34,21 +34,26 @@ class Table:
         self.curve: list[CurvePoint] = []
         self._stride = 1
         self._count = 0
+        self._columns: list[str] = []
 
     def append(self, row: Row) -> None:
         self._plot(row[self._axis], row["return_mean"])
-        text = io.StringIO()
-        writer = csv.writer(text, lineterminator="\n")
-        if not _size(self._path):
-            writer.writerow(row)
-        writer.writerow(f"{v:.10g}" if isinstance(v, float) else v for v in row.values())
-        _append(self._path, text.getvalue().encode())
+        cells = {name: f"{v:.10g}" if isinstance(v, float) else v for name, v in row.items()}
+        if _size(self._path) and cells.keys() <= set(self._columns):
+            _append(self._path, _as_csv(self._columns, [cells], header=False))
+            return
+        # The first row, or one with columns that the run did not have before it was resumed.
+        lines = self._text().splitlines() if _size(self._path) else []
+        earlier = csv.DictReader(lines)
+        columns = list(dict.fromkeys([*(earlier.fieldnames or []), *cells]))
+        write_atomically(self._path, _as_csv(columns, [*earlier, cells], header=True))
+        self._columns = columns
 
     def cut(self, keep: int) -> None:
         """Remove the rows after the first `keep`, and anything torn."""
         if not self._path.exists():
             return
-        text = self._path.read_text("utf-8-sig", "replace")
+        text = self._text()
         header, *lines = text.splitlines(keepends=True) or [""]
         kept = [header]
         for line in lines:
@@ -65,6 +70,9 @@ class Table:
             os.replace(self._path, self._path.with_suffix(f".{time.time_ns()}.csv"))
         elif (whole := "".join(kept if kept[1:] else [])) != text:
             write_atomically(self._path, whole.encode())
+
+    def _text(self) -> str:
+        return self._path.read_text("utf-8-sig", "replace")
 
     def _plot(self, steps: float | None, value: float | None) -> None:
         if steps is None or value is None:
@@ -168,6 +176,15 @@ def _size(path: Path) -> int:
         return path.stat().st_size
     except OSError:
         return 0
+
+
+def _as_csv(columns: list[str], rows: Iterable[Mapping[str, object]], header: bool) -> bytes:
+    text = io.StringIO()
+    writer = csv.DictWriter(text, columns, extrasaction="ignore", lineterminator="\n")
+    if header:
+        writer.writeheader()
+    writer.writerows(rows)
+    return text.getvalue().encode()
 
 
 def _append(path: Path, data: bytes) -> None:

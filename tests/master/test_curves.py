@@ -60,3 +60,12 @@ def test_the_live_curve_stays_small_and_spans_the_run(tmp_path):
     steps = [point.steps for point in curves.training.curve]
     assert 200 <= len(steps) <= 401 and (steps[0], steps[-1]) == (10, 20_000)
     assert steps == sorted(set(steps))
+
+
+def test_a_resumed_run_with_other_columns_keeps_every_cell_under_its_name(tmp_path):
+    (tmp_path / "log.csv").write_text("cycle,steps,gone,return_mean\n1,10,7,-2\n")
+    curves = Curves(tmp_path, Progress(cycles=1, steps=10), None)
+    for cycle in (2, 3):
+        curves.add(curves.training, {"cycle": cycle, "new": 5, "steps": 20, "return_mean": -1.5})
+    cells = [(r["gone"], r["new"], r["return_mean"]) for r in read_csv(tmp_path / "log.csv")]
+    assert cells == [("7", "", "-2"), ("", "5", "-1.5"), ("", "5", "-1.5")]
