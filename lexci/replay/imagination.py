@@ -33,7 +33,9 @@ class Imagination:
 
     def __init__(self, rng: np.random.Generator) -> None:
         self._rng = rng
-        self.restore(None)
+        self._rows: Columns = {}
+        self.error: float | None = None  # of the latest model
+        self._updates_left = 0
 
     def __len__(self) -> int:
         return len(self._rows.get("rewards", ()))
@@ -61,8 +63,7 @@ class Imagination:
     def restore(self, state: State | None) -> None:
         arrays, values = (state.arrays, state.values.get("imagined", {})) if state else ({}, {})
         self._rows = {n.removeprefix(_PREFIX): v for n, v in arrays.items() if _PREFIX in n}
-        self.error: float | None = values.get("error")
-        self._updates_left: int = values.get("left", 0)
+        self.error, self._updates_left = values.get("error"), values.get("left", 0)
 
     def _renew(self, memory: ReplayMemory, actor: Actor) -> None:
         size = len(memory)
