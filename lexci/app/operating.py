@@ -46,7 +46,7 @@ class Operator:
         except NoMasterError:
             if self.folder is None or self._is_live():
                 raise
-            return _last_status(self.folder)
+            return last_status(self.folder)
 
     def command(self, verb: str, minion: str | None) -> None:
         self._call("Command", pb.CommandRequest(verb=VERBS.number(verb), minion=minion))
@@ -117,7 +117,7 @@ class Operator:
         raise NoMasterError(f"no master answers at {' or '.join(endpoint.addresses)}")
 
 
-def _last_status(folder: Path) -> RunStatus:
+def last_status(folder: Path) -> RunStatus:
     try:
         summary = json.loads((folder / "summary.json").read_bytes())
     except (OSError, ValueError):

@@ -25,6 +25,7 @@ INTERRUPTED = 130
 _NOT_IN_THE_LIGHT_INSTALL = (
     "cryptography",
     "grpc_health",
+    "plotly",
     "psutil",
     "safetensors",
     "tensorboard",

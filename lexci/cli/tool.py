@@ -1,6 +1,13 @@
 """lexci: the commands before, beside and after a run."""
 
-from lexci.cli import bench_commands, command, export_command, ope_command, run_commands
+from lexci.cli import (
+    bench_commands,
+    command,
+    export_command,
+    ope_command,
+    report_command,
+    run_commands,
+)
 
 
 def main() -> None:
@@ -14,6 +21,7 @@ def _tool() -> int | None:
     run_commands.register(commands)
     export_command.register(commands)
     ope_command.register(commands)
+    report_command.register(commands)
     arguments = parser.parse_args()
     status: int | None = arguments.handler(arguments)
     return status

@@ -73,6 +73,12 @@ class GRU:
     def __call__(self, values: Array, hidden: Array) -> Array:
         return self._step(self.weight.dot(values) + self.bias, hidden)
 
+    def abreast(self, values: Array, hidden: Array) -> Array:
+        """One step of several episodes, each with its row of both."""
+        drive = values @ self.weight.T + self.bias
+        own = hidden @ self.hidden_weight.T + self.hidden_bias
+        return _gated(drive.T, own.T, hidden.T).T
+
     def rows(self, values: Array) -> Array:
         """The rows are the steps of one episode, from its first."""
         hidden = np.zeros(self.size, np.float32)
@@ -90,12 +96,16 @@ class GRU:
         return size
 
     def _step(self, drive: Array, hidden: Array) -> Array:
-        size, own = len(hidden), self.hidden_weight.dot(hidden) + self.hidden_bias
-        # This form of the sigmoid cannot overflow.
-        gates = _HALF + _HALF * np.tanh(_HALF * (drive[: 2 * size] + own[: 2 * size]))
-        new = np.tanh(drive[2 * size :] + gates[:size] * own[2 * size :])
-        result: Array = new + gates[size:] * (hidden - new)
-        return result
+        return _gated(drive, self.hidden_weight.dot(hidden) + self.hidden_bias, hidden)
+
+
+def _gated(drive: Array, own: Array, hidden: Array) -> Array:
+    size = len(hidden)
+    # This form of the sigmoid cannot overflow.
+    gates = _HALF + _HALF * np.tanh(_HALF * (drive[: 2 * size] + own[: 2 * size]))
+    new = np.tanh(drive[2 * size :] + gates[:size] * own[2 * size :])
+    result: Array = new + gates[size:] * (hidden - new)
+    return result
 
 
 @dataclass(frozen=True, eq=False)

@@ -171,10 +171,11 @@ class Policy:
     def replace(self, **changes: Any) -> "Policy":
         return Policy(**{name: getattr(self, name) for name in _PARTS} | changes)
 
-    def new_memory(self) -> Memory | None:
-        """That of an episode's start. None for a policy that remembers nothing."""
-        hidden = [np.zeros(unit.size, np.float32) for unit in self.trunk if isinstance(unit, GRU)]
-        action = np.zeros(self._action_inputs, np.float32)
+    def new_memory(self, *rows: int) -> Memory | None:
+        """That of an episode's start, or of so many. None for a policy that remembers nothing."""
+        sizes = [unit.size for unit in self.trunk if isinstance(unit, GRU)]
+        hidden = [np.zeros((*rows, size), np.float32) for size in sizes]
+        action = np.zeros((*rows, self._action_inputs), np.float32)
         return Memory(hidden, action) if hidden or self.sees_action else None
 
     def remember(self, memory: Memory, action: Array) -> None:
@@ -213,18 +214,37 @@ class Policy:
             values = layer.rows(values)
         return values
 
+    def features_abreast(self, inputs: Array, memory: Memory | None) -> Array:
+        """The trunk's output in one step of several episodes, each with its row of `memory`."""
+        values, unit = self._joined(inputs, self.encoders), 0
+        if memory is not None:
+            values = np.hstack([values, memory.action])
+        for layer in self.trunk:
+            if isinstance(layer, GRU):
+                assert memory is not None
+                memory.hidden[unit] = values = layer.abreast(values, memory.hidden[unit])
+                unit += 1
+            else:
+                values = layer.rows(values)
+        return values
+
     def modes(self, inputs: Array, actions: Array | None = None) -> Array:
         """Each row's flat action without noise, in the policy's own space. See `features`."""
+        return self.modes_of(self.features(inputs, actions), inputs)
+
+    def modes_of(self, features: Array, inputs: Array) -> Array:
         if self.spec.choices:
-            return self.distribution(inputs, actions).mode()
+            return self.distribution_of(features, inputs).mode()
         centre, half_range = self.spec.policy_range
-        unit = self.heads[MEAN].rows(self.features(inputs, actions))
-        modes: Array = centre + half_range * np.clip(unit, -1, 1)
+        modes: Array = centre + half_range * np.clip(self.heads[MEAN].rows(features), -1, 1)
         return modes
 
     def distribution(self, inputs: Array, actions: Array | None = None) -> Gaussian | Categorical:
         """Of a stochastic policy, with a row for each input. See `features`."""
-        spec, features = self.spec, self.features(inputs, actions)
+        return self.distribution_of(self.features(inputs, actions), inputs)
+
+    def distribution_of(self, features: Array, inputs: Array) -> Gaussian | Categorical:
+        spec = self.spec
         if not spec.choices:
             return self._gaussian(features)
         logits = self.heads[LOGITS].rows(features)

@@ -181,6 +181,7 @@ class Run:
             "held_back": None if held_back is None else int(held_back),
             "weight_sigma": self.jobs.weight_sigma or None,
             "noise_distance": self.tally.mean("noise_distance"),
+            "bench_hours": self.bench_hours,
         }
         self.curves.add(self.curves.training, row)
         self.tally = Tally(now)
@@ -352,6 +353,7 @@ class Run:
             **scores,
             "rolled_back": int(self.gate.conclude(finished)) if self.gate else None,
             "member": finished.member,
+            "bench_hours": self.bench_hours,
         }
         self.curves.add(self.curves.validation, row)
         best = progress.best_validation_return

@@ -1,0 +1,83 @@
+"""lexci report."""
+
+import logging
+import os
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from lexci import __version__
+from lexci.app.operating import Operator, last_status
+from lexci.core.errors import LexciError, UsageError
+from lexci.core.status import RunStatus
+from lexci.core.text import suggestion
+from lexci.master.run_folder import RUN_FILE, read_run_file
+from lexci.report.configs import differing_keys, seed_groups
+from lexci.report.page import MARK, render
+from lexci.report.run import RunReader
+from lexci.storage.files import drafted
+
+log = logging.getLogger(__name__)
+
+_DEPTH = 3  # to which a folder is searched for runs
+
+
+def write_report(
+    paths: Sequence[Path], out: Path, title: str | None = None, inputs: Sequence[str] = ()
+) -> int:
+    """Returns the number of runs. It changes nothing in their folders."""
+    folders = list(dict.fromkeys(run.resolve() for path in paths for run in _runs_in(path)))
+    _require_replaceable(out)
+    common = os.path.commonpath([folder.parent for folder in folders])
+    names = [folder.relative_to(common).as_posix() for folder in folders]
+    runs, configs, known = [], [], []
+    for name, folder in zip(names, folders, strict=True):
+        read_run_file(folder)  # refuses a newer format
+        reader = RunReader(folder, _status(folder))
+        runs.append({"name": name, **reader.describe(inputs)})
+        configs.append(reader.settings)
+        known += reader.input_names
+        for problem in reader.problems:
+            log.warning("%s: %s", name, problem)
+    for name in inputs:
+        if name not in known:
+            raise UsageError(f"--inputs: {name} is no observation; {suggestion(name, known)}")
+    data = {
+        "written": time.strftime("%Y-%m-%d %H:%M %Z"),
+        "version": __version__,
+        "runs": runs,
+        "groups": seed_groups(names, configs),
+        "differing": differing_keys(configs),
+    }
+    page = render(title or (names[0] if len(names) == 1 else f"{len(names)} runs compared"), data)
+    with drafted(out) as draft:
+        draft.write_bytes(page)
+    return len(runs)
+
+
+def _runs_in(path: Path) -> list[Path]:
+    if (path / RUN_FILE).exists():
+        return [path]
+    if not path.exists():
+        raise UsageError(f"{path} does not exist")
+    patterns = ("*/" * depth + RUN_FILE for depth in range(1, _DEPTH + 1))
+    if not (runs := sorted(file.parent for pattern in patterns for file in path.glob(pattern))):
+        raise UsageError(f"{path} is no run folder, and holds none")
+    return runs
+
+
+def _require_replaceable(out: Path) -> None:
+    if out.is_file():
+        with out.open("rb") as file:
+            if MARK.encode() in file.read(1024):
+                return
+    if out.exists():
+        raise UsageError(f"{out} exists and is no lexci report; choose another --out")
+
+
+def _status(folder: Path) -> RunStatus:
+    try:
+        return Operator(folder).status()
+    except LexciError:  # its files are enough
+        return replace(last_status(folder), status="running", doing="its master does not answer")

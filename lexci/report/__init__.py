@@ -1,0 +1,1 @@
+"""Reads run folders, and writes them as one HTML page."""

@@ -1,0 +1,49 @@
+"""What the configs of several runs have in common, and where they differ."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+Settings = dict[str, str]  # by dotted key
+
+ABSENT = "\N{EN DASH}"
+_LONGEST_LABEL = 48
+
+
+def flattened(config: Mapping[Any, Any]) -> Settings:
+    def leaves(section: Mapping[Any, Any], prefix: str) -> Iterator[tuple[str, str]]:
+        for key, value in section.items():
+            if isinstance(value, Mapping) and value:
+                yield from leaves(value, f"{prefix}{key}.")
+            else:
+                plain = isinstance(value, str)
+                text = value if plain else json.dumps(value, ensure_ascii=False, default=str)
+                yield f"{prefix}{key}", text
+
+    return dict(leaves(config, ""))
+
+
+def differing_keys(configs: Sequence[Settings]) -> list[str]:
+    keys = dict.fromkeys(key for config in configs for key in config)
+    return [key for key in keys if len({config.get(key) for config in configs}) > 1]
+
+
+def seed_groups(names: Sequence[str], configs: Sequence[Settings]) -> list[dict[str, Any]]:
+    """Runs that differ only in their seed, and in how they were reached and saved, are a group."""
+    keys = [
+        key
+        for key in differing_keys(configs)
+        if key != "seed" and not key.startswith(("link.", "checkpoints."))
+    ]
+    groups: dict[Any, list[int]] = {}
+    for index, config in enumerate(configs):
+        groups.setdefault(tuple(map(config.get, keys)) if config else index, []).append(index)
+
+    def label(runs: list[int]) -> str:
+        first = configs[runs[0]]
+        text = ", ".join(f"{key} = {first.get(key, ABSENT)}" for key in keys)
+        if first and 0 < len(text) <= _LONGEST_LABEL:
+            return text
+        return names[runs[0]] + (f" and {len(runs) - 1} more" if runs[1:] else "")
+
+    return [{"label": label(runs), "runs": runs} for runs in groups.values()]

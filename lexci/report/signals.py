@@ -1,0 +1,131 @@
+"""An episode's signals, each with its name, unit and limits."""
+
+import base64
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from lexci.core.arrays import Array, named
+from lexci.core.episode import Episode, Intervention
+from lexci.core.spec import ACTION_MASK, Signal, Spec
+
+_POINTS = 2000
+_MOST = {"observation": 32, "action": 16, "info": 8}
+_FRAMES = 8
+_PIXELS = 128  # along a side of a frame
+_UNBOUNDED = 1e30  # Gymnasium's spaces often give the largest float for infinity
+_BY_GUARD = int(Intervention.SHIELDED | Intervention.TAKEN_OVER)
+
+
+class Value(NamedTuple):
+    """One element of a signal."""
+
+    place: int  # in the flat observation or action
+    name: str
+    unit: str
+    low: float
+    high: float
+    whole: bool
+
+
+def is_image(signal: Signal) -> bool:
+    return len(signal.shape) in (2, 3) and (signal.dtype == "uint8" or signal.size > 64)
+
+
+def values_of(signal: Signal, start: int = 0) -> list[Value]:
+    low, high = (np.where(abs(b) < _UNBOUNDED, b, np.nan).flat for b in (signal.low, signal.high))
+    whole = np.dtype(signal.dtype).kind != "f"
+    return [
+        Value(
+            start + i,
+            signal.label(i) if signal.labels or signal.size > 1 else signal.name,
+            signal.units[i] if signal.units else "",
+            low[i],
+            high[i],
+            whole,
+        )
+        for i in range(signal.size)
+    ]
+
+
+def observed_values(spec: Spec) -> list[Value]:
+    """All but the pixels. A mask may be long, so it comes last."""
+    signals = [signal for signal in spec.observations if not is_image(signal)]
+    signals.sort(key=lambda signal: signal.name == ACTION_MASK)
+    return [value for s in signals for value in values_of(s, spec.places[s.name].start)]
+
+
+def describe_episode(episode: Episode, spec: Spec, limits: tuple[Array, Array]) -> dict[str, Any]:
+    """`limits` are those that trip, for each value of the flat observation."""
+    steps, flat = len(episode), spec.flatten(episode.observations)
+    observations = [
+        _plot(value, "observation", flat[:, value.place], [side[value.place] for side in limits])
+        for value in observed_values(spec)
+    ]
+    actions = []
+    for value in values_of(spec.action):
+        applied = episode.actions.reshape(steps, -1)[:, value.place]
+        actions.append(plot := _plot(value, "action", applied))
+        for key, column in (("proposed", episode.proposed_actions), ("base", episode.base_actions)):
+            other = applied if column is None else column.reshape(steps, -1)[:, value.place]
+            if not np.array_equal(other, applied):
+                plot[key] = _trace(other)
+    infos = [
+        {"name": name, "role": "info", "trace": _trace(column.ravel())}
+        for name, column in episode.aux.items()
+        if column.size == steps
+    ]
+    plots = {"observation": observations, "action": actions, "info": infos}
+    shown = {role: plots[role][:most] for role, most in _MOST.items()}
+    reward = {"name": "reward", "role": "reward", "trace": _trace(episode.rewards)}
+    flags = np.zeros(steps, int) if episode.interventions is None else episode.interventions
+    edges = np.flatnonzero(np.diff((flags & _BY_GUARD) > 0, prepend=False, append=False))
+    signals = named(episode.observations)
+    return {
+        **{key: getattr(episode, key) for key in ("minion", "cause", "detail", "terminated")},
+        "steps": steps,
+        "first_step": episode.first_step,
+        "return": episode.total_reward,
+        "success": episode.success,
+        "plots": [*shown["observation"], *shown["action"], reward, *shown["info"]],
+        "left_out": sum(len(plots[role]) - len(shown[role]) for role in plots),
+        "guarded": edges.reshape(-1, 2),  # from and to, where a shield or a person acted
+        "films": [_film(s.name, signals[s.name]) for s in spec.observations if is_image(s)],
+    }
+
+
+def _plot(
+    value: Value, role: str, column: Array, limits: list[float] | None = None
+) -> dict[str, Any]:
+    return {**value._asdict(), "role": role, "limits": limits, "trace": _trace(column)}
+
+
+def _trace(column: Array) -> dict[str, Array]:
+    """Of a long one, the lowest and highest value of each stretch, so that no peak is lost."""
+    if len(column) <= _POINTS:
+        return {"y": column.astype(float)}
+    width = math.ceil(2 * len(column) / _POINTS)
+    stretches = np.pad(column, (0, -len(column) % width), "edge").reshape(-1, width)
+    extremes = [stretches.argmin(1), stretches.argmax(1)] + width * np.arange(len(stretches))
+    steps = np.unique([0, *extremes.ravel(), len(column) - 1])
+    return {"steps": steps, "y": column[steps].astype(float)}
+
+
+def _film(name: str, images: Array) -> dict[str, Any]:
+    steps = np.unique(np.linspace(0, len(images) - 1, _FRAMES).astype(int))
+    frames = images[steps] if images.ndim == 4 else images[steps, :, :, None]
+    if frames.shape[1] < frames.shape[3]:
+        frames = frames.transpose(0, 2, 3, 1)
+    stride = math.ceil(max(frames.shape[1:3]) / _PIXELS)
+    frames = frames[:, ::stride, ::stride, [0, 1, 2] if frames.shape[3] == 3 else [-1] * 3]
+    if frames.dtype != np.uint8 or frames.max() <= 1:
+        frames = frames.astype(float) - frames.min()
+        frames = np.round(255 * frames / (frames.max() or 1))
+    return {
+        "name": name,
+        "steps": steps,
+        "height": frames.shape[1],
+        "width": frames.shape[2],
+        "frames": [base64.b64encode(frame.astype(np.uint8).tobytes()).decode() for frame in frames],
+    }
