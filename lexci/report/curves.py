@@ -65,7 +65,8 @@ def thinned(columns: Columns) -> Columns:
 
     def merged(name: str, values: Array) -> Array:
         if name in _AXES:
-            return np.take(values, np.append(starts[1:], count) - 1)
+            last: Array = values[np.append(starts[1:], count) - 1]
+            return last
         if name.endswith(("_min", "_max")):
             extreme = np.fmin if name.endswith("_min") else np.fmax
             return np.asarray(extreme.reduceat(values, starts))
