@@ -65,8 +65,9 @@ def _ratio(ours: Sequence[float], theirs: Sequence[float]) -> float:
 
 
 def _in_run_and_bare(lab: Lab, size: Size, config: str) -> tuple[list[float], list[float]]:
-    settings = load_config(config).algorithm
-    learner = pendulum_learner(settings.name.upper(), **settings.model_dump())
+    loaded = load_config(config)
+    settings = {**loaded.algorithm.model_dump(), "replay": loaded.replay.model_dump()}
+    learner = pendulum_learner(loaded.algorithm.name.upper(), **settings)
     learner.train_on_replay_memory(1)  # loads the compiled code
     endless = {"training.schedule": "stream", "validation": None, "stop": {"steps": None}}
     master = Master(lab, config, endless)
