@@ -35,14 +35,19 @@ SHORT = Size(seeds=(0,), policies=3, steps=2000, rollouts=2)
 
 def measure(lab: Lab, size: Size) -> Result:
     correlations: dict[str, list[float]] = {}
-    details, errors, covered = {}, [], 0
+    details, errors, covered, verdicts, wrong = {}, [], 0, 0, 0
     for seed in size.seeds:
         data = lab.new_path("data")
         settings = {**_PLAIN_RUN, "seed": seed + 100, "stop.steps": size.steps}
         lexci.train("pendulum", data, overrides=settings)
         policies = _policies(lab.new_path("run"), seed, size.policies)
         real = [_real_value(policy, size.rollouts) for policy in policies]
-        found = [lexci.ope(policy, data).estimates for policy in policies]
+        judged = [lexci.ope(policy, data) for policy in policies]
+        found = [each.estimates for each in judged]
+        for each, value in zip(judged, real, strict=True):
+            is_better = value > each.estimates["direct"].v_behavior
+            verdicts += each.verdict is not None
+            wrong += each.verdict == ("worse" if is_better else "better")
         values = {name: [each[name].v_target for each in found] for name in found[0]}
         for name, estimates in values.items():
             correlations.setdefault(name, []).append(float(spearmanr(real, estimates).statistic))
@@ -62,6 +67,7 @@ def measure(lab: Lab, size: Size) -> Result:
     figures += [Figure(f"{n}: median", float(np.median(each))) for n, each in correlations.items()]
     figures.append(Figure("without noise: median error of the return", float(np.median(errors))))
     figures.append(Figure(f"without noise: intervals that cover it, of {len(errors)}", covered))
+    figures.append(Figure(f"wrong verdicts, of {verdicts} given", wrong, at_most=0))
     return Result(figures, {**details, "correlations": correlations})
 
 

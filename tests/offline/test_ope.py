@@ -3,6 +3,7 @@
 import json
 from dataclasses import replace
 
+import gymnasium
 import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete
@@ -255,6 +256,81 @@ def test_a_policy_that_does_what_the_log_never_tried_gets_no_verdict():
         lambda seen: 12.0, run(feedback(0.5), 200, Exploration(), steps=10), spec=SPEC
     )
     assert found.verdict is None and "unlike any" in found.reason
+
+
+def rollouts(move, reward, controller, starts, steps, noise=0.0):
+    """Of a plant with one state and SPEC's action, whose offset from 10 `move` gets."""
+    seen, actions, chance = [starts[:, None]], [], rng(1)
+    for _ in range(steps):
+        wanted = controller(seen[-1]) + noise * chance.normal(size=seen[-1].shape)
+        actions.append(wanted.clip(8, 12))
+        seen.append(move(seen[-1], actions[-1] - 10))
+    return [
+        lexci.Episode(observations=x, actions=u, rewards=reward(x[1:, 0]), truncated=True)
+        for x, u in zip(np.stack(seen, 1), np.stack(actions, 1), strict=True)
+    ]
+
+
+def mean_return(episodes):
+    return np.mean([episode.total_reward for episode in episodes])
+
+
+def test_a_policy_that_creeps_out_of_the_log_in_small_steps_gets_no_verdict():
+    # Warmer pays, up to a limit that the log never came near.
+    oven = (lambda x, u: x + 0.025 * u), (lambda x: np.where(x < 2, x, -10) - 3)
+    starts = rng().normal(0, 0.3, 100)
+    log = rollouts(*oven, lambda x: 10 - 0.4 * x, starts, 100, noise=1.2)
+    assert mean_return(rollouts(*oven, lambda x: 11.4 + 0 * x, starts, 100)) < 2 * mean_return(log)
+    found = lexci.ope(lambda seen: 11.4, log, spec=SPEC)
+    assert found.verdict is None and "unlike any" in found.reason
+    assert lexci.ope(lambda seen: 10.6 - 2 * seen, log, spec=SPEC).verdict == "better"
+
+
+def test_a_policy_that_gets_stuck_is_not_credited_with_its_neighbours_way_out():
+    # The log hurries from -3 to 0. The policy does too, but for a dead band on the way.
+    def stuck(x):
+        return 10 + np.minimum(-4 * x, 2) * (np.abs(x + 1.5) > 0.025)
+
+    plant = (lambda x, u: x + 0.02 * u), (lambda x: -np.abs(x))
+    starts = rng().uniform(-3, -2, 40)
+    log = rollouts(*plant, lambda x: 10 + np.minimum(-4 * x, 1), starts, 200, noise=1.2)
+    real = mean_return(rollouts(*plant, stuck, starts, 200))
+    found = lexci.ope(stuck, log, spec=SPEC)
+    assert real < 1.5 * mean_return(log) and found.verdict != "better"
+    assert found.estimates["direct"].v_target == pytest.approx(real, rel=0.05)
+
+
+def test_an_angle_that_is_logged_as_cosine_and_sine_stays_on_its_circle():
+    def controller(seen):
+        cos, sin, speed = seen.T
+        pump = 2 * np.sign(speed * (15 - 15 * cos - speed**2 / 2))
+        return np.where(cos > 0.85, -10 * sin - 2 * speed, pump).clip(-2, 2)
+
+    def episodes(noise):
+        env, chance = gymnasium.make("Pendulum-v1"), rng()
+        for seed in range(30):
+            seen, rows = [env.reset(seed=seed)[0]], []
+            for _ in range(200):
+                action = np.float32(controller(seen[-1]) + chance.normal(0, noise, 1)).clip(-2, 2)
+                observation, reward, *_ = env.step(action)
+                seen.append(observation)
+                rows.append((action, reward))
+            actions, rewards = map(np.array, zip(*rows, strict=True))
+            yield lexci.Episode(
+                observations=np.array(seen), actions=actions, rewards=rewards, truncated=True
+            )
+
+    env = gymnasium.make("Pendulum-v1")
+    spec = lexci.Spec.from_spaces(env.observation_space, env.action_space)
+    direct = lexci.ope(controller, episodes(0.8), spec=spec).estimates["direct"]
+    assert direct.v_target == pytest.approx(mean_return(episodes(0)), rel=0.03)
+
+
+def test_a_few_very_long_episodes_among_many_short_ones_need_a_shorter_horizon():
+    (long,) = rollouts(lambda x, u: 0 * x, np.abs, lambda x: 10 + x, np.zeros(1), 10_000)
+    short = [replace(long.part(0, 1), id=str(i), terminated=True) for i in range(2500)]
+    with pytest.raises(UsageError, match="too much memory; give a horizon of 7,996 or less"):
+        lexci.ope(feedback(1), [long, *short])
 
 
 def test_a_function_gets_a_dict_and_may_name_one_of_many_discrete_actions():

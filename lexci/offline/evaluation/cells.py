@@ -34,7 +34,6 @@ class Blend:
     cells: Array  # (rows, neighbours)
     weights: Array
     outside: Array  # the share of each row that the data does not support
-    places: list[tuple[Array, Array]]  # where the neighbours were sought, each with its share
 
     def of(self, values: Array, rows: Array) -> Array:
         mixed: Array = np.einsum("nk,nk->n", values[self.cells[rows]], self.weights[rows])
@@ -58,18 +57,20 @@ class Cells:
         self._widths = 2 * near.mean(axis=1) + 1e-6 if near.size else np.ones(1)
         self._fit_outcomes(some)
 
-        places = self._expected(logged.rows[some], logged.actions[some])[0]
+        places = self._expected(seen, logged.actions[some])[0]
         self._origin = places.mean(axis=0)
         places -= self._origin
         self._axes = np.linalg.eigh(places.T @ places)[1][:, ::-1][:, :_PLACE_AXES]
         anchors = KDTree(_scattered(places @ self._axes, most, rng))
 
-        places, rewards, _ = self._placed(logged.rows[steps], logged.actions[steps])
+        places, outcomes, _ = self._placed(logged.inputs[logged.rows[steps]], logged.actions[steps])
         self.members = np.unique(anchors.query(places)[1], return_inverse=True)[1]
         self.counts = np.bincount(self.members)
+        self._by_cell = steps[np.argsort(self.members, kind="stable")]
+        self._firsts = np.cumsum(self.counts) - self.counts
         self._centres = np.column_stack([self.mean(axis) for axis in places.T])
         self._tree = KDTree(self._centres)
-        self.extra_reward = self.mean(logged.rewards[steps] - rewards)
+        self.extra_reward = self.mean(logged.rewards[steps] - outcomes[:, -1])
         gaps = self._tree.query(places[:: len(places) // 500 + 1], min(2, len(self.counts)))[0]
         self._widest_gap = max(_LEAST_GAP, float(np.quantile(gaps, 0.98)))
 
@@ -80,50 +81,51 @@ class Cells:
     def blend(self, rows: Array, tried: list[tuple[Array, Array]]) -> Blend:
         """For those rows of the inputs, averaged over actions that each come with a share."""
         reward, outside = np.zeros((2, len(rows)))
-        cells, weights, sought = [], [], []
+        cells, weights = [], []
         for actions, share in tried:
-            places, rewards, leverage = self._placed(rows, actions)
-            near = self._tree.query(places, min(_NEIGHBOURS, len(self.counts)), eps=_SLOPPINESS)[1]
-            near = np.reshape(near, (len(rows), -1)).astype(np.int32)
-            found = [_weights(self._centres[near[c]] - places[c, None]) for c in _chunks(len(rows))]
-            mixture, gap = map(np.concatenate, zip(*found, strict=True))
+            places, outcomes, leverage = self._placed(self._logged.inputs[rows], actions)
+            near, mixture, far = self._neighbours(places)
             cells.append(near)
-            sought.append((places.astype(np.float32), share))
             weights.append((mixture * share[:, None]).astype(np.float32))
-            reward += share * rewards
+            reward += share * outcomes[:, -1]
             # A leverage above 1 makes a prediction less certain than a single measurement.
-            outside += share * ((leverage > 1) | (gap > self._widest_gap))
-        return Blend(reward, np.hstack(cells), np.hstack(weights), outside, sought)
+            outside += share * ((leverage > 1) | far)
+        return Blend(reward, np.hstack(cells), np.hstack(weights), outside)
 
-    def blurring(self, values: Array, blend: Blend, rows: Array) -> Array:
-        """By how much averaging misses at those rows, judged by a parabola through the values.
+    def stand_ins(
+        self, inputs: Array, actions: Array, rng: np.random.Generator
+    ) -> tuple[Array, Array, Array, Array]:
+        """For each of these steps, a logged one that is drawn as `blend` would weigh it.
 
-        `values` is (cells, n), and the result (rows, n).
+        Also how much higher the next input and the reward are expected to be than that one's, and
+        whether the step is far from all logged ones.
         """
+        logged = self._logged
+        places, outcomes, _ = self._placed(inputs, actions)
+        near, mixture, far = self._neighbours(places)
+        below = mixture.cumsum(axis=1)[:, :-1] <= rng.random((len(near), 1))
+        cells = near[np.arange(len(near)), below.sum(axis=1)]
+        steps = self._by_cell[self._firsts[cells] + rng.integers(self.counts[cells])]
+        theirs = self._expected(logged.inputs[logged.rows[steps]], logged.actions[steps])[1]
+        more = outcomes - theirs
+        return steps, more[:, :-1] * self._scale, more[:, -1], far
 
-        def terms(places: Array) -> Array:
-            return np.column_stack([np.ones(len(places)), places, _pairs(places)])
-
-        known = terms(self._centres)
-        ridge = 1e-3 * len(known) * np.eye(known.shape[1])
-        slopes = np.linalg.solve(known.T @ known + ridge, known.T @ values)
-        smooth, parts = known @ slopes, []
-        for chunk in (rows[c] for c in _chunks(len(rows))):
-            mixed = (blend.weights[chunk, None] @ smooth[blend.cells[chunk]])[:, 0]
-            exact = sum(
-                share[chunk, None] * (terms(at[chunk]) @ slopes) for at, share in blend.places
-            )
-            parts.append(mixed - exact)
-        return np.concatenate(parts)
+    def _neighbours(self, places: Array) -> tuple[Array, Array, Array]:
+        """The cells near each place, their weights, and whether it is far from them all."""
+        near = self._tree.query(places, min(_NEIGHBOURS, len(self.counts)), eps=_SLOPPINESS)[1]
+        near = np.reshape(near, (len(places), -1)).astype(np.int32)
+        found = [_weights(self._centres[near[c]] - places[c, None]) for c in _chunks(len(places))]
+        mixture, gap = map(np.concatenate, zip(*found, strict=True))
+        return near, mixture, gap > self._widest_gap
 
     def _fit_outcomes(self, steps: Array) -> None:
         logged = self._logged
         # A last step is unlike the others: it may hold a penalty, or repeat its observation.
         ordinary = steps[logged.goes_on[steps]]
         steps = ordinary if 2 * len(ordinary) >= len(steps) else steps
-        states, codes = self._states(logged.rows[steps]), self._codes(logged.actions[steps])
-        outcomes = np.column_stack([self._states(logged.rows[steps] + 1), logged.rewards[steps]])
-        features = self._features(states, codes)
+        states, after = (self._states(logged.inputs[logged.rows[steps] + i]) for i in (0, 1))
+        outcomes = np.column_stack([after, logged.rewards[steps]])
+        features = self._features(states, self._codes(logged.actions[steps]))
         self._usual = outcomes.mean(axis=0)
         gram, identity = features.T @ features, np.eye(features.shape[1])
         self._slopes = np.linalg.solve(
@@ -135,25 +137,25 @@ class Cells:
         # The less the expected outcome tells, the more must neighbours agree in state and action.
         self._caution = max(1e-3, 0.5 * float(missed.max()) ** 1.5)
 
-    def _expected(self, rows: Array, actions: Array) -> tuple[Array, Array, Array]:
-        """Where each step stands among the others, its expected reward, and its leverage."""
+    def _expected(self, inputs: Array, actions: Array) -> tuple[Array, Array, Array]:
+        """Where each step stands among the others, its next state and reward, and its leverage."""
         parts = []
-        for chunk in _chunks(len(rows)):
-            states, codes = self._states(rows[chunk]), self._codes(actions[chunk])
+        for chunk in _chunks(len(inputs)):
+            states, codes = self._states(inputs[chunk]), self._codes(actions[chunk])
             features = self._features(states, codes)
             outcomes = features @ self._slopes + self._usual
             places = np.hstack([outcomes[:, :-1], self._caution * states, self._caution * codes])
             leverage = np.einsum("nf,nf->n", features @ self._inverse, features)
-            parts.append((places, outcomes[:, -1], leverage))
-        places, rewards, leverage = map(np.concatenate, zip(*parts, strict=True))
-        return places, rewards, leverage
+            parts.append((places, outcomes, leverage))
+        places, outcomes, leverage = map(np.concatenate, zip(*parts, strict=True))
+        return places, outcomes, leverage
 
-    def _placed(self, rows: Array, actions: Array) -> tuple[Array, Array, Array]:
-        places, rewards, leverage = self._expected(rows, actions)
-        return (places - self._origin) @ self._axes, rewards, leverage
+    def _placed(self, inputs: Array, actions: Array) -> tuple[Array, Array, Array]:
+        places, outcomes, leverage = self._expected(inputs, actions)
+        return (places - self._origin) @ self._axes, outcomes, leverage
 
-    def _states(self, rows: Array) -> Array:
-        states: Array = (self._logged.inputs[rows] - self._mean) / self._scale
+    def _states(self, inputs: Array) -> Array:
+        states: Array = (inputs - self._mean) / self._scale
         return states.clip(-_FARTHEST, _FARTHEST)
 
     def _codes(self, actions: Array) -> Array:

@@ -19,12 +19,14 @@ from lexci.offline.evaluation.estimators import Returns, effective_sample_size, 
 from lexci.offline.evaluation.fitted_q import Fitted, cross_fit, split, uncertainty
 from lexci.offline.evaluation.logged import Logged, stretches
 from lexci.offline.evaluation.report import WITHOUT_NOISE, Estimate, Evaluation, conclusion
+from lexci.offline.evaluation.simulation import Simulation
 from lexci.offline.evaluation.target import (
     PolicyFunction,
     Target,
     check_possible,
     is_deterministic,
     log_ratios,
+    target_at,
     target_of,
     with_kernel,
 )
@@ -36,6 +38,7 @@ _FEWEST_EPISODES = 10
 _FEWEST_WEIGHTED = 30  # with fewer effective episodes, the bootstrap misses the weights' tail
 _MOST_OUTSIDE = 0.1
 _RESAMPLES_AT_ONCE = 100
+_LARGEST_TABLE = 20_000_000  # episodes times horizon; about ten such tables are held at once
 
 
 @dataclass(frozen=True)
@@ -86,7 +89,7 @@ def evaluate(
     own, kernel = target_of(policy, logged), settings.kernel
     if kernel is None and is_deterministic(own) and not lacking.any():
         kernel = KERNEL
-    target = own if kernel is None else with_kernel(own, kernel, spec)
+    target = with_kernel(own, kernel, spec)
     if kernel:
         notes.append(
             "The four estimators judge the policy with a kernel: its action plus Gaussian noise of "
@@ -103,14 +106,23 @@ def evaluate(
     elif is_deterministic(target):
         notes.append("A policy without noise has no density. So there is only the direct method.")
     weighable = not (lacking.any() or is_deterministic(target))
-    estimates = _estimates(logged, target, weighable, horizon, settings)
+
+    def simulation(noise: float | None) -> Simulation:
+        def acting(inputs: Array) -> Target:
+            return with_kernel(target_at(policy, inputs, spec), noise, spec)
+
+        return Simulation(logged, acting, horizon, settings.gamma)
+
+    estimates = _estimates(logged, target, simulation(kernel), weighable, horizon, settings)
     if kernel != settings.kernel:  # nobody asked for that noise, and it may change much
-        plain = with_kernel(own, 0, spec)
-        estimates[WITHOUT_NOISE] = _estimates(logged, plain, False, horizon, settings)["direct"]
+        plain = _estimates(
+            logged, with_kernel(own, 0, spec), simulation(0), False, horizon, settings
+        )
+        estimates[WITHOUT_NOISE] = plain["direct"]
     if not weighable or estimates["doubly_robust"].weakness:
         notes.append(
-            "Nothing checks the direct method here. It can flatter a policy that stays where the "
-            "log has few steps, by more than its interval."
+            "Nothing checks the direct method here. It knows only the signals in the log, and "
+            "takes the plant to be smooth between the logged steps."
         )
     sizes = len(logged.lengths), len(logged.rewards), horizon
     return Evaluation(*conclusion(estimates), estimates, *sizes, settings.gamma, kernel, notes)
@@ -161,17 +173,27 @@ def _horizon(logged: Logged, wanted: int | None, notes: list[str]) -> int:
         raise UsageError(
             f"the horizon is {wanted:,} steps, but no episode has more than {longest:,}"
         )
+    if wanted > (most := max(_LARGEST_TABLE, 2 * int(lengths.sum())) // len(lengths)):
+        raise UsageError(
+            f"{len(lengths):,} episodes over a horizon of {wanted:,} steps take too much memory; "
+            f"give a horizon of {most:,} or less"
+        )
     if short := np.count_nonzero(cut_off < wanted):
         notes.append(f"{short:,} episodes were cut off before the horizon; the others stand in.")
     return wanted
 
 
 def _estimates(
-    logged: Logged, target: Target, weighable: bool, horizon: int, settings: Settings
+    logged: Logged,
+    target: Target,
+    simulation: Simulation,
+    weighable: bool,
+    horizon: int,
+    settings: Settings,
 ) -> dict[str, Estimate]:
     rng = np.random.default_rng(settings.seed)
     tests = split(len(logged.lengths), settings.folds or 5, settings.test_share, rng)
-    fitted = cross_fit(logged, target, tests, horizon, settings.gamma, rng)
+    fitted = cross_fit(logged, target, simulation, tests, horizon, settings.gamma, rng)
     tested = np.any(tests, axis=0)
     count = int(tested.sum())
     rewards = logged.by_time(logged.rewards, horizon)[tested]
@@ -184,7 +206,7 @@ def _estimates(
         if weighable:
             found["importance_sampling"] = returns.importance_sampling(shares, ratios)
             found["weighted_importance_sampling"] = returns.weighted(shares, ratios)
-        found["direct"] = shares @ v[:, 0]
+        found["direct"] = shares @ (v[:, 0] - fitted.blur[tested])
         if len(shares) > 1:
             found["direct"] += _fit_errors(fitted, tested, shares, rng)
         if weighable:

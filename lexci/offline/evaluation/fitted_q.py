@@ -9,6 +9,7 @@ from scipy.sparse import csr_array
 from lexci.core.arrays import Array
 from lexci.offline.evaluation.cells import Blend, Cells
 from lexci.offline.evaluation.logged import Logged
+from lexci.offline.evaluation.simulation import Simulation
 from lexci.offline.evaluation.target import Target, tried_actions
 
 _MOST_VALUES = 2**25  # of Q, over all cells and numbers of steps left
@@ -23,9 +24,9 @@ class Fitted:
     v: Array  # (E, horizon): of the target's action at each observation, a cut-off last one too
     errors: Array  # E: how far the value would move if all episodes were like that one
     reliance: Array  # E: how much of the value rests on episodes like that one
+    blur: Array  # E: what averaging has added to `v` at the first observation
     values: list[float] = field(default_factory=list)  # by each fit, over all first observations
     outside: list[float] = field(default_factory=list)  # the share of steps that leave the data
-    blurring: list[float] = field(default_factory=list)  # what averaging added to `values`
 
 
 def split(
@@ -41,14 +42,16 @@ def split(
 def cross_fit(
     logged: Logged,
     target: Target,
+    simulation: Simulation,
     tests: Sequence[Array],
     horizon: int,
     gamma: float,
     rng: np.random.Generator,
 ) -> Fitted:
     count, everywhere = len(logged.lengths), np.arange(len(logged.inputs))
-    (q, v), (errors, reliance) = np.zeros((2, count, horizon)), np.zeros((2, count))
-    result, tried = Fitted(q, v, errors, reliance), tried_actions(target, rng)
+    (q, v), (errors, reliance, blur) = np.zeros((2, count, horizon)), np.zeros((3, count))
+    result, tried = Fitted(q, v, errors, reliance, blur), tried_actions(target, rng)
+    chance = rng.spawn(1)[0]
     for test in tests:
         cells = Cells(logged, np.flatnonzero(~test[logged.episode]), _MOST_VALUES // horizon, rng)
         steps = np.flatnonzero(test[logged.episode])
@@ -56,7 +59,11 @@ def cross_fit(
         fit = _Fit(logged, cells, cells.blend(everywhere, tried), horizon, gamma)
         fit.predict(test, steps, taken, result)
         fit.trace_errors(test, steps, taken, result)
-        fit.judge_support(result)
+        outside = fit.share_outside()
+        if simulation.is_needed:
+            returns, left = simulation.returns(cells, np.flatnonzero(test), chance)
+            blur[test], outside = v[test, 0] - returns, max(outside, left)
+        result.outside.append(outside)
     return result
 
 
@@ -77,10 +84,12 @@ def uncertainty(fitted: Fitted, tested: Array) -> float:
     """The standard deviation of what resampling the episodes cannot show.
 
     One part is how far the fits disagree. The other is the regressor's bias, by the larger of two
-    signs: the blurring, and how far Q's errors on unseen steps add up to more than noise.
+    signs: how far Q's errors on unseen steps add up to more than noise, and half of the blur. That
+    is taken out of the estimate, but the interval still reaches back over it.
     """
     errors = fitted.errors[tested]
-    bias = max(np.mean(fitted.blurring) ** 2, errors.mean() ** 2 - errors.var() / len(errors))
+    blur = fitted.blur[tested].mean() / 2
+    bias = max(blur**2, errors.mean() ** 2 - errors.var() / len(errors))
     return float(np.sqrt(bias + (np.var(fitted.values, ddof=1) if fitted.values[1:] else 0)))
 
 
@@ -147,26 +156,20 @@ class _Fit:
         result.errors += fitted_to * np.bincount(logged.episode[steps], errors, len(test))
         result.reliance += fitted_to * np.bincount(logged.episode[steps], reliance, len(test))
 
-    def judge_support(self, result: Fitted) -> None:
-        """How well neighbours stand in for the target's own steps, over all that it takes."""
+    def share_outside(self) -> float:
+        """Of all steps that the target takes: those for which no neighbour stands in well."""
         cells, starts = self._cells, self._logged.starts
-        rows = np.append(starts, self._outcomes)
-        reached = np.zeros((len(rows), len(self._middles)))  # by row and period
-        reached[: len(starts), 0] = 1 / len(starts)
-        earlier = (self._earlier_visits / cells.counts).T[cells.members]
-        reached[len(starts) :] = earlier * self._carried[:, None]
-        result.outside.append(
-            float(self._acting.outside[rows] @ reached.sum(axis=1) / reached.sum())
-        )
-        blurring = cells.blurring(self._table[self._middles].T, self._acting, rows)
-        result.blurring.append(float(np.vdot(blurring, reached)))
+        earlier = (self._earlier_visits / cells.counts)[cells.members] * self._carried
+        reached = np.append(np.full(len(starts), 1 / len(starts)), earlier)
+        outside = self._acting.outside[np.append(starts, self._outcomes)]
+        return float(outside @ reached / reached.sum())
 
     def _follow_target(self) -> None:
-        """Its discounted visits to each cell, added up over each period and a step earlier."""
+        """Its discounted visits to each cell, over each period, and over all but the last step."""
         acting, starts, count = self._acting, self._logged.starts, len(self._cells.counts)
         periods = np.array_split(np.arange(self._horizon, 0, -1), min(self._horizon, _PERIODS))
         self._middles = [int(period[len(period) // 2]) for period in periods]  # in steps left
-        self._visits, self._earlier_visits = np.zeros((2, len(periods), count))
+        self._visits, self._earlier_visits = np.zeros((len(periods), count)), np.zeros(count)
         shares = acting.weights[starts].ravel() / len(starts)
         before: Array = np.zeros(count)
         now: Array = np.bincount(acting.cells[starts].ravel(), shares, count)
@@ -174,7 +177,7 @@ class _Fit:
         for i, period in enumerate(periods):
             for _ in period:
                 self._visits[i] += now
-                self._earlier_visits[i] += before
+                self._earlier_visits += before
                 before, now = now, onward @ now
 
     def _q(self, blend: Blend, rows: Array, left: Array | int) -> Array:

@@ -14,7 +14,7 @@ from lexci.core.policy import Policy
 from lexci.core.spec import Spec
 from lexci.offline.evaluation.logged import Logged
 
-# It has a row for each of `Logged.inputs`. A Gaussian without noise has log sigma minus infinity.
+# It has a row for each input. A Gaussian without noise has log sigma minus infinity.
 Target = Gaussian | Categorical
 PolicyFunction = Callable[[Any], Any]
 
@@ -35,12 +35,19 @@ def check_possible(policy: Policy | PolicyFunction, spec: Spec) -> None:
 
 def target_of(policy: Policy | PolicyFunction, logged: Logged) -> Target:
     """With the policy's own noise, if it has any."""
-    spec = logged.spec
+    # Nobody acts after a termination, so a function need not have an answer there.
+    rows = np.arange(len(logged.inputs))
+    rows[(logged.starts + logged.lengths)[logged.terminated]] -= 1
+    return target_at(policy, logged.inputs[rows], logged.spec)
+
+
+def target_at(policy: Policy | PolicyFunction, inputs: Array, spec: Spec) -> Target:
+    """Likewise, for any rows of inputs."""
     if not isinstance(policy, Policy):
-        return _of_function(policy, logged)
+        return _of_function(policy, inputs, spec)
     if policy.distribution_name:
-        return policy.distribution(logged.inputs)
-    return _around(policy.modes(logged.inputs), 0.0, spec)
+        return policy.distribution(inputs)
+    return _around(policy.modes(inputs), 0.0, spec)
 
 
 def is_deterministic(target: Target) -> bool:
@@ -48,8 +55,10 @@ def is_deterministic(target: Target) -> bool:
     return isinstance(target, Gaussian) and not np.isfinite(target.log_sigma).all()
 
 
-def with_kernel(target: Target, kernel: float, spec: Spec) -> Target:
-    """Its most likely action, plus Gaussian noise of that fraction of half the range."""
+def with_kernel(target: Target, kernel: float | None, spec: Spec) -> Target:
+    """Its most likely action, plus Gaussian noise of that fraction of half the range, if any."""
+    if kernel is None:
+        return target
     if isinstance(target, Gaussian):
         return _around(target.mode(), kernel * target.half_range, spec)
     if kernel:
@@ -110,16 +119,10 @@ def _around(actions: Array, deviation: Array | float, spec: Spec) -> Gaussian:
     return Gaussian((actions - centre) / half_range, log_sigma, False, centre, half_range)
 
 
-def _of_function(function: PolicyFunction, logged: Logged) -> Target:
-    spec = logged.spec
+def _of_function(function: PolicyFunction, inputs: Array, spec: Spec) -> Target:
     answers: list[Array] = []
     read = _probabilities if spec.choices else _mean_and_deviation
-    # Nobody acts after a termination, so the function need not have an answer there.
-    final = set((logged.starts + logged.lengths)[logged.terminated].tolist())
-    for row, flat in enumerate(logged.inputs):
-        if row in final:
-            answers.append(answers[-1])
-            continue
+    for flat in inputs:
         observation = _observation(flat, spec)
         try:
             answers.append(read(function(observation), spec))
