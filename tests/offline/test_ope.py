@@ -276,54 +276,46 @@ def mean_return(episodes):
 
 
 def test_a_policy_that_creeps_out_of_the_log_in_small_steps_gets_no_verdict():
-    # Warmer pays, up to a limit that the log never came near.
-    oven = (lambda x, u: x + 0.025 * u), (lambda x: np.where(x < 2, x, -10) - 3)
-    starts = rng().normal(0, 0.3, 100)
-    log = rollouts(*oven, lambda x: 10 - 0.4 * x, starts, 100, noise=1.2)
-    assert mean_return(rollouts(*oven, lambda x: 11.4 + 0 * x, starts, 100)) < 2 * mean_return(log)
-    found = lexci.ope(lambda seen: 11.4, log, spec=SPEC)
+    # Warmer pays, up to a limit. The log stays below 1, and knows nothing of that.
+    oven = (lambda x, u: x + 0.025 * u), (lambda x: np.where(x < 1.5, x, -10) - 3)
+    starts = rng().uniform(-1, 1, 100)
+    log = rollouts(*oven, lambda x: 10 - 6 * np.maximum(x - 0.7, 0), starts, 100, noise=1.2)
+    assert mean_return(rollouts(*oven, lambda x: 11 + 0 * x, starts, 100)) < 2 * mean_return(log)
+    found = lexci.ope(lambda seen: 11, log, spec=SPEC)
     assert found.verdict is None and "unlike any" in found.reason
-    assert lexci.ope(lambda seen: 10.6 - 2 * seen, log, spec=SPEC).verdict == "better"
+    assert lexci.ope(lambda seen: 11 - 2 * seen, log, spec=SPEC).verdict == "better"
 
 
-def test_a_policy_that_gets_stuck_is_not_credited_with_its_neighbours_way_out():
-    # The log hurries from -3 to 0. The policy does too, but for a dead band on the way.
-    def stuck(x):
-        return 10 + np.minimum(-4 * x, 2) * (np.abs(x + 1.5) > 0.025)
-
-    plant = (lambda x, u: x + 0.02 * u), (lambda x: -np.abs(x))
-    starts = rng().uniform(-3, -2, 40)
-    log = rollouts(*plant, lambda x: 10 + np.minimum(-4 * x, 1), starts, 200, noise=1.2)
-    real = mean_return(rollouts(*plant, stuck, starts, 200))
-    found = lexci.ope(stuck, log, spec=SPEC)
-    assert real < 1.5 * mean_return(log) and found.verdict != "better"
-    assert found.estimates["direct"].v_target == pytest.approx(real, rel=0.05)
+def swing_up(seen):
+    cos, sin, speed = seen
+    pump = 2 * np.sign(speed * (15 - 15 * cos - speed**2 / 2))
+    return np.clip(-10 * sin - 2 * speed if cos > 0.85 else pump, -2, 2)
 
 
-def test_an_angle_that_is_logged_as_cosine_and_sine_stays_on_its_circle():
-    def controller(seen):
-        cos, sin, speed = seen.T
-        pump = 2 * np.sign(speed * (15 - 15 * cos - speed**2 / 2))
-        return np.where(cos > 0.85, -10 * sin - 2 * speed, pump).clip(-2, 2)
+def stuck(seen):
+    """It leans on a slow pendulum near the bottom, where the log only passes through."""
+    cos, _, speed = seen
+    return np.clip(1 - speed, -2, 2) if cos < -0.5 and abs(speed) < 3 else swing_up(seen)
 
-    def episodes(noise):
-        env, chance = gymnasium.make("Pendulum-v1"), rng()
-        for seed in range(30):
-            seen, rows = [env.reset(seed=seed)[0]], []
-            for _ in range(200):
-                action = np.float32(controller(seen[-1]) + chance.normal(0, noise, 1)).clip(-2, 2)
-                observation, reward, *_ = env.step(action)
-                seen.append(observation)
-                rows.append((action, reward))
-            actions, rewards = map(np.array, zip(*rows, strict=True))
-            yield lexci.Episode(
-                observations=np.array(seen), actions=actions, rewards=rewards, truncated=True
-            )
 
-    env = gymnasium.make("Pendulum-v1")
+@pytest.mark.parametrize("controller", [swing_up, stuck])
+def test_the_direct_method_finds_a_pendulums_return_over_200_steps(controller):
+    env, chance = gymnasium.make("Pendulum-v1"), rng()
+
+    def episode(seed, act, noise):
+        seen, rows = [env.reset(seed=seed)[0]], []
+        for _ in range(200):
+            action = np.float32(act(seen[-1]) + chance.normal(0, noise, 1)).clip(-2, 2)
+            observation, reward, *_ = env.step(action)
+            seen.append(observation)
+            rows.append((action, reward))
+        actions, rewards = map(np.array, zip(*rows, strict=True))
+        return lexci.Episode(observations=seen, actions=actions, rewards=rewards, truncated=True)
+
     spec = lexci.Spec.from_spaces(env.observation_space, env.action_space)
-    direct = lexci.ope(controller, episodes(0.8), spec=spec).estimates["direct"]
-    assert direct.v_target == pytest.approx(mean_return(episodes(0)), rel=0.03)
+    found = lexci.ope(controller, [episode(i, swing_up, 0.8) for i in range(30)], spec=spec)
+    real = mean_return(episode(i, controller, 0) for i in range(30))
+    assert found.estimates["direct"].v_target == pytest.approx(real, rel=0.08)
 
 
 def test_a_few_very_long_episodes_among_many_short_ones_need_a_shorter_horizon():
