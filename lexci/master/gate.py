@@ -151,6 +151,10 @@ class Gate:
         self.policy, self._best = self._renewed(policies["bench"]), policies.get("best")
         self._memo = _Memo(**state.values)
 
+    def inherit(self, best: Policy, mean: float) -> None:
+        """From the rounds that a run had before the gate was turned on."""
+        self._best, self._memo.best = best, [mean, 0.0]
+
     def _install(self, policy: Policy, updates: int, known_best: bool) -> None:
         memo = self._memo
         self.policy, memo.updates, memo.in_a_row = policy, updates, 0

@@ -27,6 +27,7 @@ from lexci.master.tally import Tally
 from lexci.master.trainer import Trainer
 from lexci.master.validation import Round
 from lexci.storage.episode_log import EpisodeLog
+from lexci.storage.policies import load_policy
 
 if TYPE_CHECKING:
     from lexci.master.gate import Gate
@@ -285,6 +286,8 @@ class Run:
         gate = Gate(config, trainer, evidence, self._folder.next_policy_version)
         if checkpoint is not None and "gate" in checkpoint:
             gate.restore(checkpoint["gate"])
+        elif (best := self.progress.best_validation_return) is not None:
+            gate.inherit(load_policy(self._folder.path), best)
         return gate
 
     def _review(self) -> tuple[float | None, bool | None]:

@@ -184,6 +184,16 @@ def test_a_resume_finds_the_gate_as_it_was(start, schedule, cycles):
     assert min(j.policy_version for j in second.jobs) > max(j.policy_version for j in first.jobs)
 
 
+def test_turned_on_for_a_resume_it_rolls_back_to_the_best_from_before(start):
+    for cycles, gate in ((1, {"gate": None}), (3, {})):
+        sections = settings("cycles", cycles, validation={"every_steps": CYCLE, "episodes": 1})
+        rig = start(learner=Scripted(0.1, 0.3, 0.6), **sections | gate)
+        minion = rig.add(length=CYCLE, edit=plant(lambda a: FLAWS["return"] if a == 0.6 else {}))
+        rig.train()
+    assert rig.column("rolled_back", "validation.csv")[:2] == [None, 1]
+    assert ran(minion) == [0.3, 0.3]
+
+
 def test_its_scores_do_not_depend_on_the_minions(start, tmp_path):
     scores = []
     for count in (1, 3):
