@@ -325,6 +325,20 @@ def test_a_few_very_long_episodes_among_many_short_ones_need_a_shorter_horizon()
         lexci.ope(feedback(1), [long, *short])
 
 
+def test_a_table_of_many_discrete_states_is_exact():
+    spec, chance = lexci.Spec.from_spaces(Discrete(100), Discrete(2)), rng()
+    worth, episodes = chance.normal(size=50), []
+    for start in np.repeat(np.arange(50), 30):
+        pair = chance.integers(2, size=2)
+        states = np.array([start, start + 50, start])
+        rewards = pair * worth[start]
+        episodes.append(
+            lexci.Episode(observations=states, actions=pair, rewards=rewards, terminated=True)
+        )
+    found = lexci.ope(lambda state: [0.5, 0.5], episodes, spec=spec).estimates["direct"]
+    assert found.v_target == pytest.approx(worth.mean(), abs=1e-3)
+
+
 def test_a_function_gets_a_dict_and_may_name_one_of_many_discrete_actions():
     spec = lexci.Spec.from_spaces(Dict(wanted=Discrete(6, start=3)), Discrete(6, start=3))
     episodes = [

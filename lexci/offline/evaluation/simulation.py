@@ -28,7 +28,7 @@ class Simulation:
         self._logged, self._acting = logged, acting
         self._discounts = gamma ** np.arange(horizon)
         self._runs = min(max(_STEPS // (horizon * len(logged.lengths)), 1), _MOST_RUNS)
-        self._smooth = np.array([len(np.unique(each)) > _FEW_VALUES for each in logged.inputs.T])
+        self._smooth = _smooth(logged)
         self._whole = (logged.inputs == logged.inputs.round()).all(axis=0)
         self._low, self._high = _limits(logged)
         self._tied = np.flatnonzero(self._smooth & ~self._whole)[:_MOST_TIED]
@@ -91,6 +91,15 @@ class _Relations:
 
     def _rows(self, values: Array) -> Array:
         return np.column_stack([np.ones(len(values)), (values - self._mean) / self._scale])
+
+
+def _smooth(logged: Logged) -> Array:
+    """For each value of the input: whether near numbers mean near states."""
+    smooth = np.array([len(np.unique(each)) > _FEW_VALUES for each in logged.inputs.T])
+    for signal in logged.spec.observations:
+        if not signal.shape and np.dtype(signal.dtype).kind in "iu":  # a Discrete space
+            smooth[logged.spec.places[signal.name]] = False
+    return smooth
 
 
 def _limits(logged: Logged) -> tuple[Array, Array]:
