@@ -2,49 +2,36 @@
 
 import math
 from collections.abc import Iterable
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NoReturn
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.optim.adam import adam
 
-from lexci.core.arrays import Array, Observations, named, rows
+from lexci.core.arrays import Array, rows
 from lexci.core.batch import CONTEXT, NEXT_CONTEXT, Batch
 from lexci.core.checks import check_batch, check_episode
-from lexci.core.distributions import draws_behind, log_slope
 from lexci.core.episode import Episode
 from lexci.core.errors import DataError, UsageError
 from lexci.core.learner import Metrics, State
 from lexci.core.network import vector_places
 from lexci.core.policy import Policy
-from lexci.core.spec import ACTION_MASK, Spec
+from lexci.core.spec import Spec
 from lexci.learn.actor_critic import ActorCritic, Inputs
+from lexci.learn.adam import Adam
 from lexci.learn.advantages import advantages, continuing
 from lexci.learn.arguments import blaming_settings, read_settings, require_count
+from lexci.learn.feed import Behaviour, Feed
 from lexci.learn.modules import seeded, to_array
-from lexci.learn.parameters import ADAM_BETAS, ADAM_MOMENTS
 from lexci.learn.scaling import Scaling
 from lexci.learn.torch_update import running
 from lexci.postprocess.n_step import n_step_batch
-from lexci.postprocess.on_policy import DRAWS, LOG_LIKELIHOODS, PROPOSED, with_behaviour
+from lexci.postprocess.on_policy import with_behaviour
 
-_ADAM_EPSILON = 1e-5
 _LARGEST_LOG_RATIO = 20.0
 _KL_PENALTY_RANGE = (1e-6, 1e6)
 _ROWS_AT_A_TIME = 1024  # for values, so that few images are floats at once
 _FIGURES = ("actor_loss", "critic_loss", "entropy", "kl", "clipped_share")
-
-
-class _Steps(NamedTuple):
-    """A batch as the networks take it."""
-
-    inputs: Inputs
-    actions: Tensor
-    allowed: Tensor | None
-    log_likelihoods: Tensor  # the minion's, of `actions` in these units
-    weights: Tensor
-    actor_weights: Tensor  # 0 where the policy did not act
 
 
 class PPO:
@@ -62,16 +49,16 @@ class PPO:
         self._rng = np.random.default_rng(seed)
         with blaming_settings(), running(self._settings.threads), seeded(self._seed()):
             self._model = ActorCritic(spec, self._settings, makers).to(self._settings.device)
-        self._images = self._model.actor.images
         self._scaling = Scaling(
             spec,
             self._settings.scale_observations,
             self._settings.scale_rewards,
-            len(vector_places(spec, [image.name for image in self._images])),
+            len(vector_places(spec, [image.name for image in self._model.actor.images])),
         )
+        self._feed = Feed(spec, self._settings, self._scaling)
         rates = self._settings.actor_learning_rate, self._settings.critic_learning_rate
         self._optimisers = [
-            _Adam(group, rate, self._settings.max_gradient_norm)
+            Adam(group, rate, self._settings.max_gradient_norm)
             for group, rate in zip(self._model.groups(), rates, strict=False)
         ]
         self._tensors = dict(self._model.state_dict())
@@ -96,27 +83,27 @@ class PPO:
         check_batch(batch, self._spec)
         if add_to_memory:
             self._no_memory()
-        behaviour = self._behaviour(batch)
+        behaviour = self._feed.behaviour(batch)
         if not (epochs and len(batch)):
             return {"updates": 0}
         settings = self._settings
         with running(settings.threads), seeded(self._seed(), settings.device):
             self._follow_scale(batch)
-            context = batch.extras.get(CONTEXT)
-            steps = _Steps(self._inputs(batch.observations, context), *behaviour)
+            inputs = self._feed.inputs(batch.observations, batch.extras.get(CONTEXT))
             figures = []
             for _ in range(epochs):
                 # Advantages go stale as the critic learns, so each epoch estimates them afresh.
-                values, estimates = self._estimate(batch, steps.inputs)
-                targets, gains = (
-                    self._tensor(values + estimates),
-                    self._tensor(_standardised(estimates)),
-                )
+                values, estimates = self._estimate(batch, inputs)
+                targets = self._feed.tensor(values + estimates)
+                gains = self._feed.tensor(_standardised(estimates))
                 order = torch.from_numpy(self._rng.permutation(len(batch))).to(settings.device)
                 # Even parts, since Adam would take a full step on a last handful of rows.
                 parts = order.tensor_split(math.ceil(len(batch) / settings.batch_size))
                 self._model.train()
-                figures += [self._step(steps, part, gains[part], targets[part]) for part in parts]
+                figures += [
+                    self._step(inputs, behaviour, part, gains[part], targets[part])
+                    for part in parts
+                ]
             each = torch.stack(figures).cpu().numpy()
         self._updates += len(each)
         self._adapt_kl_penalty(float(each[-len(parts) :, _FIGURES.index("kl")].mean()))
@@ -132,19 +119,21 @@ class PPO:
         """The critic's value of each row's observation, in the reward's units."""
         check_batch(batch, self._spec)
         with running(self._settings.threads):
-            values = self._values(self._inputs(batch.observations, batch.extras.get(CONTEXT)))
+            values = self._values(self._feed.inputs(batch.observations, batch.extras.get(CONTEXT)))
         return self._scaling.value_offset + self._scaling.value_scale * values
 
     def policy(self, version: int = 0) -> Policy:
         """The actor and its critic as they are now. Later training does not change the result."""
         return self._model.policy(self._scaling, version)
 
-    def _step(self, steps: _Steps, rows: Tensor, gains: Tensor, targets: Tensor) -> Tensor:
+    def _step(
+        self, inputs: Inputs, steps: Behaviour, rows: Tensor, gains: Tensor, targets: Tensor
+    ) -> Tensor:
         """One update. Returns the values of `_FIGURES`."""
         settings, acted = self._settings, steps.actor_weights[rows]
         allowed = None if steps.allowed is None else steps.allowed[rows]
         likelihoods, entropies, values = self._model(
-            steps.inputs.take(rows), steps.actions[rows], allowed
+            inputs.take(rows), steps.actions[rows], allowed
         )
         log_ratios = (likelihoods - steps.log_likelihoods[rows]).clamp(max=_LARGEST_LOG_RATIO)
         ratios = log_ratios.exp()
@@ -171,7 +160,7 @@ class PPO:
         following, context = np.roll(values, -1), batch.extras.get(NEXT_CONTEXT)
         last = rows(batch.next_observations, ~follows)
         following[~follows] = self._values(
-            self._inputs(last, None if context is None else context[~follows])
+            self._feed.inputs(last, None if context is None else context[~follows])
         )
         rewards = self._scaling.rewards(batch.rewards, batch.discounts)
         errors = rewards + batch.discounts * following - values
@@ -192,61 +181,11 @@ class PPO:
     def _follow_scale(self, batch: Batch) -> None:
         scaling = self._scaling
         before = scaling.value_offset, scaling.value_scale
-        vector = self._vector(batch.observations, batch.extras.get(CONTEXT))
+        vector = self._feed.vector(batch.observations, batch.extras.get(CONTEXT))
         scaling.observe(vector, batch.rewards, batch.discounts)
         if self._knows_values:
             self._model.rescale_value(before, (scaling.value_offset, scaling.value_scale))
         self._knows_values = True
-
-    def _behaviour(self, batch: Batch) -> tuple[Tensor, Tensor | None, Tensor, Tensor, Tensor]:
-        """All of `_Steps` but its inputs."""
-        spec, extras, shape = self._spec, batch.extras, (len(batch), self._spec.action.size)
-        for name, wanted in ((PROPOSED, shape), (DRAWS, shape), (LOG_LIKELIHOODS, shape[:1])):
-            if name not in extras or extras[name].shape != wanted:
-                raise DataError(
-                    f"PPO needs a batch with {name}; make_batch makes one of an Episode"
-                )
-        proposed, likelihoods, allowed = extras[PROPOSED], extras[LOG_LIKELIHOODS], None
-        acted = np.isfinite(likelihoods) & np.isfinite(proposed).all(axis=1)
-        if spec.choices:
-            chosen = spec.unit_actions(proposed) > 0
-            if (mask := named(batch.observations).get(ACTION_MASK)) is not None:
-                allowed = mask.reshape(chosen.shape) > 0
-                chosen &= allowed
-            acted &= chosen.any(axis=1)
-            actions = self._tensor(chosen.argmax(axis=1, keepdims=True), np.int64)
-        else:
-            squashed, (centre, half_range) = self._settings.gaussian == "tanh", spec.policy_range
-            draws = draws_behind(proposed, squashed, centre, half_range)
-            draws = np.where(squashed & np.isfinite(extras[DRAWS]), extras[DRAWS], draws)
-            draws[~acted] = 0
-            likelihoods = likelihoods + log_slope(draws, squashed, half_range).sum(axis=1)
-            actions = self._tensor(draws)
-        weights = np.ones(len(batch)) if batch.weights is None else batch.weights
-        return (
-            actions,
-            None if allowed is None else self._tensor(allowed, np.bool_),
-            self._tensor(np.where(acted, likelihoods, 0)),
-            self._tensor(weights),
-            self._tensor(weights * acted),
-        )
-
-    def _vector(self, observations: Observations, context: Array | None) -> Array:
-        return self._spec.flatten(observations, context, [image.name for image in self._images])
-
-    def _inputs(self, observations: Observations, context: Array | None) -> Inputs:
-        images = []
-        for name, (channels, height, width), channels_first in self._images:
-            pixels = self._tensor(named(observations)[name], np.uint8)
-            if not channels_first:
-                pixels = pixels.reshape(len(pixels), height, width, channels).permute(0, 3, 1, 2)
-            images.append(pixels)
-        return Inputs(
-            self._tensor(self._scaling.inputs(self._vector(observations, context))), images
-        )
-
-    def _tensor(self, array: Array, dtype: type = np.float32) -> Tensor:
-        return torch.from_numpy(np.require(array, dtype, ["C", "W"])).to(self._settings.device)
 
     def _seed(self) -> int:
         return int(self._rng.integers(2**62))
@@ -320,44 +259,3 @@ class PPO:
 def _standardised(values: Array) -> Array:
     result: Array = (values - values.mean()) / (values.std() + 1e-8)
     return result
-
-
-class _Adam:
-    """torch's function, without its class, whose import would add seconds to every start."""
-
-    def __init__(self, trained: dict[str, Tensor], rate: float, max_norm: float | None) -> None:
-        self._trained, self._rate, self._max_norm = list(trained.values()), rate, max_norm
-        self._moments = [[torch.zeros_like(p) for p in self._trained] for _ in ADAM_MOMENTS]
-        self._steps = [p.new_zeros(()) for p in self._trained]
-        self.state = {
-            f"{name}.{key}": tensor
-            for key, tensors in zip(
-                (*ADAM_MOMENTS, "step"), (*self._moments, self._steps), strict=True
-            )
-            for name, tensor in zip(trained, tensors, strict=True)
-        }
-
-    @torch.no_grad()
-    def step(self) -> None:
-        """Clips the gradients, and uses them up."""
-        if self._max_norm is not None:
-            torch.nn.utils.clip_grad_norm_(self._trained, self._max_norm, foreach=True)
-        gradients = [torch.zeros_like(p) if p.grad is None else p.grad for p in self._trained]
-        adam(
-            self._trained,
-            gradients,
-            self._moments[0],
-            self._moments[1],
-            [],
-            self._steps,
-            fused=True,
-            amsgrad=False,
-            beta1=ADAM_BETAS[0],
-            beta2=ADAM_BETAS[1],
-            lr=self._rate,
-            weight_decay=0.0,
-            eps=_ADAM_EPSILON,
-            maximize=False,
-        )
-        for trained in self._trained:
-            trained.grad = None
