@@ -7,8 +7,10 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
 
 from lexci.config.bench import Realtime, Safety, Target
-from lexci.config.learning import Algorithm, Ensemble, Exploration, Postprocess, Recordings, Replay
+from lexci.config.collecting import Exploration, Postprocess
+from lexci.config.learning import Algorithm, Ensemble
 from lexci.config.presets import is_offline, keeps_any_of_preset, other_defaults
+from lexci.config.replay import Recordings, Replay
 from lexci.config.section import (
     Conflict,
     Count,

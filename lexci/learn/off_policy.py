@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from lexci.config.learning import Replay
 from lexci.config.loader import validate
+from lexci.config.replay import Replay
 from lexci.config.section import Conflict
 from lexci.config.source import Source
 from lexci.core.arrays import Array

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from lexci.config.learning import Replay
+from lexci.config.replay import Replay
 from lexci.core.arrays import Array
 from lexci.core.batch import Batch
 from lexci.core.episode import Episode

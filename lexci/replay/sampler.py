@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from lexci.config.learning import Replay
+from lexci.config.replay import Replay
 from lexci.core.arrays import Array
 from lexci.core.learner import State
 from lexci.replay.augmentation import Neighbours, interpolate, mix_states

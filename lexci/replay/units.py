@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lexci.config.learning import Replay
+from lexci.config.replay import Replay
 from lexci.core.arrays import Array
 from lexci.core.learner import State
 from lexci.replay.memory import LEAST_PRIORITY, Columns, Layout, ReplayMemory, allocating

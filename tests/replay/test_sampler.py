@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from lexci.config.learning import Replay
+from lexci.config.replay import Replay
 from lexci.replay.augmentation import Neighbours
 from lexci.replay.columns import layout_of
 from lexci.replay.sampler import STREAMS, Sampler

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Dict
 
-from lexci.config.learning import Replay
+from lexci.config.replay import Replay
 from lexci.core.batch import join_batches
 from lexci.core.checks import check_batch
 from lexci.core.errors import DataError
