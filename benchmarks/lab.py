@@ -95,6 +95,7 @@ class Lab:
         self._processes: list[Process] = []
         self._numbers = itertools.count(1)
         self._closed = False
+        self.prefix: list[str] = []  # goes before each command
 
     def __enter__(self) -> Self:
         return self
@@ -121,7 +122,9 @@ class Lab:
         command = [str(Path(sys.executable).parent / program)]
         if program.startswith("benchmarks."):
             command, env["PYTHONPATH"] = [sys.executable, "-m", program], str(ROOT)
-        process = Process([*command, *map(str, arguments)], self.new_path(f"{program}.txt"), env)
+        process = Process(
+            [*self.prefix, *command, *map(str, arguments)], self.new_path(f"{program}.txt"), env
+        )
         self._processes.append(process)
         return process
 

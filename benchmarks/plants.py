@@ -71,3 +71,15 @@ def target(plant: type[Pendulum], steps: int = EPISODE_STEPS, **kwargs: Any) -> 
     """A config's `target` section. A minion's --set turns it into hardware."""
     factory = f"{Path(__file__).resolve()}:{plant.__name__}"
     return {"factory": factory, "kwargs": kwargs, "simulator": True, "max_episode_steps": steps}
+
+
+class SleepingPendulum(Pendulum):
+    """A simulator whose steps take their time elsewhere, such as in another program."""
+
+    def __init__(self, step_seconds: float) -> None:
+        super().__init__()
+        self._step_seconds = step_seconds
+
+    def step(self, u: Any) -> Any:
+        time.sleep(self._step_seconds)
+        return super().step(u)  # type: ignore[no-untyped-call]

@@ -27,7 +27,8 @@ class Listener:
             raise config.error("link", "asks for TLS, and --insecure for none; drop one of them")
         self._folder = folder
         self._own = self._used = None
-        if asked or not (insecure or address.is_loopback):
+        exposed = config.fleet.backend == "ray" or not address.is_loopback
+        if asked or (exposed and not insecure):
             self._own = credentials.run_credentials(folder)
             self._used = credentials.with_own_certificate(self._own, config)
         try:

@@ -7,6 +7,8 @@ from lexci.config.schema import Config
 from lexci.core.errors import LexciError, UsageError
 from lexci.core.job import Hello, forbidden_parameter
 from lexci.core.spec import Spec
+from lexci.fleet.members import members
+from lexci.fleet.on_ray import check_ray_fleet
 from lexci.master.intake import objection
 from lexci.minion.control.loop import permitted_parameters
 from lexci.minion.postprocessing import pipeline_maker
@@ -34,6 +36,7 @@ def check_bench(config: Config) -> None:
     for key, parameters in (
         ("parameters", config.parameters),
         ("validation.parameters", validation),
+        *(("fleet.randomize", member.parameters) for member in members(config)),
     ):
         if problem := forbidden_parameter(parameters, permitted):
             raise config.error(key, f"cannot be set: {problem}")
@@ -45,6 +48,18 @@ def check_bench(config: Config) -> None:
         )
     if hardware:
         require_unlatched(config)
+
+
+def check_fleet(config: Config) -> None:
+    fleet = config.fleet
+    if is_hardware(config) and (fleet.backend == "ray" or fleet.randomize):
+        raise config.error(
+            "fleet.backend" if fleet.backend == "ray" else "fleet.randomize",
+            "is for simulators here, and the target is hardware; "
+            "set target.simulator: true if nothing can break",
+        )
+    if fleet.backend == "ray":
+        check_ray_fleet(config)
 
 
 def check_fit(config: Config, hello: Hello) -> None:
@@ -91,6 +106,7 @@ def preflight(config: Config, arm: Arm, resume: bool = False) -> Spec | None:
         if is_hardware(config) or not is_stock(name):
             return None
     else:
+        check_fleet(config)
         check_bench(config)
         if is_hardware(config):
             if config.fleet.minions > 1:

@@ -3,9 +3,7 @@
 import contextlib
 import itertools
 import logging
-import os
 import socket
-import threading
 import time
 from collections.abc import Callable
 from dataclasses import replace
@@ -18,6 +16,7 @@ from lexci.config.schema import Config
 from lexci.core.address import DEFAULT_ADDRESS, Address
 from lexci.core.errors import DataError, UsageError
 from lexci.core.text import file_name, printable
+from lexci.fleet.child import at_end_of_stdin
 from lexci.minion.link.connection import describe_master
 from lexci.minion.link.spool import Spool
 from lexci.minion.minion import AnotherRunError, Minion
@@ -52,11 +51,14 @@ def serve(
     spool_folder: Path | None,
     arm: Arm,
     stop_with_stdin: bool = False,
+    source: str = "",
 ) -> None:
     """Work for the master until its run is finished."""
     try:
         if name is not None:
             check_name(name)
+        if source:
+            check_name(source, "source")
     except DataError as error:
         raise UsageError(str(error)) from None
     hardware = config is not None and is_hardware(config)
@@ -78,7 +80,7 @@ def serve(
         return stopped
 
     if stop_with_stdin:
-        threading.Thread(target=_at_end_of_stdin, args=(stop,), daemon=True).start()
+        at_end_of_stdin(stop)
     patience = _longest_departure(config) if stop_with_stdin else _SPOOL_WAIT_SECONDS
     with (
         on_stop_signals(stop),
@@ -87,7 +89,15 @@ def serve(
         name = name or f"{printable(socket.gethostname(), 40)}-{spool.identity[:4]}"
         while True:
             used = config or _stock_config(endpoint, is_stopped)
-            minion = Minion(used, endpoint, name, spool, hardware=hardware, own_config=bool(config))
+            minion = Minion(
+                used,
+                endpoint,
+                name,
+                spool,
+                hardware=hardware,
+                own_config=bool(config),
+                source=source,
+            )
             if is_stopped():
                 raise KeyboardInterrupt
             try:
@@ -96,13 +106,6 @@ def serve(
                 if hardware or stop_with_stdin:
                     raise AnotherRunError(f"{error}; start and arm the minion again") from None
                 log.info("%s", error)
-
-
-def _at_end_of_stdin(then: Callable[[], None]) -> None:
-    with contextlib.suppress(OSError):
-        while os.read(0, 4096):
-            pass
-    then()
 
 
 def _longest_departure(config: Config | None) -> float:

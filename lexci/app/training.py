@@ -22,6 +22,8 @@ from lexci.core.errors import UsageError, describe
 from lexci.core.job import Finish
 from lexci.core.status import RunStatus
 from lexci.fleet.local import LocalFleet
+from lexci.fleet.members import members, write_randomized
+from lexci.fleet.on_ray import RayFleet
 from lexci.master.backlog import pick_up
 from lexci.master.board import Board
 from lexci.master.cycles import Cycles
@@ -93,7 +95,11 @@ class Training:
         self.path = path
         self._resume = resume
         self._insecure = insecure
-        self._board = Board()
+        self._members = members(config)
+        self._board = Board(
+            config.validation.sources if config.validation else None,
+            {member.name: member.parameters for member in self._members},
+        )
         self._roster = Roster(self._board)
         self._stop_reason: str | None = None
         self._interrupts = 0
@@ -227,10 +233,17 @@ class Training:
     def _start_fleet(self, stack: contextlib.ExitStack) -> None:
         config, path = self.config, self.path.resolve()
         hardware = bool(config.fleet.minions) and is_hardware(config)
-        arguments = [str(path / "config.yaml"), "--join", str(path / JOIN_FILE)]
-        arguments += ["--master", self.listener.server.local_address()]
-        arguments += ["--arm"] if hardware else []
-        self._fleet = LocalFleet(config.fleet.minions, arguments, path / "minions", not hardware)
+        folder = path / "minions"
+        write_randomized(folder, self._members)
+        self._fleet: LocalFleet | RayFleet
+        if config.fleet.backend == "ray" and self._members:
+            self._fleet = RayFleet(path, self._folder.id)
+        else:
+            arguments = [str(path / "config.yaml"), "--join", str(path / JOIN_FILE)]
+            arguments += ["--master", self.listener.server.local_address()]
+            arguments += ["--arm"] if hardware else []
+            minions = {member.name: [*arguments, *member.arguments] for member in self._members}
+            self._fleet = LocalFleet(minions, folder, restart=not hardware)
         stack.callback(self._fleet.close, self._patience(hardware))
 
     def _patience(self, hardware: bool) -> float:

@@ -37,7 +37,7 @@ def _master() -> int:
         "--minions",
         type=command.at_least(0),
         metavar="N",
-        help="how many local minions to start; 0 waits for outside ones",
+        help="how many minions to start; 0 waits for outside ones",
     )
     command.add_set(parser)
     add("--resume", action="store_true", help="continue the run in --run-dir, or the newest one")
@@ -70,7 +70,9 @@ def _greet(training: "Training") -> None:
         say(f"Run folder {training.path}")
         return
     say(f"Run folder {training.path}, listening on {server.address}")
-    if training.listener.secure:
+    if training.listener.secure and not (
+        server.address.is_loopback and training.config.fleet.backend == "ray"
+    ):
         say(f"Copy {training.path / 'join.json'} to the bench, and run there:")
         say("  lexci-minion [CONFIG] --join join.json")
     elif not training.config.fleet.minions:

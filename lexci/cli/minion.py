@@ -24,6 +24,7 @@ def _minion() -> None:
     )
     add("--join", type=Path, metavar="FILE", help="join.json from the master's run folder")
     add("--name", help="shown at the master and kept with each episode (default: from the host)")
+    add("--source", default="", metavar="TAG", help="of minions of one sort, such as rig")
     add("--spool", type=Path, metavar="DIR", help="where episodes wait until the master has them")
     command.add_arm(parser)
     command.add_set(parser)
@@ -50,6 +51,7 @@ def _minion() -> None:
         arguments.spool,
         command.arming(arguments),
         arguments.stop_with_stdin,
+        arguments.source,
     )
 
 

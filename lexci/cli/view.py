@@ -93,6 +93,8 @@ def _minions(minions: list[MinionStatus], room: int) -> list[RenderableType]:
     timed = any(minion.lateness_p99 is not None for minion in minions)
     table = Table(box=None, pad_edge=False, header_style="dim")
     table.add_column("minion", no_wrap=True, max_width=24)
+    if mixed := len({minion.source for minion in minions}) > 1:
+        table.add_column("source", no_wrap=True, max_width=12)
     for name in (
         "episodes",
         "steps run",
@@ -103,7 +105,8 @@ def _minions(minions: list[MinionStatus], room: int) -> list[RenderableType]:
     table.add_column("state")
     notes: list[RenderableType] = []
     for minion in minions[:room]:
-        cells = [minion.name, f"{minion.episodes:,}", f"{minion.steps:,}"]
+        cells = [minion.name, minion.source] if mixed else [minion.name]
+        cells += [f"{minion.episodes:,}", f"{minion.steps:,}"]
         cells.append("" if minion.last_return is None else f"{minion.last_return:.5g}")
         if timed:
             late = minion.lateness_p99

@@ -8,6 +8,7 @@ from pydantic import Field, ModelWrapValidatorHandler, PrivateAttr, model_valida
 
 from lexci.config.bench import Realtime, Safety, Target
 from lexci.config.collecting import Exploration, Postprocess
+from lexci.config.fleet import Fleet
 from lexci.config.learning import Algorithm, Ensemble
 from lexci.config.presets import is_offline, keeps_any_of_preset, other_defaults
 from lexci.config.replay import Recordings, Replay
@@ -91,6 +92,9 @@ class Validation(Section):
     has none, 10,000 steps."""
     parameters: Parameters = {}
     """Replace those of the top-level `parameters` in these episodes."""
+    sources: Annotated[list[str], Field(min_length=1)] | None = None
+    """Only minions of these [sources](scaling.md#simulators-and-benches-in-one-run) validate. With
+    null all do or, once hardware has joined, only hardware."""
 
 
 class Gate(Section):
@@ -130,15 +134,6 @@ class Checkpoints(Section):
     """The time between two checkpoints; 0 writes one after every cycle."""
     keep: Annotated[int, Field(ge=2, le=10**6), Whole] = 3
     """How many stay. The older ones stand in for a damaged newest one."""
-
-
-class Fleet(Section):
-    """Minions that the master starts itself."""
-
-    backend: Literal["local"] = "local"
-    """Processes on the master's machine."""
-    minions: Annotated[int, Field(ge=0, le=limits.MINIONS), Whole] = 1
-    """How many. Outside minions may join in any case."""
 
 
 class Link(Section):
@@ -285,6 +280,11 @@ class Config(Section):
             raise Conflict("stop.updates", "is for the offline schedule; use stop.steps")
         else:
             self.target.require_kind()
+        if self.fleet.address is not None and self.link.listen is None:
+            raise Conflict(
+                "fleet.address",
+                "needs link.listen, an address that the cluster reaches, such as 0.0.0.0:50515",
+            )
         self._check_recordings()
         self._check_units()
         self._check_ensemble()

@@ -52,6 +52,7 @@ class Episode:
     truncated: bool = False
     id: str = ""
     minion: str = ""
+    source: str = ""  # the minion's tag
     kind: Kind = "training"
     policy_version: int = 0
     first_step: int = 0  # of this fragment in its episode

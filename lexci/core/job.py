@@ -116,6 +116,11 @@ class Hello:
     # The parameters that it permits, with their ranges; None permits any.
     parameters: dict[str, tuple[float, float]] | None = None
     export: ExportRequest | None = None
+    source: str = ""  # a tag that minions of one sort share
+
+    @property
+    def tag(self) -> str:
+        return self.source or ("hardware" if self.hardware else "simulator")
 
 
 @dataclass(frozen=True)

@@ -19,6 +19,7 @@ class MinionStatus:
     last_error: str = ""
     missed_ticks: int = 0
     lateness_p99: float | None = None  # seconds, over its last episode
+    source: str = ""
 
 
 @dataclass

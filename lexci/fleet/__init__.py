@@ -1,1 +1,1 @@
-"""Starts minions."""
+"""Starts minions and sweeps. Ray is loaded only in processes of their own."""

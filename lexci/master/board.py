@@ -2,12 +2,12 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 
 from lexci.core import limits
 from lexci.core.errors import LexciError
-from lexci.core.job import Assignment, Finish, Hello, JobKey
+from lexci.core.job import Assignment, Finish, Hello, JobKey, Parameter
 from lexci.master.receipt import Receipt
 
 # Makes a training job on demand, or declines. It is told whether the minion is hardware, how many
@@ -33,7 +33,14 @@ class Seat:
 class Board:
     """Safe across threads. It knows no transport, and never waits for the learner."""
 
-    def __init__(self) -> None:
+    def __init__(
+        self,
+        validating: Collection[str] | None = None,
+        parameters: Mapping[str, dict[str, Parameter]] | None = None,
+    ) -> None:
+        """`validating` are the sources that validate. `parameters` are by minion, for training."""
+        self._validating = validating
+        self._parameters = parameters or {}
         self._changed = threading.Condition()
         self._seats: dict[str, Seat] = {}
         self._idle: deque[Seat] = deque()  # the longest waiting first
@@ -173,6 +180,16 @@ class Board:
         with self._changed:
             return any(seat.hello.hardware for seat in self._seats.values())
 
+    def lacks_validator(self) -> bool:
+        with self._changed:
+            return not any(self._validates(seat.hello) for seat in self._seats.values())
+
+    def _validates(self, hello: Hello) -> bool:
+        if self._validating is not None:
+            return hello.tag in self._validating
+        # Unasked, a simulator must not say how good the policy is on the bench.
+        return hello.hardware or not self._has_hardware
+
     def _take_back(self, seat: Seat, key: JobKey, failed: bool = False) -> None:
         if key not in seat.jobs:
             return
@@ -187,25 +204,28 @@ class Board:
     def _dispatch(self) -> None:
         if self.paused or self.draining:
             return
-        declined: set[bool] = set()
+        declined: set[tuple[bool, bool]] = set()
         for seat in list(self._idle):
-            hardware = seat.hello.hardware
-            if seat.hello.name in self._paused_minions or hardware in declined:
+            sort = seat.hello.hardware, self._validates(seat.hello)
+            if seat.hello.name in self._paused_minions or sort in declined:
                 continue
             if len(seat.jobs) >= _JOBS_A_SEAT:
                 continue
-            if (assignment := self._next(hardware)) is None:
-                declined.add(hardware)
+            if (assignment := self._next(*sort)) is None:
+                declined.add(sort)
                 continue
+            job = assignment.job
+            if (own := self._parameters.get(seat.hello.name)) and job.key.kind == "training":
+                assignment = replace(assignment, job=replace(job, parameters=job.parameters | own))
             self._idle.remove(seat)
             seat.jobs.add(assignment.job.key)
             seat.send(assignment)
 
-    def _next(self, hardware: bool) -> Assignment | None:
+    def _next(self, hardware: bool, validates: bool) -> Assignment | None:
         while self._unassigned:
-            if self._unassigned[0].kind == "validation" and self._has_hardware and not hardware:
+            if self._unassigned[0].kind == "validation" and not validates:
                 if self._unassigned[0] in self._posted:
-                    break  # a simulator must not say how good the policy is on the bench
+                    break
                 self._unassigned.popleft()
             elif assignment := self._posted.get(self._unassigned.popleft()):
                 return assignment

@@ -111,6 +111,7 @@ class Intake:
         """Raises DataError for an upload that can never be stored, OSError for the disk."""
         if (spec := self._episodes.spec) is None:
             raise DataError("no minion has joined yet, so the run has no spec")
+        message.episode.source = self._roster.source(message.episode.minion)
         upload = codec.decode_upload(message, spec)
         episode = upload.episode
         check_episode(episode, spec)

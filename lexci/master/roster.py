@@ -28,7 +28,8 @@ class Roster:
             if len(self._rows) >= 2 * limits.MINIONS:
                 present = self._board.running_jobs()
                 self._rows = {name: row for name, row in self._rows.items() if name in present}
-            self._rows.setdefault(hello.name, MinionStatus(hello.name)).hardware = hello.hardware
+            row = self._rows.setdefault(hello.name, MinionStatus(hello.name))
+            row.hardware, row.source = hello.hardware, hello.tag
         log.info("%s has joined", hello.name)
 
     def reported(self, name: str, report: Report) -> None:
@@ -61,6 +62,10 @@ class Roster:
         """Of all minions together, by activity."""
         with self._lock:
             return dict(self._seconds)
+
+    def source(self, name: str) -> str:
+        row = self._rows.get(name)
+        return row.source if row else ""
 
     def knows(self, name: str) -> bool:
         return name in self._rows

@@ -24,6 +24,10 @@ class StatusMaker:
     ) -> None:
         self._stop = config.stop
         self._takes_minions = config.takes_minions
+        sources = config.validation and config.validation.sources
+        self._validators = (
+            f"a minion of the source {' or '.join(sources)}" if sources else "hardware"
+        )
         self._path = path
         self._address = address
         self._board = board
@@ -42,6 +46,8 @@ class StatusMaker:
         why_no_job = self._intake.trouble or _WHY_NO_JOB[doing]
         if self._takes_minions and not board.running_jobs() and doing != "training":
             doing = "waiting for a minion"
+        elif doing == "validating" and board.lacks_validator():
+            doing = why_no_job = f"waiting for {self._validators} to validate"
         state = "stopping" if board.draining else "paused" if board.paused else "running"
         status = RunStatus(
             run_dir=str(self._path),

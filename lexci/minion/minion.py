@@ -53,9 +53,10 @@ class Minion:
         *,
         hardware: bool,
         own_config: bool = True,
+        source: str = "",
     ) -> None:
         self._config, self._endpoint, self._name, self._spool = config, endpoint, name, spool
-        self._hardware, self._own_config = hardware, own_config
+        self._hardware, self._own_config, self._source = hardware, own_config, source
         self._events: queue.SimpleQueue[_Event] = queue.SimpleQueue()
         self._supervisor = Supervisor(config, hardware, self._from_control)
         self._judge = RemoteJudge(lambda question: self._supervisor.send(question))
@@ -229,9 +230,10 @@ class Minion:
             if difference := self._hello.spec.difference(opened.spec):
                 self._leave(LexciError(f"the target has changed: {difference}"))
             return
-        self._hello = introduce(
+        hello = introduce(
             self._config, opened, self._name, self._spool.identity, self._hardware, self._own_config
         )
+        self._hello = replace(hello, source=self._source)
         self._uploader = Uploader(self._spool, self._make_pipeline(opened.spec), self._events.put)
         self._connection = Connection(self._endpoint, self._hello, self._report, self._from_link)
 

@@ -76,6 +76,7 @@ def write_note(spec: Spec, upload: Upload) -> str:
     note = {
         "version": VERSION,
         **{name: getattr(episode, name) for name in _SCALARS},
+        "source": episode.source,
         "hardware": upload.hardware,
         "steps": len(episode),
         "aux": list(episode.aux),
@@ -124,6 +125,7 @@ class Note:
                 truncated=truncated,
                 **fields,
                 **{name: data[name] for name in _SCALARS},
+                source=str(data.get("source", "")),
             )
             check_episode(episode, spec)
             codec.encode_episode(episode.part(0, 1))  # refuses what the log could not hold

@@ -30,7 +30,7 @@ _NOISES = Names(pb.Noise, unspecified="none")
 _STRATEGIES = Names(pb.Strategy)
 
 _EPISODE_SCALARS = (
-    *("id", "minion", "policy_version", "first_step", "terminated", "truncated"),
+    *("id", "minion", "source", "policy_version", "first_step", "terminated", "truncated"),
     *("detail", "penalty", "missed_ticks", "set_aside"),
 )
 _EPISODE_OPTIONAL = (*STEP_COLUMNS, "context")

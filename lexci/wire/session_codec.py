@@ -21,10 +21,10 @@ _ACTIVITIES = Names(pb.Activity)
 _ERRORS_IN_A_REPORT = 20
 
 
-def check_name(name: str) -> None:
+def check_name(name: str, noun: str = "name") -> None:
     if not 0 < len(name) <= limits.NAME_CHARACTERS or not name.isprintable():
         raise DataError(
-            f"a minion's name needs 1 to {limits.NAME_CHARACTERS} printable characters, "
+            f"a minion's {noun} needs 1 to {limits.NAME_CHARACTERS} printable characters, "
             f"which {printable(name, 80)!r} is not"
         )
 
@@ -42,6 +42,7 @@ def encode_hello(hello: Hello) -> pb.Hello:
         lists_parameters=hello.parameters is not None,
         parameters={n: pb.Range(low=r[0], high=r[1]) for n, r in (hello.parameters or {}).items()},
         export_request=vars(hello.export) if hello.export else None,
+        source=hello.source,
     )
 
 
@@ -52,6 +53,8 @@ def decode_hello(message: pb.Hello) -> Hello:
             f"version {PROTOCOL_VERSION}; install the same lexci on both"
         )
     check_name(message.name)
+    if message.source:
+        check_name(message.source, "source")
     ranges = {name: (r.low, r.high) for name, r in message.parameters.items()}
     return Hello(
         name=message.name,
@@ -63,6 +66,7 @@ def decode_hello(message: pb.Hello) -> Hello:
         max_episode_steps=optional(message, "max_episode_steps"),
         parameters=ranges if message.lists_parameters else None,
         export=_export(message.export_request) if message.HasField("export_request") else None,
+        source=message.source,
     )
 
 

@@ -14,7 +14,8 @@ def start(tmp_path):
     def start(*arguments, count=1, restart=True):
         before = set(psutil.Process().children())
         arguments = [*arguments, "--master", free_address()]
-        fleets.append(LocalFleet(count, arguments, tmp_path / "minions", restart))
+        minions = {f"local-{n}": arguments for n in range(1, count + 1)}
+        fleets.append(LocalFleet(minions, tmp_path / "minions", restart))
         return fleets[-1], set(psutil.Process().children()) - before
 
     yield start

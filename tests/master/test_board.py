@@ -90,3 +90,30 @@ def test_once_hardware_has_joined_no_simulator_validates():
     board.offer(lambda *_: training[0])
     board.ready(bench)
     assert (at_bench, at_simulator) == (posted, training)
+
+
+def test_only_the_chosen_sources_validate_even_beside_hardware():
+    board, policy = Board(validating=["ray"]), FakeLearner().policy()
+    heard = {"rig": [], "ray": []}
+    rig = Seat(Hello("a", "", SPEC, hardware=True, source="rig"), heard["rig"].append)
+    board.join(rig)
+    board.ready(rig)
+    board.post([job := Assignment(Job(JobKey("validation", 1, 0), 0), policy)])
+    assert board.lacks_validator()
+    board.join(ray := Seat(Hello("b", "", SPEC, source="ray"), heard["ray"].append))
+    board.ready(ray)
+    assert heard == {"rig": [], "ray": [job]} and not board.lacks_validator()
+
+
+def test_a_minions_own_parameters_reach_its_training_jobs_and_do_not_stick_to_them():
+    board, policy = Board(parameters={"a": {"mass": 2.0}}), FakeLearner().policy()
+    shared = {"mass": 1.0, "load": 3.0}
+    board.post(
+        Assignment(Job(JobKey(kind, 0, 0), 0, parameters=shared), policy)
+        for kind in ("training", "validation")
+    )
+    a, heard_by_a = sit(board, "a")
+    board.ready(a)
+    assert [h.job.parameters for h in heard_by_a] == [{"mass": 2.0, "load": 3.0}, shared]
+    board.leave(a)
+    assert [h.job.parameters for h in sit(board, "b")[1]] == [shared]

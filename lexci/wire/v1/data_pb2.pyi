@@ -150,7 +150,7 @@ class Spec(_message.Message):
     def __init__(self, observations: _Optional[_Iterable[_Union[Signal, _Mapping]]] = ..., action: _Optional[_Union[Signal, _Mapping]] = ..., keyed: _Optional[bool] = ..., period: _Optional[float] = ..., loop: _Optional[_Union[Loop, _Mapping]] = ...) -> None: ...
 
 class Episode(_message.Message):
-    __slots__ = ("id", "minion", "kind", "policy_version", "first_step", "observations", "actions", "rewards", "terminated", "truncated", "cause", "detail", "penalty", "missed_ticks", "proposed_actions", "base_actions", "interventions", "log_likelihoods", "timestamps", "lateness", "context", "aux", "set_aside", "draws", "members")
+    __slots__ = ("id", "minion", "kind", "policy_version", "first_step", "observations", "actions", "rewards", "terminated", "truncated", "cause", "detail", "penalty", "missed_ticks", "proposed_actions", "base_actions", "interventions", "log_likelihoods", "timestamps", "lateness", "context", "aux", "set_aside", "draws", "members", "source")
     class ObservationsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -190,6 +190,7 @@ class Episode(_message.Message):
     SET_ASIDE_FIELD_NUMBER: _ClassVar[int]
     DRAWS_FIELD_NUMBER: _ClassVar[int]
     MEMBERS_FIELD_NUMBER: _ClassVar[int]
+    SOURCE_FIELD_NUMBER: _ClassVar[int]
     id: str
     minion: str
     kind: Kind
@@ -215,7 +216,8 @@ class Episode(_message.Message):
     set_aside: str
     draws: Tensor
     members: Tensor
-    def __init__(self, id: _Optional[str] = ..., minion: _Optional[str] = ..., kind: _Optional[_Union[Kind, str]] = ..., policy_version: _Optional[int] = ..., first_step: _Optional[int] = ..., observations: _Optional[_Mapping[str, Tensor]] = ..., actions: _Optional[_Union[Tensor, _Mapping]] = ..., rewards: _Optional[_Union[Tensor, _Mapping]] = ..., terminated: _Optional[bool] = ..., truncated: _Optional[bool] = ..., cause: _Optional[_Union[Cause, str]] = ..., detail: _Optional[str] = ..., penalty: _Optional[float] = ..., missed_ticks: _Optional[int] = ..., proposed_actions: _Optional[_Union[Tensor, _Mapping]] = ..., base_actions: _Optional[_Union[Tensor, _Mapping]] = ..., interventions: _Optional[_Union[Tensor, _Mapping]] = ..., log_likelihoods: _Optional[_Union[Tensor, _Mapping]] = ..., timestamps: _Optional[_Union[Tensor, _Mapping]] = ..., lateness: _Optional[_Union[Tensor, _Mapping]] = ..., context: _Optional[_Union[Tensor, _Mapping]] = ..., aux: _Optional[_Mapping[str, Tensor]] = ..., set_aside: _Optional[str] = ..., draws: _Optional[_Union[Tensor, _Mapping]] = ..., members: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+    source: str
+    def __init__(self, id: _Optional[str] = ..., minion: _Optional[str] = ..., kind: _Optional[_Union[Kind, str]] = ..., policy_version: _Optional[int] = ..., first_step: _Optional[int] = ..., observations: _Optional[_Mapping[str, Tensor]] = ..., actions: _Optional[_Union[Tensor, _Mapping]] = ..., rewards: _Optional[_Union[Tensor, _Mapping]] = ..., terminated: _Optional[bool] = ..., truncated: _Optional[bool] = ..., cause: _Optional[_Union[Cause, str]] = ..., detail: _Optional[str] = ..., penalty: _Optional[float] = ..., missed_ticks: _Optional[int] = ..., proposed_actions: _Optional[_Union[Tensor, _Mapping]] = ..., base_actions: _Optional[_Union[Tensor, _Mapping]] = ..., interventions: _Optional[_Union[Tensor, _Mapping]] = ..., log_likelihoods: _Optional[_Union[Tensor, _Mapping]] = ..., timestamps: _Optional[_Union[Tensor, _Mapping]] = ..., lateness: _Optional[_Union[Tensor, _Mapping]] = ..., context: _Optional[_Union[Tensor, _Mapping]] = ..., aux: _Optional[_Mapping[str, Tensor]] = ..., set_aside: _Optional[str] = ..., draws: _Optional[_Union[Tensor, _Mapping]] = ..., members: _Optional[_Union[Tensor, _Mapping]] = ..., source: _Optional[str] = ...) -> None: ...
 
 class Batch(_message.Message):
     __slots__ = ("observations", "actions", "rewards", "next_observations", "discounts", "weights", "priorities", "steps", "relabelled", "extras")

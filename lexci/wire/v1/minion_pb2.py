@@ -25,7 +25,7 @@ _sym_db = _symbol_database.Default()
 from lexci.wire.v1 import data_pb2 as lexci_dot_v1_dot_data__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15lexci/v1/minion.proto\x12\x08lexci.v1\x1a\x13lexci/v1/data.proto\"\x11\n\x0f\x44\x65scribeRequest\"\x88\x01\n\x10\x44\x65scribeResponse\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x14\n\x0csimulator_id\x18\x03 \x01(\t\x12\x1e\n\x11max_episode_steps\x18\x04 \x01(\x04H\x00\x88\x01\x01\x42\x14\n\x12_max_episode_steps\"\"\n\x05Range\x12\x0b\n\x03low\x18\x01 \x01(\x01\x12\x0c\n\x04high\x18\x02 \x01(\x01\"\x80\x01\n\rExportRequest\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\t\x12\x16\n\tmax_bytes\x18\x02 \x01(\x04H\x00\x88\x01\x01\x12\x13\n\x06points\x18\x03 \x01(\rH\x01\x88\x01\x01\x12\x19\n\x11without_recurrent\x18\x04 \x01(\x08\x42\x0c\n\n_max_bytesB\t\n\x07_points\"\x95\x03\n\x05Hello\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08identity\x18\x03 \x01(\t\x12\x1c\n\x04spec\x18\x04 \x01(\x0b\x32\x0e.lexci.v1.Spec\x12\x10\n\x08hardware\x18\x05 \x01(\x08\x12\x12\n\nown_config\x18\x06 \x01(\x08\x12\x14\n\x0c\x63ustom_steps\x18\x07 \x01(\r\x12\x1e\n\x11max_episode_steps\x18\x08 \x01(\x04H\x00\x88\x01\x01\x12\x18\n\x10lists_parameters\x18\t \x01(\x08\x12\x33\n\nparameters\x18\n \x03(\x0b\x32\x1f.lexci.v1.Hello.ParametersEntry\x12/\n\x0e\x65xport_request\x18\x0b \x01(\x0b\x32\x17.lexci.v1.ExportRequest\x1a\x42\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1e\n\x05value\x18\x02 \x01(\x0b\x32\x0f.lexci.v1.Range:\x02\x38\x01\x42\x14\n\x12_max_episode_steps\"\x07\n\x05Ready\"(\n\x07Release\x12\x1d\n\x03key\x18\x01 \x01(\x0b\x32\x10.lexci.v1.JobKey\"\xd3\x01\n\x06Report\x12$\n\x08\x61\x63tivity\x18\x01 \x01(\x0e\x32\x12.lexci.v1.Activity\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12.\n\x07seconds\x18\x03 \x03(\x0b\x32\x1d.lexci.v1.Report.SecondsEntry\x12\x0f\n\x07spooled\x18\x04 \x01(\r\x12\x12\n\nkept_aside\x18\x05 \x01(\r\x12\x0e\n\x06\x65rrors\x18\x06 \x03(\t\x1a.\n\x0cSecondsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xa3\x01\n\x0bJoinRequest\x12 \n\x05hello\x18\x01 \x01(\x0b\x32\x0f.lexci.v1.HelloH\x00\x12 \n\x05ready\x18\x02 \x01(\x0b\x32\x0f.lexci.v1.ReadyH\x00\x12$\n\x07release\x18\x03 \x01(\x0b\x32\x11.lexci.v1.ReleaseH\x00\x12\"\n\x06report\x18\x04 \x01(\x0b\x32\x10.lexci.v1.ReportH\x00\x42\x06\n\x04kind\"L\n\x07Welcome\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x17\n\x0ftimeout_seconds\x18\x03 \x01(\x01\"\\\n\nAssignment\x12\x1a\n\x03job\x18\x01 \x01(\x0b\x32\r.lexci.v1.Job\x12 \n\x06policy\x18\x02 \x01(\x0b\x32\x10.lexci.v1.Policy\x12\x10\n\x08\x65xported\x18\x03 \x01(\x0c\"+\n\x06\x46inish\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x11\n\tresumable\x18\x02 \x01(\x08\"\x0b\n\tHeartbeat\"\xb6\x01\n\x0cJoinResponse\x12$\n\x07welcome\x18\x01 \x01(\x0b\x32\x11.lexci.v1.WelcomeH\x00\x12*\n\nassignment\x18\x02 \x01(\x0b\x32\x14.lexci.v1.AssignmentH\x00\x12\"\n\x06\x66inish\x18\x03 \x01(\x0b\x32\x10.lexci.v1.FinishH\x00\x12(\n\theartbeat\x18\x04 \x01(\x0b\x32\x13.lexci.v1.HeartbeatH\x00\x42\x06\n\x04kind\"@\n\x0cStoreRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12 \n\x06upload\x18\x02 \x01(\x0b\x32\x10.lexci.v1.Upload\"C\n\rStoreResponse\x12\"\n\x07verdict\x18\x01 \x01(\x0e\x32\x11.lexci.v1.Verdict\x12\x0e\n\x06reason\x18\x02 \x01(\t*~\n\x08\x41\x63tivity\x12\x18\n\x14\x41\x43TIVITY_UNSPECIFIED\x10\x00\x12\x14\n\x10\x41\x43TIVITY_RUNNING\x10\x01\x12\x16\n\x12\x41\x43TIVITY_RESETTING\x10\x02\x12\x14\n\x10\x41\x43TIVITY_WAITING\x10\x03\x12\x14\n\x10\x41\x43TIVITY_FAULTED\x10\x04*_\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x12\n\x0eVERDICT_STORED\x10\x01\x12\x12\n\x0eVERDICT_REPEAT\x10\x02\x12\x13\n\x0fVERDICT_REFUSED\x10\x03\x32\xc7\x01\n\rMinionService\x12\x41\n\x08\x44\x65scribe\x12\x19.lexci.v1.DescribeRequest\x1a\x1a.lexci.v1.DescribeResponse\x12\x39\n\x04Join\x12\x15.lexci.v1.JoinRequest\x1a\x16.lexci.v1.JoinResponse(\x01\x30\x01\x12\x38\n\x05Store\x12\x16.lexci.v1.StoreRequest\x1a\x17.lexci.v1.StoreResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x15lexci/v1/minion.proto\x12\x08lexci.v1\x1a\x13lexci/v1/data.proto\"\x11\n\x0f\x44\x65scribeRequest\"\x88\x01\n\x10\x44\x65scribeResponse\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x14\n\x0csimulator_id\x18\x03 \x01(\t\x12\x1e\n\x11max_episode_steps\x18\x04 \x01(\x04H\x00\x88\x01\x01\x42\x14\n\x12_max_episode_steps\"\"\n\x05Range\x12\x0b\n\x03low\x18\x01 \x01(\x01\x12\x0c\n\x04high\x18\x02 \x01(\x01\"\x80\x01\n\rExportRequest\x12\x0e\n\x06\x66ormat\x18\x01 \x01(\t\x12\x16\n\tmax_bytes\x18\x02 \x01(\x04H\x00\x88\x01\x01\x12\x13\n\x06points\x18\x03 \x01(\rH\x01\x88\x01\x01\x12\x19\n\x11without_recurrent\x18\x04 \x01(\x08\x42\x0c\n\n_max_bytesB\t\n\x07_points\"\xa5\x03\n\x05Hello\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0c\n\x04name\x18\x02 \x01(\t\x12\x10\n\x08identity\x18\x03 \x01(\t\x12\x1c\n\x04spec\x18\x04 \x01(\x0b\x32\x0e.lexci.v1.Spec\x12\x10\n\x08hardware\x18\x05 \x01(\x08\x12\x12\n\nown_config\x18\x06 \x01(\x08\x12\x14\n\x0c\x63ustom_steps\x18\x07 \x01(\r\x12\x1e\n\x11max_episode_steps\x18\x08 \x01(\x04H\x00\x88\x01\x01\x12\x18\n\x10lists_parameters\x18\t \x01(\x08\x12\x33\n\nparameters\x18\n \x03(\x0b\x32\x1f.lexci.v1.Hello.ParametersEntry\x12/\n\x0e\x65xport_request\x18\x0b \x01(\x0b\x32\x17.lexci.v1.ExportRequest\x12\x0e\n\x06source\x18\x0c \x01(\t\x1a\x42\n\x0fParametersEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1e\n\x05value\x18\x02 \x01(\x0b\x32\x0f.lexci.v1.Range:\x02\x38\x01\x42\x14\n\x12_max_episode_steps\"\x07\n\x05Ready\"(\n\x07Release\x12\x1d\n\x03key\x18\x01 \x01(\x0b\x32\x10.lexci.v1.JobKey\"\xd3\x01\n\x06Report\x12$\n\x08\x61\x63tivity\x18\x01 \x01(\x0e\x32\x12.lexci.v1.Activity\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12.\n\x07seconds\x18\x03 \x03(\x0b\x32\x1d.lexci.v1.Report.SecondsEntry\x12\x0f\n\x07spooled\x18\x04 \x01(\r\x12\x12\n\nkept_aside\x18\x05 \x01(\r\x12\x0e\n\x06\x65rrors\x18\x06 \x03(\t\x1a.\n\x0cSecondsEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\"\xa3\x01\n\x0bJoinRequest\x12 \n\x05hello\x18\x01 \x01(\x0b\x32\x0f.lexci.v1.HelloH\x00\x12 \n\x05ready\x18\x02 \x01(\x0b\x32\x0f.lexci.v1.ReadyH\x00\x12$\n\x07release\x18\x03 \x01(\x0b\x32\x11.lexci.v1.ReleaseH\x00\x12\"\n\x06report\x18\x04 \x01(\x0b\x32\x10.lexci.v1.ReportH\x00\x42\x06\n\x04kind\"L\n\x07Welcome\x12\x18\n\x10protocol_version\x18\x01 \x01(\r\x12\x0e\n\x06run_id\x18\x02 \x01(\t\x12\x17\n\x0ftimeout_seconds\x18\x03 \x01(\x01\"\\\n\nAssignment\x12\x1a\n\x03job\x18\x01 \x01(\x0b\x32\r.lexci.v1.Job\x12 \n\x06policy\x18\x02 \x01(\x0b\x32\x10.lexci.v1.Policy\x12\x10\n\x08\x65xported\x18\x03 \x01(\x0c\"+\n\x06\x46inish\x12\x0e\n\x06reason\x18\x01 \x01(\t\x12\x11\n\tresumable\x18\x02 \x01(\x08\"\x0b\n\tHeartbeat\"\xb6\x01\n\x0cJoinResponse\x12$\n\x07welcome\x18\x01 \x01(\x0b\x32\x11.lexci.v1.WelcomeH\x00\x12*\n\nassignment\x18\x02 \x01(\x0b\x32\x14.lexci.v1.AssignmentH\x00\x12\"\n\x06\x66inish\x18\x03 \x01(\x0b\x32\x10.lexci.v1.FinishH\x00\x12(\n\theartbeat\x18\x04 \x01(\x0b\x32\x13.lexci.v1.HeartbeatH\x00\x42\x06\n\x04kind\"@\n\x0cStoreRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\x12 \n\x06upload\x18\x02 \x01(\x0b\x32\x10.lexci.v1.Upload\"C\n\rStoreResponse\x12\"\n\x07verdict\x18\x01 \x01(\x0e\x32\x11.lexci.v1.Verdict\x12\x0e\n\x06reason\x18\x02 \x01(\t*~\n\x08\x41\x63tivity\x12\x18\n\x14\x41\x43TIVITY_UNSPECIFIED\x10\x00\x12\x14\n\x10\x41\x43TIVITY_RUNNING\x10\x01\x12\x16\n\x12\x41\x43TIVITY_RESETTING\x10\x02\x12\x14\n\x10\x41\x43TIVITY_WAITING\x10\x03\x12\x14\n\x10\x41\x43TIVITY_FAULTED\x10\x04*_\n\x07Verdict\x12\x17\n\x13VERDICT_UNSPECIFIED\x10\x00\x12\x12\n\x0eVERDICT_STORED\x10\x01\x12\x12\n\x0eVERDICT_REPEAT\x10\x02\x12\x13\n\x0fVERDICT_REFUSED\x10\x03\x32\xc7\x01\n\rMinionService\x12\x41\n\x08\x44\x65scribe\x12\x19.lexci.v1.DescribeRequest\x1a\x1a.lexci.v1.DescribeResponse\x12\x39\n\x04Join\x12\x15.lexci.v1.JoinRequest\x1a\x16.lexci.v1.JoinResponse(\x01\x30\x01\x12\x38\n\x05Store\x12\x16.lexci.v1.StoreRequest\x1a\x17.lexci.v1.StoreResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -36,10 +36,10 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_HELLO_PARAMETERSENTRY']._serialized_options = b'8\001'
   _globals['_REPORT_SECONDSENTRY']._loaded_options = None
   _globals['_REPORT_SECONDSENTRY']._serialized_options = b'8\001'
-  _globals['_ACTIVITY']._serialized_start=1770
-  _globals['_ACTIVITY']._serialized_end=1896
-  _globals['_VERDICT']._serialized_start=1898
-  _globals['_VERDICT']._serialized_end=1993
+  _globals['_ACTIVITY']._serialized_start=1786
+  _globals['_ACTIVITY']._serialized_end=1912
+  _globals['_VERDICT']._serialized_start=1914
+  _globals['_VERDICT']._serialized_end=2009
   _globals['_DESCRIBEREQUEST']._serialized_start=56
   _globals['_DESCRIBEREQUEST']._serialized_end=73
   _globals['_DESCRIBERESPONSE']._serialized_start=76
@@ -49,33 +49,33 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_EXPORTREQUEST']._serialized_start=251
   _globals['_EXPORTREQUEST']._serialized_end=379
   _globals['_HELLO']._serialized_start=382
-  _globals['_HELLO']._serialized_end=787
-  _globals['_HELLO_PARAMETERSENTRY']._serialized_start=699
-  _globals['_HELLO_PARAMETERSENTRY']._serialized_end=765
-  _globals['_READY']._serialized_start=789
-  _globals['_READY']._serialized_end=796
-  _globals['_RELEASE']._serialized_start=798
-  _globals['_RELEASE']._serialized_end=838
-  _globals['_REPORT']._serialized_start=841
-  _globals['_REPORT']._serialized_end=1052
-  _globals['_REPORT_SECONDSENTRY']._serialized_start=1006
-  _globals['_REPORT_SECONDSENTRY']._serialized_end=1052
-  _globals['_JOINREQUEST']._serialized_start=1055
-  _globals['_JOINREQUEST']._serialized_end=1218
-  _globals['_WELCOME']._serialized_start=1220
-  _globals['_WELCOME']._serialized_end=1296
-  _globals['_ASSIGNMENT']._serialized_start=1298
-  _globals['_ASSIGNMENT']._serialized_end=1390
-  _globals['_FINISH']._serialized_start=1392
-  _globals['_FINISH']._serialized_end=1435
-  _globals['_HEARTBEAT']._serialized_start=1437
-  _globals['_HEARTBEAT']._serialized_end=1448
-  _globals['_JOINRESPONSE']._serialized_start=1451
-  _globals['_JOINRESPONSE']._serialized_end=1633
-  _globals['_STOREREQUEST']._serialized_start=1635
-  _globals['_STOREREQUEST']._serialized_end=1699
-  _globals['_STORERESPONSE']._serialized_start=1701
-  _globals['_STORERESPONSE']._serialized_end=1768
-  _globals['_MINIONSERVICE']._serialized_start=1996
-  _globals['_MINIONSERVICE']._serialized_end=2195
+  _globals['_HELLO']._serialized_end=803
+  _globals['_HELLO_PARAMETERSENTRY']._serialized_start=715
+  _globals['_HELLO_PARAMETERSENTRY']._serialized_end=781
+  _globals['_READY']._serialized_start=805
+  _globals['_READY']._serialized_end=812
+  _globals['_RELEASE']._serialized_start=814
+  _globals['_RELEASE']._serialized_end=854
+  _globals['_REPORT']._serialized_start=857
+  _globals['_REPORT']._serialized_end=1068
+  _globals['_REPORT_SECONDSENTRY']._serialized_start=1022
+  _globals['_REPORT_SECONDSENTRY']._serialized_end=1068
+  _globals['_JOINREQUEST']._serialized_start=1071
+  _globals['_JOINREQUEST']._serialized_end=1234
+  _globals['_WELCOME']._serialized_start=1236
+  _globals['_WELCOME']._serialized_end=1312
+  _globals['_ASSIGNMENT']._serialized_start=1314
+  _globals['_ASSIGNMENT']._serialized_end=1406
+  _globals['_FINISH']._serialized_start=1408
+  _globals['_FINISH']._serialized_end=1451
+  _globals['_HEARTBEAT']._serialized_start=1453
+  _globals['_HEARTBEAT']._serialized_end=1464
+  _globals['_JOINRESPONSE']._serialized_start=1467
+  _globals['_JOINRESPONSE']._serialized_end=1649
+  _globals['_STOREREQUEST']._serialized_start=1651
+  _globals['_STOREREQUEST']._serialized_end=1715
+  _globals['_STORERESPONSE']._serialized_start=1717
+  _globals['_STORERESPONSE']._serialized_end=1784
+  _globals['_MINIONSERVICE']._serialized_start=2012
+  _globals['_MINIONSERVICE']._serialized_end=2211
 # @@protoc_insertion_point(module_scope)

@@ -1,0 +1,71 @@
+"""Collection by more and more minions on a local Ray, with a simulator that sleeps at each step.
+
+The master hands out jobs, stores episodes and fills its replay memory, but does not train. Once
+each minion has stored an episode, a window opens. The rate is that of the stored steps whose
+timestamps lie in it, so the pauses between episodes count. Ray sees nothing but loopback.
+"""
+
+import time
+from dataclasses import dataclass
+
+import numpy as np
+
+import lexci
+from benchmarks import plants
+from benchmarks.figures import Figure, Result
+from benchmarks.isolation import isolated
+from benchmarks.lab import NEXT_TO_NONE, Lab, Master, wait_until
+
+
+@dataclass(frozen=True)
+class Size:
+    minions: tuple[int, ...] = (1, 8, 32)
+    step_seconds: float = 0.01
+    seconds: float = 15.0  # of the window
+
+
+SHORT = Size(minions=(1, 2), seconds=2.0)
+
+
+def measure(lab: Lab, size: Size) -> Result:
+    with isolated() as lab.prefix:
+        measured = {count: _collect(lab, size, count) for count in size.minions}
+    figures, each = [], measured[size.minions[0]][0] / size.minions[0]
+    for count, (rate, start) in measured.items():
+        figures.append(Figure(f"{count} minions: steps a second", rate))
+        if count != size.minions[0]:
+            figures.append(Figure(f"{count} minions: share of linear", rate / count / each, 0.9))
+        figures.append(Figure(f"{count} minions: seconds until all have joined", start))
+    return Result(figures)
+
+
+def _collect(lab: Lab, size: Size, count: int) -> tuple[float, float]:
+    config = lab.config(
+        target={
+            "factory": f"{plants.__file__}:SleepingPendulum",
+            "kwargs": {"step_seconds": size.step_seconds},
+            "simulator": True,
+            "max_episode_steps": plants.EPISODE_STEPS,
+        },
+        training={"schedule": "stream", "updates_per_step": NEXT_TO_NONE},
+        validation=None,
+        stop={"steps": None},
+        fleet={"backend": "ray", "minions": count},
+    )
+    began, master = time.monotonic(), Master(lab, config)
+    process = master.process
+    wait_until(lambda: process.output.count("has joined") >= count, "all to join", process)
+    start = time.monotonic() - began
+    wait_until(
+        lambda: len({episode.minion for episode in lexci.load_episodes(master.folder)}) == count,
+        "an episode of each",
+        process,
+        every=1.0,
+    )
+    opened = time.time()
+    time.sleep(size.seconds)
+    lab.start("lexci", "stop", master.folder).finish()  # running episodes are stored too
+    process.finish()
+    episodes = lexci.load_episodes(master.folder)
+    times = np.concatenate([e.timestamps for e in episodes if e.timestamps is not None]) - opened
+    return np.count_nonzero((times >= 0) & (times < size.seconds)) / size.seconds, start

@@ -1,0 +1,90 @@
+"""A process of lexci's that stops when its parent ends, however that ends: its stdin closes."""
+
+import contextlib
+import os
+import subprocess
+import sys
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+
+from lexci.core.errors import LexciError, UsageError
+from lexci.core.text import printable
+
+_ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS"), "1")
+
+
+class Child(subprocess.Popen[bytes]):
+    def __init__(
+        self,
+        module: str,
+        arguments: Sequence[str],
+        log: Path,
+        *,
+        cwd: Path | None = None,
+        env: Mapping[str, str] | None = None,
+        talks: bool = False,
+    ) -> None:
+        """Its output is added to `log`. If it `talks`, its standard output is a pipe instead."""
+        self.log = log
+        log.parent.mkdir(parents=True, exist_ok=True)
+        with log.open("ab") as output:
+            self._first_byte = output.tell()
+            super().__init__(
+                # -P: a file in the current folder must not stand in for a library.
+                [sys.executable, "-P", "-m", module, *arguments],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE if talks else output,
+                stderr=output,
+                cwd=cwd,
+                env={**_ONE_THREAD, **(os.environ if env is None else env)},
+                start_new_session=True,  # Ctrl-C is for the parent, which then drains
+            )
+
+    def ask_to_stop(self) -> None:
+        assert self.stdin is not None
+        self.stdin.close()
+
+    def stop(self, patience: float) -> None:
+        """Kill it unless it has stopped within `patience` seconds."""
+        self.ask_to_stop()
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self.wait(max(0.0, patience))
+        self.kill()
+        self.wait()
+
+    def failure(self) -> LexciError:
+        """Its last words, once it has ended badly."""
+        status = self.returncode
+        with self.log.open("rb") as output:
+            output.seek(max(self._first_byte, output.seek(0, os.SEEK_END) - 8192))
+            lines = output.read().decode(errors="replace").splitlines()
+        errors = [line.removeprefix("error: ") for line in lines if line.startswith("error: ")]
+        kind = UsageError if status == UsageError.exit_status else LexciError
+        if status in (1, 2) and (errors or lines):
+            return kind(printable((errors or lines)[-1]))
+        return kind(f"{self.log.stem} ended with status {status}; see {self.log}")
+
+
+def start_minion(
+    name: str,
+    arguments: Sequence[str],
+    folder: Path,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+) -> Child:
+    """Its spool and its output are in `folder`."""
+    own = ["--name", name, "--spool", str(folder / name), "--stop-with-stdin"]
+    return Child("lexci.cli.minion", [*arguments, *own], folder / f"{name}.log", cwd=cwd, env=env)
+
+
+def at_end_of_stdin(then: Callable[[], None]) -> None:
+    """The child's side. `then` is called from another thread."""
+
+    def watch() -> None:
+        with contextlib.suppress(OSError):
+            while os.read(0, 4096):
+                pass
+        then()
+
+    threading.Thread(target=watch, daemon=True).start()

@@ -1,0 +1,44 @@
+"""Minions on Ray, as the master sees them: one driver, which keeps them in place."""
+
+import importlib.util
+import logging
+from pathlib import Path
+
+from lexci.config.schema import Config
+from lexci.core.errors import LexciError
+from lexci.fleet.driver import Driver
+from lexci.fleet.shipping import files_to_ship
+
+log = logging.getLogger(__name__)
+
+_SHUTDOWN_SECONDS = 60.0  # of Ray itself, which may first have to finish starting
+
+
+def require_ray(config: Config, key: str) -> None:
+    if importlib.util.find_spec("ray") is None:
+        raise config.error(key, "needs Ray; run pip install . in lexci's folder")
+
+
+def check_ray_fleet(config: Config) -> None:
+    require_ray(config, "fleet.backend")
+    files_to_ship(config, Path.cwd())
+
+
+class RayFleet:
+    """It reads the run's config and join file, and stops when this process ends."""
+
+    def __init__(self, run: Path, run_id: str) -> None:
+        self._driver = Driver("lexci.fleet.placing", [str(run), run_id], run / "minions/ray.log")
+        self._failure: LexciError | None = None
+
+    def check(self, others_connected: bool) -> None:
+        """Raise if the last minion on Ray has failed and nobody else is there to work."""
+        if self._failure is None and self._driver.poll():
+            self._failure = self._driver.failure()
+            if others_connected:
+                log.warning("the minions on Ray have ended: %s", self._failure)
+        if self._failure and not others_connected:
+            raise self._failure
+
+    def close(self, patience: float) -> None:
+        self._driver.stop(patience + _SHUTDOWN_SECONDS)

@@ -1,0 +1,90 @@
+"""Finds the user's files that a minion needs on another machine."""
+
+import re
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+from lexci.config.schema import Config
+
+MOST_BYTES = 256 * 2**20
+
+_SECTIONS = ("target", "safety", "postprocess")
+_REFERENCE = re.compile(r"(.+):[\w./-]+")
+
+
+def files_to_ship(config: Config, cwd: Path) -> list[Path]:
+    """Those that the config names, the modules and packages beside them, and `fleet.files`."""
+    texts: list[str] = []
+    _with_texts(config.model_dump(include=set(_SECTIONS)), texts.append)
+    roots = [Path(config.target.fmu.file)] if config.target.fmu else []
+    for place in (match[1] for text in texts if (match := _REFERENCE.fullmatch(text))):
+        if place.endswith(".py") and Path(place).is_absolute():
+            roots += _code_in(Path(place).parent)
+        elif (top := place.partition(".")[0]).isidentifier() and _has_module(cwd, top):
+            roots += [*_code_in(cwd), *(cwd / top).rglob("*.py")]
+    for name in config.fleet.files:
+        if not Path(name).exists():
+            raise config.error("fleet.files", f"names {name}, which does not exist")
+        roots.append(Path(name))
+    files = sorted({file for root in roots for file in _files_under(root)})
+    sizes = {file: file.stat().st_size for file in files}
+    if sum(sizes.values()) > MOST_BYTES:
+        raise config.error(
+            "fleet.files",
+            f"and the target's own come to more than {MOST_BYTES // 2**20} MiB, the largest being "
+            f"{max(files, key=sizes.__getitem__)}; put large ones on the nodes yourself",
+        )
+    return files
+
+
+def mirrored(path: Path) -> str:
+    """Where it lies on a node, under the minion's folder of files."""
+    return path.relative_to(path.anchor).as_posix()
+
+
+def relocated(config: Config, files: list[Path]) -> dict[str, Any]:
+    """The config's data, with the shipped files' paths relative to that folder's config.
+
+    Paths in `kwargs` stay as they are, since a factory may mean the node's own.
+    """
+    shipped = {str(path) for file in files for path in (file, *file.parents)}
+
+    def move(text: str) -> str:
+        place = match[1] if (match := _REFERENCE.fullmatch(text)) else text
+        if Path(place).is_absolute() and place in shipped:
+            return f"./{mirrored(Path(place))}{text.removeprefix(place)}"
+        return text
+
+    data = config.model_dump()
+    data |= {name: _with_texts(data[name], move) for name in _SECTIONS}
+    data["target"]["kwargs"] = config.target.kwargs
+    return data
+
+
+def _with_texts(value: Any, change: Callable[[str], Any]) -> Any:
+    if isinstance(value, dict):
+        return {key: _with_texts(inner, change) for key, inner in value.items()}
+    if isinstance(value, list):
+        return [_with_texts(inner, change) for inner in value]
+    return change(value) if isinstance(value, str) else value
+
+
+def _has_module(folder: Path, name: str) -> bool:
+    return (folder / f"{name}.py").is_file() or any((folder / name).rglob("*.py"))
+
+
+def _code_in(folder: Path) -> list[Path]:
+    packages = [file.parent for file in folder.glob("*/__init__.py")]
+    return [*folder.glob("*.py"), *(file for p in packages for file in p.rglob("*.py"))]
+
+
+def _files_under(root: Path) -> Iterator[Path]:
+    """A run folder has secrets, and hidden files often do."""
+    if root.is_file():
+        yield root
+    elif root.is_dir() and root.name != "__pycache__" and not (root / "run.json").exists():
+        for entry in root.iterdir():
+            loops = entry.is_symlink() and root.resolve().is_relative_to(entry.resolve())
+            if not entry.name.startswith(".") and not loops:
+                yield from _files_under(entry)
