@@ -61,6 +61,7 @@ class Log:
     def __init__(self, table: Table, mapping: RecordingMap) -> None:
         self._table, self._map = table, mapping
         self._names = {key: names for key in _ROLES if (names := _names(mapping, key))}
+        self._mask = list(map(mapping.observed.index, mapping.action_mask))  # among observations
         reference = mapping.reward_function
         self._function = reference and signal_function(mapping, "reward_function", reference)
         self._was_active = False
@@ -125,9 +126,10 @@ class Log:
         for key, names in self._names.items():
             values = np.stack([chunk.columns[name] for name in names], axis=1)
             if key in _FLAGS:
-                good = (values == 0) | (values == 1) | np.isnan(values)
-                require(self._table, chunk.places, names, good, "must be true or false, 1 or 0")
-                values = values == 1
+                values = self._truth(chunk, names, values)
+            elif key in ("observations", "next_observations"):
+                for i in self._mask:
+                    values[:, i] = self._truth(chunk, [names[i]], values[:, i])
             columns[key] = values[:, 0] if isinstance(getattr(self._map, key), str) else values
         active = columns["active"]
         follows = np.concatenate([[self._was_active], active[:-1]])
@@ -135,6 +137,11 @@ class Log:
         # The first row after an active one shows where the last action led.
         closes = follows & np.isfinite(columns["observations"]).all(axis=1)
         return Rows(chunk.places, columns)[active | (closes & (not self._map.next_observations))]
+
+    def _truth(self, chunk: Rows, names: list[str], values: Array) -> Array:
+        good = (values == 0) | (values == 1) | np.isnan(values)
+        require(self._table, chunk.places, names, good, "must be true or false, 1 or 0")
+        return np.equal(values, 1)
 
     def _boundaries(self, rows: Rows, start: int) -> list[int]:
         """The rows after `start` that begin a new stretch."""
@@ -234,14 +241,14 @@ class Log:
 
     def _choices(self, rows: Rows, first: int, last: int) -> dict[str, Array]:
         """The actions as whole numbers."""
-        mapping, c = self._map, rows.columns
+        c = rows.columns
         choices: dict[str, Array] = {}
         for key in (key for key in ("actions", "proposed_actions") if key in c):
             known = np.isin(c[key], np.arange(first, last + 1))
             self._require(rows, key, known, f"is none of the choices {first} to {last}")
             choices[key] = c[key][:, 0].astype(np.int64)
-        if mapping.action_mask:
-            mask = c["observations"][:, list(map(mapping.observed.index, mapping.action_mask))]
+        if self._mask:
+            mask = c["observations"][:, self._mask]
             allowed = mask[np.arange(len(mask)), choices["actions"] - first] > 0
             self._require(rows, "actions", allowed, "is a choice that action_mask forbids")
         if "log_likelihood" in c:

@@ -37,6 +37,21 @@ def test_a_log_of_gears_fits_a_target_with_a_mask(imported):
     assert episode.observations["action_mask"][1:3].tolist() == [[1, 1, 0], [0, 1, 1]]
 
 
+def test_an_empty_cell_of_a_mask_is_false(imported):
+    [episode] = imported(LOG.replace("false", ""), **ALL)
+    assert episode.observations["action_mask"][1:3].tolist() == [[1, 1, 0], [0, 1, 1]]
+
+
+@pytest.mark.parametrize("cell", ["255", "-1", "0.5"])
+@pytest.mark.parametrize("column", ["b", "next_b"])
+def test_a_mask_holds_only_truth_values(imported, cell, column):
+    row = dict.fromkeys(["speed", "gear", "r", "a", "b", "next_speed", "next_a", "next_b"], "1")
+    log = "\n".join(map(",".join, (row, row.values(), (row | {column: cell}).values())))
+    keys = {"action_mask": ["a", "b"], "next_observations": ["next_speed", "next_a", "next_b"]}
+    with pytest.raises(LexciError, match=f"row 3, column {column}: must be true or false"):
+        imported(log, **MAP | keys | {"actions": {"gear": [1, 2]}})
+
+
 def test_a_probability_is_never_taken_for_a_density(imported):
     imported(LOG, **MAP, log_likelihood="logp")
     [episode] = fitted_episodes(imported.out, make_spec(actions=box(1, low=1, high=3)))
