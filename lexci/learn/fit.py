@@ -40,7 +40,8 @@ def check_settings(settings: Algorithm, spec: Spec) -> None:
     """Raises Conflict, with a key of the section."""
     if not settings.on_policy:
         if spec.choices:
-            raise Conflict("name", f"is {settings.name}, and these actions are discrete; use ppo")
+            advice = "use ppo, which learns online only"
+            raise Conflict("name", f"is {settings.name}, and these actions are discrete; {advice}")
         return
     if spec.choices:
         settings.refuse_changed("gaussian sigma initial_sigma", "with discrete actions")
