@@ -147,7 +147,7 @@ class Cycles:
             late = key.cycle < first_open_cycle
             spare = not receipt.completes_job or late or key in answered
             if (receipt.repeatable and spare) or (late and run.config.algorithm.on_policy):
-                run.progress.unused_steps += receipt.steps
+                run.pass_over(receipt)
             else:
                 kept.append(receipt)
                 answered.add(key if receipt.completes_job else None)

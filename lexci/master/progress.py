@@ -10,7 +10,7 @@ class Progress:
     steps: int = 0  # real training steps that the learner has been given
     episodes: int = 0
     cycles: int = 0
-    unused_steps: int = 0  # logged, but set aside or a simulator's repeat of a job
+    unused_steps: int = 0  # logged, but set aside, stale, or a simulator's repeat of a job
     validation_rounds: int = 0
     validated_at: int = 0  # steps
     validation_return: float | None = None  # of the last round, unless that had a trip

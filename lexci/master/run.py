@@ -136,7 +136,7 @@ class Run:
             elif receipt.usable:
                 arrived.append(receipt)
             else:
-                self.progress.unused_steps += receipt.steps
+                self.pass_over(receipt)
         self.pending += arrived
         if self._rounds and all(each.done == each.episodes for each in self._rounds):
             self._go_on_with_best()
@@ -148,7 +148,7 @@ class Run:
         uploads = []
         for receipt in receipts:
             if (upload := self._episodes.read(receipt.offset)) is None:
-                self.progress.unused_steps += receipt.steps
+                self.pass_over(receipt)
                 continue
             uploads.append((receipt.offset, upload))
             self.jobs.observe(upload.episode)
@@ -159,6 +159,12 @@ class Run:
         taken = set(receipts)
         self.pending = [receipt for receipt in self.pending if receipt not in taken]
         self.tally.add_metrics(self.trainer.absorb(uploads, epochs))
+
+    def pass_over(self, receipt: Receipt) -> None:
+        """The learner never gets this upload, but what it did to a plant has happened."""
+        self.progress.unused_steps += receipt.steps
+        if not receipt.repeatable:  # whether a simulator runs a job twice is a matter of timing
+            self.tally.add_incidents(receipt)
 
     def train(self, updates: int) -> None:
         self._forget_set_aside()

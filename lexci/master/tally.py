@@ -28,9 +28,7 @@ class Tally:
 
     def add_episode(self, receipt: Receipt, lag: int | None) -> None:
         self.steps += receipt.steps
-        self.trips += receipt.tripped
-        self.interventions += receipt.interventions
-        self.missed_ticks += receipt.missed_ticks
+        self.add_incidents(receipt)
         if lag is not None:
             self._add("policy_lag", lag)
         if receipt.noise_distance is not None:
@@ -40,6 +38,11 @@ class Tally:
             self._add("return_mean", value)
             self.return_min = value if self.return_min is None else min(self.return_min, value)
             self.return_max = value if self.return_max is None else max(self.return_max, value)
+
+    def add_incidents(self, receipt: Receipt) -> None:
+        self.trips += receipt.tripped
+        self.interventions += receipt.interventions
+        self.missed_ticks += receipt.missed_ticks
 
     def add_metrics(self, metrics: Metrics) -> None:
         if updates := int(metrics.get("updates", 0)):

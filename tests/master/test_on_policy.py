@@ -24,24 +24,27 @@ def test_hardwares_episode_of_a_stale_policy_is_logged_but_not_trained_on(start)
         if lost.jobs and lost in rig.minions:
             lost.die()
         elif rig.progress.steps >= 40 and not lost.uploads:
-            lost.finish()
+            lost.finish(terminated=True, truncated=False, cause="trip", missed_ticks=3)
 
     rig.train(script)
     assert lost.uploads[0].episode.id in [episode.id for episode in lexci.load_episodes(rig.path)]
     assert {name for name, _ in rig.learner.memory} == {u.episode.id for u in other.uploads}
     assert (rig.learner.given, rig.progress.unused_steps) == ([20] * 4, 10)
+    assert (sum(rig.column("trips")), sum(rig.column("missed_ticks"))) == (1, 3)
 
 
 def test_an_episode_without_likelihoods_is_set_aside(start, caplog):
+    def edit(upload, policy):
+        if rig.progress.unused_steps:
+            return with_likelihoods(upload, policy)
+        return replace(upload, episode=replace(upload.episode, missed_ticks=2))
+
     rig = start(**PPO)
-    rig.add(
-        edit=lambda upload, _: (
-            upload if not rig.progress.unused_steps else with_likelihoods(upload, _)
-        )
-    )
+    rig.add(hardware=True, edit=edit)
     rig.train()
     assert "PPO needs the log_likelihoods" in caplog.text
     assert (rig.progress.steps, rig.progress.unused_steps) == (80, 10)
+    assert sum(rig.column("missed_ticks")) == 2
 
 
 def test_a_killed_run_trains_on_the_logs_tail_and_ends_as_an_unbroken_one(start):
