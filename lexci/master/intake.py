@@ -63,11 +63,8 @@ def objection(config: Config, hello: Hello) -> str | None:
         return f"algorithm.{conflict.key} {conflict}"
     if config.exploration.kind == "parameter" and hello.export:
         return "exploration.kind is parameter, which a device that runs an export cannot take"
-    longest = hello.max_episode_steps or config.target.max_episode_steps
-    if config.replay.unit == "episodes" and not (longest or config.offline):
-        return "replay.unit is episodes, and these may never end; set target.max_episode_steps"
-    if config.ensemble and config.algorithm.gru_size and not (longest or config.offline):
-        return "an ensemble with a GRU needs whole episodes; set target.max_episode_steps"
+    if not config.offline and (problem := _objection_to_length(config, hello)):
+        return problem
     if hello.hardware and (missing := config.unstated_for_hardware()):
         return f"the target is hardware, so the master's config must state {', '.join(missing)}"
     validation = config.validation.parameters if config.validation else {}
@@ -76,6 +73,23 @@ def objection(config: Config, hello: Hello) -> str | None:
         or forbidden_parameter(validation, hello.parameters)
         or (refusal(hello.export, hello.spec, config) if hello.export else None)
     )
+
+
+def _objection_to_length(config: Config, hello: Hello) -> str | None:
+    replay, her = config.replay, config.postprocess.her
+    lengths = hello.max_episode_steps, config.target.max_episode_steps
+    if replay.unit == "episodes" and not any(lengths):
+        return "replay.unit is episodes, and these may never end; set target.max_episode_steps"
+    if config.ensemble and config.algorithm.gru_size and not any(lengths):
+        return "an ensemble with a GRU needs whole episodes; set target.max_episode_steps"
+    steps = min(filter(None, (*lengths, config.training.fragment_steps)), default=0)
+    rows = steps * (1 + her.copies if her else 1)
+    if replay.unit in ("episodes", "fragments") and rows > replay.capacity:
+        return (
+            f"replay.unit is {replay.unit}, and one may have {rows:,} transitions; "
+            "raise replay.capacity to at least that"
+        )
+    return None
 
 
 class Intake:

@@ -3,15 +3,21 @@
 from dataclasses import replace
 
 import pytest
+from gymnasium.spaces import Box, Dict
 
 from lexci.app.learners import make_learner
 from lexci.core.errors import UsageError
 from lexci.core.job import Hello
+from lexci.core.spec import Spec
 from lexci.master.intake import objection
 from tests.fixtures.samples import assert_same
 from tests.master.rig import SPEC, Rig, make_config
 
 GRU = {"name": "td3", "gru_size": 3, "hidden": [4], "batch_size": 4}
+GOAL_SPEC = Spec.from_spaces(
+    Dict({name: Box(-1, 1) for name in ("observation", "achieved_goal", "desired_goal")}),
+    Box(-1, 1),
+)
 
 
 def start(path, **sections):
@@ -59,6 +65,24 @@ def test_an_incomplete_episode_is_logged_and_named_but_not_trained_on(tmp_path, 
     assert "never end" in objection(rig.config, Hello("a", "a", SPEC))
     assert objection(rig.config, Hello("a", "a", SPEC, max_episode_steps=10)) is None
     rig.close()
+
+
+@pytest.mark.parametrize(
+    ("unit", "sections", "rows"),
+    [
+        ("episodes", {}, 200),
+        ("episodes", {"target": {"gymnasium": "Pendulum-v1", "max_episode_steps": 80}}, 80),
+        ("fragments", {"training": {"fragment_steps": 70}}, 70),
+        ("fragments", {"postprocess": {"her": {"copies": 2}}}, 600),
+    ],
+)
+def test_a_memory_that_cannot_hold_one_item_is_refused_before_a_step_is_spent(unit, sections, rows):
+    def problem(capacity):
+        config = make_config(replay={"unit": unit, "capacity": capacity}, **sections)
+        return objection(config, Hello("a", "a", GOAL_SPEC, max_episode_steps=200))
+
+    assert f"may have {rows} transitions; raise replay.capacity" in problem(rows - 1)
+    assert problem(rows) is None
 
 
 @pytest.mark.parametrize(
