@@ -98,9 +98,15 @@ class JobMaker:
             self._sample_goals(named(episode.observations)[ACHIEVED_GOAL][1:])
 
     def adapt(self, upload: Upload) -> None:
-        """Move parameter noise towards the distance that the upload's job aimed for."""
+        """Move parameter noise towards the distance that the upload's job aimed for.
+
+        Many jobs go out with one sigma. Each distance is scaled to the sigma as it is by now, or
+        together they would carry it far past the aim.
+        """
         if (distance := upload.noise_distance) is not None:
-            factor = _ADAPTATION if distance < upload.job.exploration.sigma else 1 / _ADAPTATION
+            noise = upload.job.exploration
+            too_near = distance * self.weight_sigma < noise.sigma * noise.weight_sigma
+            factor = _ADAPTATION if too_near else 1 / _ADAPTATION
             self.weight_sigma = min(self.weight_sigma * factor, limits.WEIGHT_SIGMA)
 
     def state(self) -> State:

@@ -39,6 +39,17 @@ def test_each_episode_moves_sigma_by_a_hundredth_and_a_killed_run_goes_on_from_t
     restated.close()
 
 
+def test_cycles_of_many_episodes_do_not_carry_sigma_past_its_aim(tmp_path):
+    def proportional(upload, _):
+        return replace(upload, noise_distance=0.3 * upload.job.exploration.weight_sigma)
+
+    rig = Rig(tmp_path, exploration=NOISE, training={"steps_per_cycle": 60}, stop={"cycles": 3})
+    rig.add(length=1, edit=proportional)
+    rig.train()
+    assert rig.column("weight_sigma") == pytest.approx([0.2 / 0.3] * 3, rel=0.01)
+    rig.close()
+
+
 def test_hardware_needs_the_distance_stated_and_a_device_with_an_export_is_refused():
     bench = Hello("a", "a", SPEC, hardware=True)
     unstated = make_config(exploration={"kind": "parameter", "warmup_steps": 0})
