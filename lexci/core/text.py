@@ -17,6 +17,11 @@ def printable(text: str, longest: int = limits.TEXT_CHARACTERS) -> str:
     return line + "..." if len(text) > longest else line
 
 
+def cell_text(text: str) -> str:
+    """An apostrophe wherever a spreadsheet could begin a cell and see a formula."""
+    return re.sub(r"""(^|;)(?=[\s"]*[-+=@])""", r"\1'", printable(text))
+
+
 def encoding_of(data: bytes, whole: bool = True) -> str:
     """UTF-8, UTF-16 or Windows-1252, from a file or its beginning."""
     if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):

@@ -8,7 +8,7 @@ from typing import Any
 
 from lexci.config.schema import Config
 from lexci.core.job import Parameter
-from lexci.fleet.space import point
+from lexci.fleet.space import as_cell, point
 
 _PARAMETER = "parameters."
 
@@ -49,5 +49,5 @@ def write_randomized(folder: Path, fleet: list[Member]) -> None:
     if fleet and fleet[0].values:
         folder.mkdir(exist_ok=True)
         with (folder / "randomized.csv").open("w", newline="", encoding="utf-8") as file:
-            rows = ([member.name, *member.values.values()] for member in fleet)
+            rows = ([member.name, *map(as_cell, member.values.values())] for member in fleet)
             csv.writer(file).writerows([["minion", *fleet[0].values], *rows])

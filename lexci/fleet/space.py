@@ -1,11 +1,14 @@
 """Draws points from a space, as `fleet.randomize` and `sweep.space` describe one."""
 
+import json
 import math
 import zlib
 from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+
+from lexci.core.text import cell_text
 
 Space = Mapping[str, Mapping[str, list[Any]]]
 
@@ -31,6 +34,16 @@ def point(space: Space, seed: int, number: int) -> dict[str, Any]:
             rng = np.random.default_rng([_STREAM, seed, number, zlib.crc32(key.encode())])
             values[key] = _draw(kind, options, rng)
     return values
+
+
+def as_text(value: Any) -> str:
+    """As it is written in a config."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def as_cell(value: Any) -> str:
+    """For a CSV file."""
+    return as_text(value) if isinstance(value, int | float) else cell_text(as_text(value))
 
 
 def _draw(kind: str, options: list[Any], rng: np.random.Generator) -> Any:

@@ -18,12 +18,13 @@ from lexci.core.spec import Spec
 from lexci.core.status import RunStatus
 from lexci.master.recordings import DEMONSTRATIONS, PREFILL, Recordings
 from lexci.report.configs import flattened
-from lexci.report.curves import Columns, read_columns, thinned
+from lexci.report.curves import read_columns, thinned
 from lexci.report.policy_map import PolicyMap
 from lexci.report.signals import describe_episode, observed_values
 from lexci.report.survey import Piece, Survey
 from lexci.storage.episodes import SUFFIX
 from lexci.storage.policies import load_policy, policy_file
+from lexci.storage.tables import Columns
 from lexci.targets.describing import observation_limits
 
 _LIVE = ("running", "paused", "stopping", "interrupted")  # the last may be a kill in mid-row

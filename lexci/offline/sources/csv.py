@@ -1,7 +1,6 @@
 """CSV: any log with a map, and lexci's own export without one."""
 
 import csv
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,7 +8,7 @@ from lexci.config.recording_map import RecordingMap
 from lexci.core.errors import UsageError
 from lexci.core.job import Upload
 from lexci.core.spec import Spec
-from lexci.core.text import printable
+from lexci.core.text import cell_text, printable
 from lexci.offline import logs, steps
 from lexci.offline.csv_table import CsvTable
 from lexci.offline.notes import NOTE, write_note
@@ -41,12 +40,7 @@ def write(recorded: steps.Recorded, path: Path) -> None:
             episode, columns = upload.episode, steps.columns_of(recorded.spec, upload)
             empty = [""] * len(episode)
             texts = (episode.id, episode.minion, episode.kind)
-            cells = [[_as_text(text)] * len(episode) for text in texts]
+            cells = [[cell_text(text)] * len(episode) for text in texts]
             cells += [columns[name].tolist() if name in columns else empty for name in names]
             cells.append([write_note(recorded.spec, upload), *empty[1:]])
             writer.writerows(zip(*cells, strict=True))
-
-
-def _as_text(text: str) -> str:
-    """An apostrophe wherever a spreadsheet could begin a cell and see a formula."""
-    return re.sub(r"""(^|;)(?=[\s"]*[-+=@])""", r"\1'", printable(text))
