@@ -24,7 +24,7 @@ NAMES = (
     *("updates", "efficient", "ablation", "cheetah", "ppo"),
     *("first_run", "pendulum", "oven", "goals", "fetch", "repeatability", "minion", "replay"),
     *("hidden_state", "exploration"),
-    *("faults", "kill_window", "crowd", "ingest", "scaling", "realtime", "soak"),
+    *("faults", "kill_window", "crowd", "ingest", "scaling", "vector", "realtime", "soak"),
     *("exports", "firmware", "warm_start", "importing", "offline", "augmentation"),
     *("ope_coverage", "ope_ranking", "gate"),
 )

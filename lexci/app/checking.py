@@ -16,6 +16,7 @@ from lexci.core.episode import Episode
 from lexci.core.errors import LexciError, describe
 from lexci.core.job import Assignment, JobKey
 from lexci.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, Signal, Spec
+from lexci.master.intake import idle_copies
 from lexci.master.jobs import JobMaker
 from lexci.targets.opening import is_hardware
 
@@ -44,6 +45,7 @@ def check(config: Config, steps: int, arm: Arm) -> Iterator[str]:
             f"{'hardware' if hardware else 'simulator'}, "
             + (f"episodes of at most {longest} steps" if longest else "no longest episode")
             + (f", period {spec.period:g} s" if spec.period else "")
+            + (f", {hello.copies} copies" if hello.copies > 1 else "")
         )
         yield from (_describe(signal) for signal in (*spec.observations, spec.action))
         yield from _recordings(config, spec)
@@ -86,6 +88,8 @@ def _warnings(config: Config, trial: Trial, first: Assignment, episode: Episode)
             yield f"{signal.name} left the bounds of its space"
     if episode.cause == "trip":
         yield f"the episode tripped: {episode.detail}"
+    if finding := idle_copies(config, trial.hello):
+        yield finding
     if episode.missed_ticks:
         yield f"{episode.missed_ticks} ticks were missed; a step takes longer than the period"
     if config.stop.validation_success_rate is not None and episode.success is None:

@@ -43,5 +43,4 @@ def evaluate(
             policy = fitted_policy(policy, trial.hello.spec)
         except DataError as error:
             raise config.error("target", f"differs from the policy's: {error}") from None
-        for episode in range(validation.episodes):
-            yield trial.run(jobs.validation(policy, episode))
+        yield from trial.run_all([jobs.validation(policy, n) for n in range(validation.episodes)])

@@ -1,7 +1,7 @@
 """Drives a target from this process, with no master: for checks and for scoring a policy."""
 
 import queue
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
@@ -10,7 +10,7 @@ from lexci.config.schema import Config
 from lexci.core.arrays import Array
 from lexci.core.episode import Episode
 from lexci.core.errors import LexciError, UsageError
-from lexci.core.job import Assignment, Hello
+from lexci.core.job import Assignment, Hello, Upload, Wave
 from lexci.export.requests import answer, too_large
 from lexci.minion.control import messages as control
 from lexci.minion.hello import introduce
@@ -67,11 +67,19 @@ class Trial:
                 raise UsageError(problem)
             assignment = replace(assignment, export=export)
         self._supervisor.send(assignment)
-        while not (
-            isinstance(event := self._next(), control.Recorded) and event.upload.completes_job
-        ):
-            pass
-        return event.upload.episode
+        return self._next_answer().episode
+
+    def run_all(self, assignments: Sequence[Assignment]) -> Iterator[Episode]:
+        """In their order, and in the waves that a master would make of them."""
+        if (copies := self.hello.copies) == 1:
+            yield from map(self.run, assignments)
+            return
+        for start in range(0, len(assignments), copies):
+            wave = tuple(assignments[start : start + copies])
+            self._supervisor.send(Wave(wave))
+            answers = (self._next_answer() for _ in wave)
+            episodes = {upload.job.key: upload.episode for upload in answers}
+            yield from (episodes[assignment.job.key] for assignment in wave)
 
     def close(self) -> None:
         """Wait for the safe state. Ctrl-C does not cut that short where it matters."""
@@ -95,6 +103,13 @@ class Trial:
     def _post(self, event: control.Event) -> None:
         self._judge.hear(event)
         self._events.put(event)
+
+    def _next_answer(self) -> Upload:
+        while not (
+            isinstance(event := self._next(), control.Recorded) and event.upload.completes_job
+        ):
+            pass
+        return event.upload
 
     def _next(self) -> control.Event:
         event = self._events.get()

@@ -20,8 +20,13 @@ from lexci.config.section import (
     Whole,
 )
 from lexci.config.signals import Can, Fmu
+from lexci.core import limits
 from lexci.core.errors import UsageError
 from lexci.core.job import ExportFormat
+
+FOR_SIMULATORS = (
+    "is for simulators, and the target is hardware; set target.simulator: true if nothing can break"
+)
 
 
 class Residual(Section):
@@ -88,6 +93,12 @@ class Target(Section):
     """Keyword arguments for the factory or for `gymnasium.make`."""
     simulator: bool | None = None
     """Whether nothing can break. With null, stock simulators are and all else is hardware."""
+    copies: Annotated[int, Field(ge=1, le=limits.COPIES), Whole] = 1
+    """Each minion [steps so many copies](scaling.md#vector-minions) of a simulator together, and
+    runs the policy once for all."""
+    vectorized: bool = False
+    """The simulator holds its copies itself, as a Gymnasium `VectorEnv`. An id needs a vector entry
+    point, and a factory is called with `num_envs`."""
     max_episode_steps: Count | None = None
     """The longest episode; null takes the target's own limit. Hardware needs one or the other."""
     device: str | None = None
@@ -127,6 +138,11 @@ class Target(Section):
     def address(self) -> str:
         return self.source if isinstance(self.source, str) else self.source.address
 
+    @property
+    def vector_key(self) -> str | None:
+        """The key that makes this a vector minion's target, if it is one."""
+        return "copies" if self.copies > 1 else "vectorized" if self.vectorized else None
+
     @classmethod
     def kinds(cls) -> list[str]:
         sections = {key: cls.section_under(key) or Section for key in cls.model_fields}
@@ -144,7 +160,23 @@ class Target(Section):
         if len(given) > 1:
             raise Conflict(given[1], f"and target.{given[0]} are both set; remove one")
         if given and isinstance(self.source, TargetKind):
-            self.refuse_changed("kwargs", f"with target.{self.kind}")
+            self.refuse_changed("kwargs vectorized", f"with target.{self.kind}")
+        return self
+
+    @model_validator(mode="after")
+    def _copies_are_simulators(self) -> Self:
+        if (key := self.vector_key) is None:
+            return self
+        if not self.given:
+            self.refuse_changed("copies vectorized", "without a target to open")
+        if isinstance(self.source, TargetKind) and not self.source.is_simulator:
+            raise Conflict(key, f"must be 1 with target.{self.kind}, which is one device")
+        if self.simulator is False or (self.factory and not self.simulator):
+            raise Conflict(key, FOR_SIMULATORS)
+        if self.export is not None:
+            raise Conflict("export", f"is for an on-device target, which target.{key} cannot step")
+        if self.vectorized and "num_envs" in self.kwargs:
+            raise Conflict("kwargs.num_envs", "is set by target.copies; move it there")
         return self
 
 

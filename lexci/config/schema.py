@@ -288,6 +288,7 @@ class Config(Section):
         self._check_recordings()
         self._check_units()
         self._check_ensemble()
+        self._check_copies()
         if self.algorithm.preset and not keeps_any_of_preset(self.model_dump()):
             raise Conflict(
                 "algorithm.preset", "has no effect, since all its keys are stated; remove those"
@@ -386,6 +387,13 @@ class Config(Section):
                 "training.fragment_steps",
                 "must be null for an ensemble with a GRU: no member can go on from another's state",
             )
+
+    def _check_copies(self) -> None:
+        if key := self.target.vector_key:
+            for dotted in ("realtime.period", "training.fragment_steps"):
+                if attrgetter(dotted)(self) is not None:
+                    because = "whose episodes run whole and as fast as they can"
+                    raise Conflict(dotted, f"must be null with target.{key}, {because}")
 
     def _refuse_changed_in(self, section: str, keys: str, because: str) -> None:
         try:

@@ -34,6 +34,20 @@ class Exploration:
     random_steps: int = 0  # the job's first steps draw uniform actions instead
     weight_sigma: float = 0.0  # of parameter noise, where sigma is the distance to aim for
 
+    @property
+    def added_sigma(self) -> float:
+        """Of the noise that is added to the policy's action."""
+        return self.sigma if self.kind in ("gaussian", "ornstein_uhlenbeck") else 0.0
+
+    @property
+    def persistence(self) -> float:
+        """The share of that noise which stays for the next step."""
+        return 1 - self.theta if self.kind == "ornstein_uhlenbeck" else 0.0
+
+    @property
+    def has_likelihood(self) -> bool:
+        return self.kind == "policy" or self.added_sigma > 0 or self.random_steps > 0
+
 
 @dataclass(frozen=True, eq=False)
 class Relabelling:
@@ -78,6 +92,17 @@ class Assignment:
     export: bytes | None = None  # the same policy, for a minion with an ExportRequest
 
 
+@dataclass(frozen=True, eq=False)
+class Wave:
+    """Jobs for a vector minion to run side by side, at most one for each of its copies."""
+
+    assignments: tuple[Assignment, ...]
+
+
+def assignments_in(work: Assignment | Wave) -> tuple[Assignment, ...]:
+    return work.assignments if isinstance(work, Wave) else (work,)
+
+
 @dataclass(frozen=True)
 class Finish:
     """End any episode at the next step, upload what is left and leave."""
@@ -116,6 +141,7 @@ class Hello:
     # The parameters that it permits, with their ranges; None permits any.
     parameters: dict[str, tuple[float, float]] | None = None
     export: ExportRequest | None = None
+    copies: int = 1  # of a simulator, that it steps together
     source: str = ""  # a tag that minions of one sort share
 
     @property

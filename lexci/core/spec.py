@@ -219,6 +219,10 @@ class Spec:
             and (observation.dtype, observation.shape) == self._plain
         ):
             return [observation]
+        return self.read_rows(observation)
+
+    def read_rows(self, observation: Any, *rows: int) -> list[Array]:
+        """As `read`, where each signal has these dimensions before its own."""
         values = []
         for signal in self.observations:
             value = _lookup(observation, signal.name) if self.keyed else observation
@@ -226,10 +230,10 @@ class Spec:
                 array = _cast(value, signal.dtype)
             except (TypeError, ValueError, OverflowError):
                 raise DataError(f"{signal.name} is not {signal.dtype}: {value!r:.80}") from None
-            if array.shape != signal.shape:
-                if array.size != 1 or signal.size != 1:
-                    raise DataError(f"{signal.name} has shape {array.shape}, not {signal.shape}")
-                array = array.reshape(signal.shape)
+            if array.shape != (shape := (*rows, *signal.shape)):
+                if array.size != math.prod(rows) or signal.size != 1:
+                    raise DataError(f"{signal.name} has shape {array.shape}, not {shape}")
+                array = array.reshape(shape)
             values.append(array)
         return values
 

@@ -2,19 +2,20 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from itertools import islice
 
 from lexci.core import limits
 from lexci.core.errors import LexciError
-from lexci.core.job import Assignment, Finish, Hello, JobKey, Parameter
+from lexci.core.job import Assignment, Finish, Hello, JobKey, Parameter, Wave
 from lexci.master.receipt import Receipt
 
 # Makes a training job on demand, or declines. It is told whether the minion is hardware, how many
 # training jobs are running, and how many usable training steps have been delivered in all.
 Source = Callable[[bool, int, int], Assignment | None]
 
-_JOBS_A_SEAT = 8  # a minion needs four at most: one next, one running, two on their way here
+_JOBS_A_COPY = 8  # a minion needs four at most: one next, one running, two on their way here
 
 
 class NoSeatError(LexciError):
@@ -26,7 +27,7 @@ class Seat:
     """A minion's session. `send` must not block; None ends the session."""
 
     hello: Hello
-    send: Callable[[Assignment | Finish | None], None]
+    send: Callable[[Assignment | Wave | Finish | None], None]
     jobs: set[JobKey] = field(default_factory=set)
 
 
@@ -47,6 +48,7 @@ class Board:
         self._posted: dict[JobKey, Assignment] = {}  # until completed
         self._unassigned: deque[JobKey] = deque()
         self._source: Source | None = None
+        self._in_waves = True
         self._receipts: list[Receipt] = []
         self._delivered_steps = 0
         self._paused_minions: set[str] = set()
@@ -122,10 +124,13 @@ class Board:
             for key in keys:
                 self._posted.pop(key, None)
 
-    def offer(self, source: Source | None) -> None:
-        """Call it again whenever the source may answer differently."""
+    def offer(self, source: Source | None, in_waves: bool = True) -> None:
+        """Call it again whenever the source may answer differently.
+
+        Without `in_waves`, even a minion with many copies gets one of its jobs at a time.
+        """
         with self._changed:
-            self._source = source
+            self._source, self._in_waves = source, in_waves
             self._dispatch()
 
     def take(self, timeout: float) -> list[Receipt]:
@@ -209,27 +214,41 @@ class Board:
             sort = seat.hello.hardware, self._validates(seat.hello)
             if seat.hello.name in self._paused_minions or sort in declined:
                 continue
-            if len(seat.jobs) >= _JOBS_A_SEAT:
+            if len(seat.jobs) >= _JOBS_A_COPY * seat.hello.copies:
                 continue
-            if (assignment := self._next(*sort)) is None:
+            if not (due := list(islice(self._due(*sort), seat.hello.copies))):
                 declined.add(sort)
                 continue
-            job = assignment.job
-            if (own := self._parameters.get(seat.hello.name)) and job.key.kind == "training":
-                assignment = replace(assignment, job=replace(job, parameters=job.parameters | own))
+            own = self._parameters.get(seat.hello.name)
+            # By version, so that each policy of an ensemble is sent and run once for all its jobs.
+            due = sorted((_with_own(each, own) for each in due), key=lambda a: a.job.policy_version)
             self._idle.remove(seat)
-            seat.jobs.add(assignment.job.key)
-            seat.send(assignment)
+            seat.jobs.update(assignment.job.key for assignment in due)
+            seat.send(Wave(tuple(due)) if seat.hello.copies > 1 else due[0])
 
-    def _next(self, hardware: bool, validates: bool) -> Assignment | None:
+    def _due(self, hardware: bool, validates: bool) -> Iterator[Assignment]:
+        """Each job is taken off the board as it is yielded."""
+        training = 0
         while self._unassigned:
             if self._unassigned[0].kind == "validation" and not validates:
                 if self._unassigned[0] in self._posted:
                     break
                 self._unassigned.popleft()
             elif assignment := self._posted.get(self._unassigned.popleft()):
-                return assignment
+                training += assignment.job.key.kind == "training"
+                yield assignment
         if self._source is None:
-            return None
-        running = sum(key.kind == "training" for s in self._seats.values() for key in s.jobs)
-        return self._source(hardware, running, self._delivered_steps)
+            return
+        training += sum(key.kind == "training" for s in self._seats.values() for key in s.jobs)
+        while assignment := self._source(hardware, training, self._delivered_steps):
+            training += 1
+            yield assignment
+            if not self._in_waves:
+                return
+
+
+def _with_own(assignment: Assignment, parameters: dict[str, Parameter] | None) -> Assignment:
+    job = assignment.job
+    if not parameters or job.key.kind != "training":
+        return assignment
+    return replace(assignment, job=replace(job, parameters=job.parameters | parameters))

@@ -63,6 +63,10 @@ def objection(config: Config, hello: Hello) -> str | None:
         return f"algorithm.{conflict.key} {conflict}"
     if config.exploration.kind == "parameter" and hello.export:
         return "exploration.kind is parameter, which a device that runs an export cannot take"
+    if hello.copies > 1 and (hello.hardware or hello.export):
+        return "only a stepped simulator can have copies"
+    if hello.copies > 1 and config.training.fragment_steps:
+        return "training.fragment_steps is set, and a minion with target.copies runs whole episodes"
     if not config.offline and (problem := _objection_to_length(config, hello)):
         return problem
     if hello.hardware and (missing := config.unstated_for_hardware()):
@@ -90,6 +94,19 @@ def _objection_to_length(config: Config, hello: Hello) -> str | None:
             "raise replay.capacity to at least that"
         )
     return None
+
+
+def idle_copies(config: Config, hello: Hello) -> str | None:
+    """Says so, if a cycle has too few episodes for all of a minion's copies."""
+    training, longest = config.training, hello.max_episode_steps
+    if training.schedule != "cycles" or not longest:
+        return None
+    if (busy := -(-training.steps_per_cycle // longest)) >= hello.copies:
+        return None
+    return (
+        f"with episodes of {longest} steps, a cycle has work for {busy} of {hello.copies} copies; "
+        f"training.steps_per_cycle: {longest * hello.copies} would use all"
+    )
 
 
 class Intake:
@@ -120,6 +137,8 @@ class Intake:
             raise DataError(problem)
         if difference := self.settle_spec(hello.spec):
             raise DataError(f"the target differs from this run's: {difference}")
+        if finding := idle_copies(self._config, hello):
+            self._warn_once(finding)
 
     def store(self, message: data_pb2.Upload) -> Stored:
         """Raises DataError for an upload that can never be stored, OSError for the disk."""
@@ -168,7 +187,11 @@ class Intake:
                 "has a target with no longest episode, so long ones go in fragments; "
                 "set target.max_episode_steps or training.fragment_steps"
             )
-        if finding and (warning := f"{episode.minion} {finding}") not in self._warned:
+        if finding:
+            self._warn_once(f"{episode.minion} {finding}")
+
+    def _warn_once(self, warning: str) -> None:
+        if warning not in self._warned:
             self._warned.add(warning)
             log.warning("%s", warning)
 

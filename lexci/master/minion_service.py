@@ -9,7 +9,7 @@ from typing import Any
 
 from lexci.config.schema import Config
 from lexci.core.errors import DataError
-from lexci.core.job import Assignment, Finish, Hello
+from lexci.core.job import Assignment, Finish, Hello, Wave, assignments_in
 from lexci.core.text import printable
 from lexci.export.requests import too_large
 from lexci.master.board import Board, NoSeatError, Seat
@@ -24,7 +24,7 @@ from lexci.wire.v1 import minion_pb2 as pb
 
 log = logging.getLogger(__name__)
 
-_Outbox = asyncio.Queue[Assignment | Finish | None]
+_Outbox = asyncio.Queue[Assignment | Wave | Finish | None]
 
 
 class MinionService:
@@ -81,7 +81,7 @@ class MinionService:
     async def Join(self, requests: Any, context: Any) -> None:
         loop, outbox = asyncio.get_running_loop(), _Outbox()
 
-        def send(message: Assignment | Finish | None) -> None:
+        def send(message: Assignment | Wave | Finish | None) -> None:
             with contextlib.suppress(RuntimeError):  # the server has stopped
                 loop.call_soon_threadsafe(outbox.put_nowait, message)
 
@@ -161,16 +161,23 @@ class MinionService:
             if isinstance(message, Finish):
                 await context.write(pb.JoinResponse(finish=pb.Finish(**vars(message))))
                 continue
-            is_new, exported = message.policy.version != sent_version, b""
-            if is_new and seat.hello.export and not (exported := self._exported(seat, message)):
-                continue
-            sent_version = message.policy.version
-            assignment = pb.Assignment(
-                job=codec.encode_job(message.job),
-                policy=self._encode_policy(message.policy) if is_new else None,
-                exported=exported,
-            )
-            await context.write(pb.JoinResponse(assignment=assignment))
+            encoded = []
+            for assignment in assignments_in(message):
+                is_new, exported = assignment.policy.version != sent_version, b""
+                if (
+                    is_new
+                    and seat.hello.export
+                    and not (exported := self._exported(seat, assignment))
+                ):
+                    continue
+                sent_version = assignment.policy.version
+                job = codec.encode_job(assignment.job)
+                policy = self._encode_policy(assignment.policy) if is_new else None
+                encoded.append(pb.Assignment(job=job, policy=policy, exported=exported))
+            if isinstance(message, Wave):
+                await context.write(pb.JoinResponse(wave=pb.Wave(assignments=encoded)))
+            elif encoded:
+                await context.write(pb.JoinResponse(assignment=encoded[0]))
 
     def _exported(self, seat: Seat, assignment: Assignment) -> bytes:
         """Empty if it is not ready. The job is then sent again later, and heartbeats go on."""

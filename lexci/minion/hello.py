@@ -19,4 +19,5 @@ def introduce(
         max_episode_steps=opened.max_episode_steps,
         parameters=permitted_parameters(config, hardware),
         export=opened.export,
+        copies=config.target.copies,
     )

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 
 from lexci.config.schema import Config
 from lexci.core.errors import LexciError, UsageError
-from lexci.core.job import Assignment, Finish, Hello, Report, Upload
+from lexci.core.job import Assignment, Finish, Hello, Report, Upload, Wave, assignments_in
 from lexci.minion.bequest import Heir
 from lexci.minion.control import messages as control
 from lexci.minion.departure import Departure
@@ -27,6 +27,7 @@ from lexci.wire.transport import Endpoint
 log = logging.getLogger(__name__)
 
 _TICK_SECONDS = 0.05
+_UPLOADS_AT_ONCE = 4  # by a vector minion, which would otherwise wait for each acknowledgement
 
 
 class AnotherRunError(LexciError):
@@ -154,7 +155,7 @@ class Minion:
                     self._departure.stop_waiting()
             case Refused(message):
                 self._leave(UsageError(message), wait=False)
-            case Assignment():
+            case Assignment() | Wave():
                 self._assigned(event)
             case Finish(reason, resumable):
                 log.info("the master says: %s", reason)
@@ -234,7 +235,11 @@ class Minion:
             self._config, opened, self._name, self._spool.identity, self._hardware, self._own_config
         )
         self._hello = replace(hello, source=self._source)
-        self._uploader = Uploader(self._spool, self._make_pipeline(opened.spec), self._events.put)
+        pipeline, lanes = (
+            self._make_pipeline(opened.spec),
+            min(self._hello.copies, _UPLOADS_AT_ONCE),
+        )
+        self._uploader = Uploader(self._spool, pipeline, self._events.put, lanes)
         self._connection = Connection(self._endpoint, self._hello, self._report, self._from_link)
 
     def _faulted(self, fault: control.Fault) -> None:
@@ -286,17 +291,20 @@ class Minion:
         self._desk.use(session)
         self._uploader.wake()
 
-    def _assigned(self, assignment: Assignment) -> None:
-        job, session = assignment.job, self._session
+    def _assigned(self, work: Assignment | Wave) -> None:
+        jobs, session = [assignment.job for assignment in assignments_in(work)], self._session
         # The job may have waited here for long, behind a slow disk or in a suspended process.
         if self._departure or session is None or session.finished or session.timed_out:
             return
         # The target answers HER's questions only between episodes, so those go first.
-        asks_target = job.relabelling is not None and self._config.target.reward is None
-        if asks_target and job.fragment_steps and self._supervisor.isolated:
+        target = self._config.target
+        asks_target = target.reward is None and any(job.relabelling for job in jobs)
+        if asks_target and jobs[0].fragment_steps and self._supervisor.isolated:
             self._leave(UsageError("HER on a live plant in fragments needs target.reward"))
-        elif self._desk.take(job.key, backlog=0 if asks_target else 1):
-            self._supervisor.send(assignment)
+        elif self._desk.take(
+            *(job.key for job in jobs), backlog=0 if asks_target else target.copies
+        ):
+            self._supervisor.send(work)
 
     def _recorded(self, upload: Upload) -> None:
         self._spool.put(self._signed(upload))

@@ -15,12 +15,13 @@ from lexci.core.arrays import Array
 from lexci.core.errors import DataError
 from lexci.core.spec import Loop, Signal, Spec
 from lexci.core.text import suggestion
-from lexci.targets.opening import extra, is_on_device, target_key
+from lexci.targets.opening import is_on_device, target_key
+from lexci.targets.results import extra
 
 
 def describe_target(config: Config, target: Any) -> Spec:
     needed = ["observation_space", "action_space"]
-    needed += [] if is_on_device(target) else ["reset", "step"]
+    needed += [] if is_on_device(target) or config.target.vectorized else ["reset", "step"]
     if missing := [name for name in needed if extra(target, name) is None]:
         raise config.error(
             target_key(config),

@@ -8,12 +8,16 @@ from typing import Any
 
 import gymnasium
 
+from lexci.config.bench import FOR_SIMULATORS, Target
 from lexci.config.schema import Config
 from lexci.config.section import TargetKind
-from lexci.core.errors import describe
+from lexci.core.errors import DataError, describe
 from lexci.core.text import suggestion
 from lexci.targets import stock
+from lexci.targets.copies import PlainCopies
 from lexci.targets.references import import_module, resolve
+from lexci.targets.results import extra
+from lexci.targets.vector_env import VectorCopies
 
 
 def is_hardware(config: Config) -> bool:
@@ -31,12 +35,40 @@ def target_key(config: Config) -> str:
 
 def find_target(config: Config) -> Callable[[], Any]:
     """A function that opens the target. This imports its code but touches no device."""
+    target, opener = config.target, _find_opener(config)
+    if target.vector_key and is_hardware(config):
+        raise config.error(f"target.{target.vector_key}", FOR_SIMULATORS)
+    if target.vectorized:
+        return partial(_open_vector, opener, target.copies)
+    if target.copies > 1:
+        return partial(PlainCopies, partial(_open_plain, opener), target.copies)
+    return partial(_open_plain, opener)
+
+
+def _find_opener(config: Config) -> Callable[..., Any]:
     target = config.target
     if isinstance(target.source, TargetKind):
         return _find_own_kind(config)
     if target.kind == "factory":
         return partial(resolve(config, target_key(config), target.source), **target.kwargs)
     return _find_registered(config, target.source)
+
+
+def _open_plain(opener: Callable[[], Any]) -> Any:
+    if isinstance(target := opener(), gymnasium.vector.VectorEnv):
+        target.close()
+        raise DataError("it gave a VectorEnv; set target.vectorized: true and target.copies")
+    return target
+
+
+def _open_vector(opener: Callable[..., Any], copies: int) -> VectorCopies:
+    env = opener(num_envs=copies)
+    try:
+        return VectorCopies(env, copies)
+    except BaseException:
+        if close := extra(env, "close"):
+            close()
+        raise
 
 
 def _find_own_kind(config: Config) -> Callable[[], Any]:
@@ -54,7 +86,7 @@ def _how_to_install(extra: str) -> str:
     return f"install lexci's {extra} extra: pip install '.[{extra}]' in its folder"
 
 
-def _find_registered(config: Config, gymnasium_id: str) -> Callable[[], Any]:
+def _find_registered(config: Config, gymnasium_id: str) -> Callable[..., Any]:
     target, key = config.target, target_key(config)
     module, _, name = gymnasium_id.rpartition(":")
     try:
@@ -69,24 +101,28 @@ def _find_registered(config: Config, gymnasium_id: str) -> Callable[[], Any]:
         else:
             advice = suggestion(name, stock.known_ids())
         raise config.error(key, f"names {name}, which Gymnasium does not know; {advice}")
-    return partial(_make, name, target.max_episode_steps, target.kwargs)
+    if target.vectorized and gymnasium.registry[name].vector_entry_point is None:
+        advice = "remove it, and target.copies opens so many plain ones"
+        raise config.error("target.vectorized", f"is set, but {name} has no vector form; {advice}")
+    return partial(_make_vector if target.vectorized else _make, name, target)
 
 
-def _make(name: str, max_episode_steps: int | None, kwargs: dict[str, Any]) -> Any:
+def _make(name: str, target: Target) -> Any:
     # The runner checks every step itself, and Gymnasium's advice to normalise is not ours.
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return gymnasium.make(name, max_episode_steps, disable_env_checker=True, **kwargs)
+        return gymnasium.make(
+            name, target.max_episode_steps, disable_env_checker=True, **target.kwargs
+        )
 
 
-def extra(target: Any, name: str) -> Any:
-    """An attribute of the target or of anything that it wraps; None if there is none."""
-    try:
-        if isinstance(target, gymnasium.Wrapper):
-            return target.get_wrapper_attr(name)
-        return getattr(target, name)
-    except AttributeError:
-        return None
+def _make_vector(name: str, target: Target, num_envs: int) -> Any:
+    kwargs = dict(target.kwargs)
+    if target.max_episode_steps:
+        kwargs["max_episode_steps"] = target.max_episode_steps
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return gymnasium.make_vec(name, num_envs, "vector_entry_point", **kwargs)
 
 
 def is_on_device(target: Any) -> bool:

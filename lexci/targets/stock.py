@@ -13,6 +13,7 @@ _OURS = {
     "lexci/Catch-v0": ("Catch", 55),
     "lexci/HiddenSpeedPendulum-v0": ("HiddenSpeedPendulum", 200),
 }
+_VECTOR_PENDULUM = "lexci/VectorPendulum-v0"
 
 
 def register_stock(name: str) -> None:
@@ -20,6 +21,13 @@ def register_stock(name: str) -> None:
     if name in _OURS and name not in gymnasium.registry:
         plant, steps = _OURS[name]
         gymnasium.register(name, f"lexci.targets.plants:{plant}", max_episode_steps=steps)
+    elif name == _VECTOR_PENDULUM and name not in gymnasium.registry:
+        gymnasium.register(
+            name,
+            gymnasium.spec("Pendulum-v1").entry_point,
+            vector_entry_point="lexci.targets.vector_pendulum:VectorPendulum",
+            max_episode_steps=200,
+        )
     elif is_robotics(name):
         # It prints release notes on import.
         with contextlib.suppress(ImportError), contextlib.redirect_stderr(io.StringIO()):
@@ -33,7 +41,7 @@ def is_robotics(name: str) -> bool:
 
 
 def known_ids() -> list[str]:
-    return [*_OURS, *gymnasium.registry]
+    return [*_OURS, _VECTOR_PENDULUM, *gymnasium.registry]
 
 
 def is_stock(name: str) -> bool:

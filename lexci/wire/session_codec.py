@@ -43,6 +43,7 @@ def encode_hello(hello: Hello) -> pb.Hello:
         parameters={n: pb.Range(low=r[0], high=r[1]) for n, r in (hello.parameters or {}).items()},
         export_request=vars(hello.export) if hello.export else None,
         source=hello.source,
+        copies=hello.copies,
     )
 
 
@@ -55,6 +56,8 @@ def decode_hello(message: pb.Hello) -> Hello:
     check_name(message.name)
     if message.source:
         check_name(message.source, "source")
+    if message.copies > limits.COPIES:
+        raise DataError(f"a minion has {message.copies} copies; the limit is {limits.COPIES}")
     ranges = {name: (r.low, r.high) for name, r in message.parameters.items()}
     return Hello(
         name=message.name,
@@ -67,6 +70,7 @@ def decode_hello(message: pb.Hello) -> Hello:
         parameters=ranges if message.lists_parameters else None,
         export=_export(message.export_request) if message.HasField("export_request") else None,
         source=message.source,
+        copies=message.copies or 1,
     )
 
 

@@ -12,7 +12,7 @@ from gymnasium.spaces import Box
 from lexci.app.training import SCHEDULES
 from lexci.config.loader import load_config
 from lexci.core.episode import Episode
-from lexci.core.job import Assignment, Hello, Upload
+from lexci.core.job import Assignment, Hello, Upload, Wave, assignments_in
 from lexci.core.layers import Dense
 from lexci.core.learner import State
 from lexci.core.policy import MEAN, Policy
@@ -134,12 +134,12 @@ def episode(steps, seed=0, **fields):
 class Minion:
     """Takes `turns` turns for a job. Its episodes follow from the job's seed and policy alone."""
 
-    def __init__(self, rig, name, length=10, turns=1, hardware=False, edit=None):
+    def __init__(self, rig, name, length=10, turns=1, hardware=False, edit=None, copies=1):
         self.name, self.hardware, self.turns = name, hardware, turns
-        self.assignments, self.uploads = [], []
+        self.assignments, self.uploads, self.waves = [], [], []
         self._rig, self._length, self._edit = rig, length, edit
         self._waiting, self._spent = deque(), 0
-        self.seat = Seat(Hello(name, name, rig.spec, hardware), self._hear)
+        self.seat = Seat(Hello(name, name, rig.spec, hardware, copies=copies), self._hear)
         rig.board.join(self.seat)
         rig.roster.joined(self.seat.hello)
         rig.board.ready(self.seat)
@@ -151,7 +151,8 @@ class Minion:
     def turn(self):
         self._spent += bool(self._waiting)
         if self._waiting and self._spent >= self.turns:
-            self.finish()
+            for _ in range(self.waves[-1] if self.waves else 1):
+                self.finish()
             self._rig.board.ready(self.seat)
 
     def finish(self, **changes):
@@ -176,9 +177,11 @@ class Minion:
         self._rig.board.leave(self.seat)
 
     def _hear(self, message):
-        if isinstance(message, Assignment):
-            self.assignments.append(message)
-            self._waiting.append(message)
+        if isinstance(message, Wave):
+            self.waves.append(len(message.assignments))
+        if isinstance(message, Assignment | Wave):
+            self.assignments += assignments_in(message)
+            self._waiting += assignments_in(message)
 
 
 class Rig:

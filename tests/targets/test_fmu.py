@@ -315,3 +315,18 @@ def test_a_missing_library_says_which_extra_to_install(experiment, monkeypatch):
     monkeypatch.setitem(sys.modules, "fmpy", None)
     with pytest.raises(UsageError, match=re.escape("pip install '.[fmu]'")):
         find_target(load_config(experiment()))
+
+
+def test_copies_of_a_model_do_not_share_their_state(experiment):
+    config = experiment()
+    config["target"]["copies"] = 2
+    loaded = load_config(config)
+    copies = find_target(loaded)()
+    try:
+        copies.begin(describe_target(loaded, copies), [0, 0], {})
+        (levels,) = copies.advance(np.float32([[0], [4]]), np.array([True, True])).signals
+    finally:
+        copies.close()
+    with find_target(load_config(experiment()))() as alone:
+        alone.reset(seed=0)
+        assert levels[0] == alone.step(np.float32([0]))[0] < levels[1]

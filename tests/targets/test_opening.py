@@ -6,8 +6,9 @@ from gymnasium.envs.registration import EnvSpec
 
 from lexci.config.loader import load_config
 from lexci.core.errors import UsageError
-from lexci.targets.opening import extra, find_target, is_hardware, longest_episode
+from lexci.targets.opening import find_target, is_hardware, longest_episode
 from lexci.targets.plants import Oven
+from lexci.targets.results import extra
 
 BENCH = """
 import lexci_test_driver

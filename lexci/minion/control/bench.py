@@ -4,18 +4,21 @@ import itertools
 import secrets
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from lexci.config.schema import Config
 from lexci.core import limits
+from lexci.core.arrays import Array
 from lexci.core.errors import LexciError, describe
 from lexci.core.job import Job
+from lexci.core.loop_state import LoopState
 from lexci.minion.control.guard import Guard
 from lexci.minion.control.port import Port
 from lexci.minion.control.stop_signals import stop_signals_held
 from lexci.targets.describing import describe_target, observation_limits
-from lexci.targets.opening import extra, is_on_device, longest_episode, target_key
+from lexci.targets.opening import is_on_device, longest_episode, target_key
 from lexci.targets.references import resolve
+from lexci.targets.results import extra
 
 # For a target that states no longest episode.
 _ENDLESS_VALIDATION_STEPS = 10_000
@@ -39,6 +42,26 @@ def make_safe(target: Any, config: Config, port: Port) -> None:
         raise UnsafeError(f"safe_state failed: {describe(error)}") from error
 
 
+class Surroundings(NamedTuple):
+    hook: Callable[..., Any] | None
+    controller: Callable[..., Any] | None
+    guard: Guard
+
+    def reset(self) -> None:
+        for helper in (self.hook, self.controller):
+            if hasattr(helper, "reset"):
+                helper.reset()  # type: ignore[union-attr]
+
+    def act(
+        self, proposed: Array, observation: Any, state: LoopState
+    ) -> tuple[Array, int, Array | None]:
+        """The action to apply, its Intervention flags, and the existing controller's action."""
+        if self.controller is None:
+            return *self.guard.apply(proposed, observation, state), None
+        base = self.guard.read_action(self.controller(observation), "the controller")
+        return *self.guard.correct(base, proposed, observation, state), base
+
+
 class Bench:
     """Making one checks that the target and the config go together."""
 
@@ -51,16 +74,22 @@ class Bench:
         self.max_episode_steps = longest_episode(config, target)
         self.spec = describe_target(config, target)
         self._check()
-        residual = config.target.residual
-        self.hook = self._callable("safety.hook", config.safety.hook)
-        self.controller = self._callable(
-            "target.residual.controller", residual.controller if residual else None
-        )
-        self.guard = Guard(
-            self.spec, observation_limits(config, self.spec), config.safety.trip_penalty, self.hook
-        )
+        self.surroundings = self.new_surroundings()
+        self.guard = self.surroundings.guard
         self._id_prefix = secrets.token_hex(8)
         self._id_counter = itertools.count()
+
+    def new_surroundings(self) -> Surroundings:
+        """Of one plant. A hook or a controller that is a class gets a new instance."""
+        config, residual = self.config, self.config.target.residual
+        hook = self._callable("safety.hook", config.safety.hook)
+        controller = self._callable(
+            "target.residual.controller", residual.controller if residual else None
+        )
+        bounds = observation_limits(config, self.spec)
+        return Surroundings(
+            hook, controller, Guard(self.spec, bounds, config.safety.trip_penalty, hook)
+        )
 
     def safe_state(self) -> None:
         make_safe(self.target, self.config, self.port)
@@ -100,6 +129,13 @@ class Bench:
         if missing:
             kind = "hardware (unless target.simulator is true)" if self.hardware else "on-device"
             raise config.error(key, f"is {kind}, so it needs {' and '.join(missing)}")
+        if vector_key := config.target.vector_key:
+            if self.on_device:
+                raise config.error(f"target.{vector_key}", "cannot step an on-device target")
+            if self.max_episode_steps is None:
+                raise config.error(
+                    f"target.{vector_key}", "needs whole episodes; set target.max_episode_steps"
+                )
         if self.on_device:
             for name, value in {
                 "safety.hook": config.safety.hook,

@@ -18,7 +18,8 @@ from lexci.core.text import printable
 from lexci.minion.control.bench import Bench, UnsafeError
 from lexci.minion.control.exploration import Explorer
 from lexci.minion.control.messages import Doing, Recorded
-from lexci.targets.opening import extra, target_key
+from lexci.targets.opening import target_key
+from lexci.targets.results import extra
 
 _SAFE_STATE_HEAD_START = 0.25  # seconds
 _TOLERANCE = 1e-5  # of a limit, for a device that holds it in float32

@@ -13,7 +13,11 @@ from lexci.core.policy import Policy
 from lexci.minion.control.parameter_noise import ParameterNoise
 
 _NOISE_STREAM = 1  # keeps these draws apart from the reset's and the relabelling's
-_BLOCK = 256  # steps of noise drawn at once
+NOISE_BLOCK = 256  # steps of noise drawn at once
+
+
+def noise_generator(job: Job) -> np.random.Generator:
+    return np.random.default_rng([job.seed, _NOISE_STREAM])
 
 
 class Explorer:
@@ -22,18 +26,17 @@ class Explorer:
     def __init__(self, job: Job, policy: Policy, previous: "Explorer | None" = None) -> None:
         noise = job.exploration
         self._policy = policy
-        self._rng = np.random.default_rng([job.seed, _NOISE_STREAM])
+        self._rng = noise_generator(job)
         self._random_steps = noise.random_steps
         self._own_noise = noise.kind == "policy"
-        self._sigma = 0.0 if noise.kind in ("none", "policy", "parameter") else noise.sigma
-        self._persistence = 1 - noise.theta if noise.kind == "ornstein_uhlenbeck" else 0.0
+        self._sigma, self._persistence = noise.added_sigma, noise.persistence
         # The share of new noise that keeps the standard deviation at sigma, whatever theta is.
         self._fresh = math.sqrt(1 - self._persistence**2)
         self._noise: Array | None = None if previous is None else previous._noise
         self._draws: list[tuple[Array, float]] = []
         self._centre, self._half_range = policy.spec.policy_range
         self._log_volume = float(np.log(self._half_range).sum())
-        self.has_likelihood = self._own_noise or self._sigma > 0 or self._random_steps > 0
+        self.has_likelihood = noise.has_likelihood
         self.has_draws = self._own_noise and policy.distribution_name == "tanh_gaussian"
         self.draw: Array | None = None  # of the last step, before the tanh
         self._memory: Memory | None = policy.new_memory()
@@ -124,7 +127,7 @@ class Explorer:
     def _draw_block(self) -> None:
         """The new part of each step's noise in physical units, with its log density."""
         size, spread = len(self._centre), self._sigma * self._fresh
-        draws = self._rng.standard_normal((_BLOCK, size))
+        draws = self._rng.standard_normal((NOISE_BLOCK, size))
         densities = -0.5 * (draws**2).sum(axis=1) - self._log_volume
         densities -= size * math.log(spread * math.sqrt(2 * math.pi))
         self._draws = list(zip(draws * spread * self._half_range, densities.tolist(), strict=True))

@@ -14,6 +14,7 @@ from lexci.core.errors import DataError
 from lexci.core.job import Job
 from lexci.core.loop_state import LoopState
 from lexci.core.spec import ACTION_MASK, Spec
+from lexci.minion.control.recorder import Ending
 
 _CLIPPED, _RATE_LIMITED, _SHIELDED, _TAKEN_OVER = map(int, Intervention)
 _FEW = 16  # up to so many values, Python is several times quicker than a NumPy call
@@ -77,6 +78,32 @@ class Guard:
         bounded = np.minimum(np.maximum(correction, -bound), bound)
         applied, flags = self.apply(base + bounded, observation, state)
         return applied, flags if bounded.tobytes() == correction.tobytes() else flags | _CLIPPED
+
+    def clip_rows(self, proposed: Array) -> tuple[Array, Array]:
+        """As `apply` for rows of finite actions, where only the bounds stand before the plant."""
+        clipped = np.minimum(np.maximum(proposed, self._low), self._high)
+        return clipped.astype(self._dtype), (clipped != proposed).any(axis=1) * _CLIPPED
+
+    def ending(
+        self, observation: Array, reward: float, terminated: Any, truncated: Any
+    ) -> Ending | None:
+        """How a step with this result ends its episode, if it does."""
+        if problem := self.non_finite(observation, reward):
+            return Ending(cause="fault", detail=problem, set_aside=problem)
+        if problem := self.trip(observation):
+            return Ending(terminated=True, truncated=False, cause="trip", detail=problem)
+        if terminated or truncated:
+            return Ending(terminated=bool(terminated), truncated=not terminated)
+        return None
+
+    def objects_to_rows(self, observations: Array, rewards: Array) -> Array:
+        """For each row, whether it trips or is not finite."""
+        good = np.isfinite(observations)
+        if self._has_limits:
+            low, high = self.observation_limits
+            good &= (low <= observations) & (observations <= high)
+        bad: Array = ~(good.all(axis=1) & np.isfinite(rewards))
+        return bad
 
     def trip(self, observation: Array) -> str | None:
         """Which limit the observation is outside of, in words."""

@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from lexci.config.schema import Config
 from lexci.core.errors import LexciError, UsageError, describe
-from lexci.core.job import Assignment, ExportRequest, forbidden_parameter
+from lexci.core.job import Assignment, ExportRequest, assignments_in, forbidden_parameter
 from lexci.minion.control.bench import Bench, UnsafeError, make_safe
 from lexci.minion.control.device import DeviceRunner
 from lexci.minion.control.messages import (
@@ -21,8 +21,10 @@ from lexci.minion.control.messages import (
 )
 from lexci.minion.control.port import Port
 from lexci.minion.control.stepped import SteppedRunner
+from lexci.minion.control.vector import VectorRunner
 from lexci.postprocess.judge import make_judge
-from lexci.targets.opening import extra, find_target, target_key
+from lexci.targets.opening import find_target, target_key
+from lexci.targets.results import extra
 
 _SECONDS_A_REWARD = 0.001  # on top of the usual timeout, since one question may have many rows
 
@@ -81,7 +83,7 @@ def _open(config: Config) -> Any:
 
 def _obey(bench: Bench) -> None:
     port = bench.port
-    runner: Runner = DeviceRunner(bench) if bench.on_device else SteppedRunner(bench)
+    runner = _runner(bench)
     permitted = permitted_parameters(bench.config, bench.hardware)
     port.send(Opened(bench.spec, bench.max_episode_steps, bench.on_device, _export_request(bench)))
     asked = False
@@ -102,13 +104,25 @@ def _obey(bench: Bench) -> None:
         elif isinstance(command, AskRewards):
             port.send(_rewards(bench, command))
         elif not port.halted():
-            job = bench.in_fragments_if_endless(command.job)
-            if problem := forbidden_parameter(job.parameters, permitted):
-                raise LexciError(problem)
+            asked, assignments = False, assignments_in(command)
+            for assignment in assignments:
+                if problem := forbidden_parameter(assignment.job.parameters, permitted):
+                    raise LexciError(problem)
+            if isinstance(runner, VectorRunner):
+                runner.run(assignments)
+                continue
+            (assignment,) = assignments
+            job = bench.in_fragments_if_endless(assignment.job)
             # A live plant cannot wait at the end of a fragment, so the next job must be there.
             if asked := runner.live and job.fragment_steps is not None:
                 port.send(WantsJob())
-            runner.run(replace(command, job=job))
+            runner.run(replace(assignment, job=job))
+
+
+def _runner(bench: Bench) -> Runner | VectorRunner:
+    if bench.config.target.vector_key:
+        return VectorRunner(bench)
+    return DeviceRunner(bench) if bench.on_device else SteppedRunner(bench)
 
 
 def _export_request(bench: Bench) -> ExportRequest | None:

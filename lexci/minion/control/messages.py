@@ -1,9 +1,9 @@
-"""All that passes between the control side and the link side, besides Assignments."""
+"""All that passes between the control side and the link side, besides jobs."""
 
 from dataclasses import dataclass
 
 from lexci.core.arrays import Array
-from lexci.core.job import Activity, Assignment, ExportRequest, Upload
+from lexci.core.job import Activity, Assignment, ExportRequest, Upload, Wave
 from lexci.core.spec import Spec
 
 
@@ -23,7 +23,7 @@ class AskRewards:
     info: dict[str, Array]
 
 
-Command = Assignment | Halt | AskRewards
+Command = Assignment | Wave | Halt | AskRewards
 
 
 @dataclass(frozen=True, eq=False)

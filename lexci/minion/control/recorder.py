@@ -2,13 +2,14 @@
 
 import contextlib
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from lexci.core import limits
 from lexci.core.arrays import PLAIN, Array
-from lexci.core.episode import Episode
+from lexci.core.episode import Cause, Episode
 from lexci.core.spec import Spec
 
 # The arrays start at most this large, and double when they are full. That copy can cost a tick,
@@ -30,6 +31,17 @@ _SCALARS = np.dtype(
     align=True,
 )
 _OPTIONAL = {"log_likelihoods", "lateness", "base_actions", "draws"}
+
+
+@dataclass(frozen=True)
+class Ending:
+    """These fields of an Episode."""
+
+    terminated: bool = False
+    truncated: bool = True
+    cause: Cause = ""
+    detail: str = ""
+    set_aside: str = ""
 
 
 class Recorder:
@@ -105,7 +117,7 @@ class Recorder:
         }
         return Episode(
             observations=signals if spec.keyed else signals[PLAIN],
-            aux={n: _as_given(v[:steps], self._aux_dtypes[n]) for n, v in self._aux.items()},
+            aux={n: as_given(v[:steps], self._aux_dtypes[n]) for n, v in self._aux.items()},
             **columns,
             **fields,
         )
@@ -125,8 +137,7 @@ class Recorder:
                 if name not in self._aux:
                     self._ignored.add(name)
                     first = np.asarray(value)
-                    numeric = first.dtype.kind in "biuf" and 0 < first.size <= _LARGEST_INFO
-                    if not (numeric and isinstance(name, str) and len(self._aux) < limits.SIGNALS):
+                    if not is_kept(name, first, len(self._aux)):
                         continue
                     self._ignored.remove(name)
                     self._aux_dtypes[name] = first.dtype
@@ -136,15 +147,21 @@ class Recorder:
 
     def _grow(self) -> None:
         self._rows *= 2
-        self._signals = [_doubled(values) for values in self._signals]
-        self._actions = {name: _doubled(values) for name, values in self._actions.items()}
-        self._scalars, self._context = _doubled(self._scalars), _doubled(self._context)
-        self._aux = {name: _doubled(values) for name, values in self._aux.items()}
+        self._signals = [doubled(values) for values in self._signals]
+        self._actions = {name: doubled(values) for name, values in self._actions.items()}
+        self._scalars, self._context = doubled(self._scalars), doubled(self._context)
+        self._aux = {name: doubled(values) for name, values in self._aux.items()}
         for values in self._aux.values():
             values[self.steps : self.steps + _BLANK_STEPS] = np.nan
 
 
-def _as_given(values: Array, dtype: np.dtype[Any]) -> Array:
+def is_kept(name: Any, first: Array, columns: int) -> bool:
+    """Whether an entry of the info gets a column, beside so many others."""
+    numeric = first.dtype.kind in "biuf" and 0 < first.size <= _LARGEST_INFO
+    return numeric and isinstance(name, str) and columns < limits.SIGNALS
+
+
+def as_given(values: Array, dtype: np.dtype[Any]) -> Array:
     """Flags and whole numbers get their type back, if every step has one."""
     if dtype.kind == "f":
         return values
@@ -153,7 +170,7 @@ def _as_given(values: Array, dtype: np.dtype[Any]) -> Array:
     return typed if np.array_equal(typed, values) else values
 
 
-def _doubled(values: Array) -> Array:
+def doubled(values: Array) -> Array:
     larger = np.empty((2 * len(values), *values.shape[1:]), values.dtype)
     larger[: len(values)] = values
     return larger

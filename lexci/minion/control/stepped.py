@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from lexci.core.arrays import Array
-from lexci.core.episode import Cause
 from lexci.core.errors import DataError, LexciError, describe
 from lexci.core.job import Assignment, Job, Upload
 from lexci.core.loop_state import LoopState
@@ -16,8 +15,8 @@ from lexci.minion.control.bench import Bench
 from lexci.minion.control.clock import Spacer, Ticker
 from lexci.minion.control.exploration import Explorer
 from lexci.minion.control.messages import Doing, Journalled, Recorded
-from lexci.minion.control.recorder import Recorder
-from lexci.targets.opening import extra
+from lexci.minion.control.recorder import Ending, Recorder
+from lexci.targets.results import extra, one_number, reset_result, step_result
 
 _JOURNAL_SECONDS = 0.25
 _SHORT_PERIOD = 0.005  # seconds
@@ -39,16 +38,7 @@ class _Running:
     journalled: int = 0  # steps of this fragment
 
 
-@dataclass(frozen=True)
-class _Ending:
-    terminated: bool = False
-    truncated: bool = True
-    cause: Cause = ""
-    detail: str = ""
-    set_aside: str = ""
-
-
-_GOES_ON = _Ending(truncated=False)
+_GOES_ON = Ending(truncated=False)
 
 
 class SteppedRunner:
@@ -76,7 +66,7 @@ class SteppedRunner:
             "log_likelihoods": running.explorer.has_likelihood,
             "draws": running.explorer.has_draws,
             "lateness": running.ticker,
-            "base_actions": bench.controller,
+            "base_actions": bench.surroundings.controller,
         }
         allowed = self._steps_left(job)
         steps = min(allowed, job.fragment_steps or allowed)
@@ -87,9 +77,9 @@ class SteppedRunner:
         try:
             ending = self._loop(job, running, recorder, steps)
         except BaseException as error:
-            ending = _Ending(cause="fault", detail=printable(describe(error)))
+            ending = Ending(cause="fault", detail=printable(describe(error)))
         if ending is _GOES_ON and (steps == allowed or (self.live and not self._job_follows())):
-            ending = _Ending()
+            ending = Ending()
         if ending is _GOES_ON and running.ticker:
             self._port.hold()  # until the next fragment's first action is ready
         else:
@@ -128,13 +118,9 @@ class SteppedRunner:
         bench = self._bench
         self._port.send(Doing("resetting"))
         self._port.watch("reset", bench.config.safety.reset_timeout_seconds)
-        for helper in (bench.hook, bench.controller):
-            if hasattr(helper, "reset"):
-                helper.reset()  # type: ignore[union-attr]
+        bench.surroundings.reset()
         options = {"options": dict(job.parameters)} if job.parameters else {}
-        result = bench.target.reset(seed=job.seed, **options)
-        if not isinstance(result, tuple) or len(result) != 2:
-            raise DataError("reset must return (observation, info)")
+        result = reset_result(bench.target.reset(seed=job.seed, **options))
         signals = bench.spec.read(result[0])
         flat = _flat(signals)
         if problem := bench.guard.non_finite(flat) or bench.guard.trip(flat):
@@ -145,7 +131,7 @@ class SteppedRunner:
             bench.new_episode_id(), state, ticker, result[0], signals, state.input(flat)
         )
 
-    def _loop(self, job: Job, running: _Running, recorder: Recorder, steps: int) -> _Ending:
+    def _loop(self, job: Job, running: _Running, recorder: Recorder, steps: int) -> Ending:
         bench, port, guard = self._bench, self._port, self._bench.guard
         spec, state, ticker, explorer = bench.spec, running.state, running.ticker, running.explorer
         assert explorer is not None and running.input is not None
@@ -154,17 +140,14 @@ class SteppedRunner:
         journal_due = time.monotonic() + _JOURNAL_SECONDS
         # The change of fragment has used up much of a short period, so sending waits for the next.
         quiet_steps = int(steps > _SHORT_FRAGMENT and (self._period or 0) < _SHORT_PERIOD)
-        base, context, lateness = None, None, 0.0
+        context, lateness = None, 0.0
 
         for _ in range(steps):
             if self.live:  # nobody watches any other
                 port.watch("step", timeout)
             proposed, likelihood = explorer.propose(running.input)
-            if bench.controller is None:
-                applied, flags = guard.apply(proposed, running.observation, state)
-            else:
-                base = guard.read_action(bench.controller(running.observation), "the controller")
-                applied, flags = guard.correct(base, proposed, running.observation, state)
+            applied, flags, base = bench.surroundings.act(proposed, running.observation, state)
+            if base is not None:
                 proposed = base + proposed
             action = applied.copy() if len(shape) == 1 else spec.for_target(applied)
 
@@ -175,21 +158,17 @@ class SteppedRunner:
             elif self._spacer:
                 self._spacer.wait(port.halted)
             if port.halted():
-                return _Ending(cause="stop")
+                return Ending(cause="stop")
             timestamp = time.time()
             if self._begin_step:
                 self._begin_step(action)
                 if ticker:
                     lateness = ticker.wait(port.halted)
-            result = bench.target.step(action)
+            result = step_result(bench.target.step(action))
 
-            if not isinstance(result, tuple) or len(result) != 5:
-                raise DataError(
-                    "step must return (observation, reward, terminated, truncated, info)"
-                )
             running.observation, reward, terminated, truncated, info = result
             running.signals = spec.read(running.observation)
-            reward = float(reward) if isinstance(reward, float) else _number(reward)
+            reward = float(reward) if isinstance(reward, float) else one_number(reward)
             flat = _flat(running.signals)
             if has_context:
                 state.advance(running.input[:size], applied)
@@ -202,26 +181,22 @@ class SteppedRunner:
                 applied, proposed, base, scalars, running.signals, context, info, explorer.draw
             )
 
-            if problem := guard.non_finite(flat, reward):
-                return _Ending(cause="fault", detail=problem, set_aside=problem)
-            if problem := guard.trip(flat):
-                return _Ending(terminated=True, truncated=False, cause="trip", detail=problem)
-            if terminated or truncated:
-                return _Ending(terminated=bool(terminated), truncated=not terminated)
+            if ending := guard.ending(flat, reward, terminated, truncated):
+                return ending
             if ticker and (problem := ticker.exhausted()):
-                return _Ending(cause="overrun", detail=problem)
+                return Ending(cause="overrun", detail=problem)
             if self.live and (now := time.monotonic()) >= journal_due:
                 self._journal(job, running, recorder, _GOES_ON)
                 journal_due = now + _JOURNAL_SECONDS
         return _GOES_ON
 
-    def _journal(self, job: Job, running: _Running, recorder: Recorder, ending: _Ending) -> None:
+    def _journal(self, job: Job, running: _Running, recorder: Recorder, ending: Ending) -> None:
         upload = self._upload(job, running, recorder, ending, running.journalled)
         self._port.send(Journalled(upload))
         running.journalled = recorder.steps
 
     def _upload(
-        self, job: Job, running: _Running, recorder: Recorder, ending: _Ending, start: int = 0
+        self, job: Job, running: _Running, recorder: Recorder, ending: Ending, start: int = 0
     ) -> Upload:
         episode = recorder.episode(
             id=running.id,
@@ -245,10 +220,3 @@ class SteppedRunner:
 def _flat(signals: list[Array]) -> Array:
     """A copy: many targets write each observation into the same array."""
     return signals[0].flatten() if len(signals) == 1 else np.concatenate(signals, axis=None)
-
-
-def _number(reward: Any) -> float:
-    try:
-        return float(np.asarray(reward).item())
-    except (TypeError, ValueError):
-        raise DataError(f"step gave the reward {reward!r:.80}, not one number") from None

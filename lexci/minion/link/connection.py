@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from lexci.core.errors import DataError, UsageError
-from lexci.core.job import Assignment, Finish, Hello, JobKey, Report
-from lexci.core.policy import Policy
+from lexci.core.job import Assignment, Finish, Hello, JobKey, Report, Wave
 from lexci.core.text import printable
 from lexci.wire import codec, session_codec
 from lexci.wire.policy_codec import decode_policy
@@ -109,7 +108,7 @@ class Refused:
     message: str
 
 
-LinkEvent = Joined | Lost | Refused | Assignment | Finish
+LinkEvent = Joined | Lost | Refused | Assignment | Wave | Finish
 
 
 def describe_master(endpoint: Endpoint, stop: Callable[[], bool]) -> pb.DescribeResponse | None:
@@ -194,8 +193,7 @@ class Connection:
 
     def _serve(self, session: Session) -> str | None:
         """Until the session ends. Returns why another would be of no use, if that is so."""
-        policy: Policy | None = None
-        export = None
+        last: Assignment | None = None
         try:
             for response in session.join(self._hello, self._report):
                 if not session.hear():
@@ -205,15 +203,12 @@ class Connection:
                     session.run_id = response.welcome.run_id
                     self._post(Joined(session))
                 elif response.HasField("assignment"):
-                    if response.assignment.HasField("policy"):
-                        policy = decode_policy(response.assignment.policy, self._hello.spec)
-                        export = response.assignment.exported or None
-                    if policy is None or not session.run_id:
-                        raise DataError("a job came without a policy")
-                    if self._hello.export and export is None:
-                        raise DataError(f"a policy that is not in {self._hello.export.format}")
-                    job = codec.decode_job(response.assignment.job)
-                    self._post(Assignment(job, policy, export))
+                    self._post(last := self._decode(response.assignment, last, session))
+                elif response.HasField("wave"):
+                    jobs = response.wave.assignments
+                    if not 0 < len(jobs) <= self._hello.copies:
+                        raise DataError(f"{len(jobs)} jobs for {self._hello.copies} copies")
+                    self._post(Wave(tuple(last := self._decode(j, last, session) for j in jobs)))
                 elif response.HasField("finish"):
                     session.finished = True
                     self._post(Finish(printable(response.finish.reason), response.finish.resumable))
@@ -229,3 +224,17 @@ class Connection:
             if session.run_id:
                 self._post(Lost())
         return None
+
+    def _decode(
+        self, message: pb.Assignment, last: Assignment | None, session: Session
+    ) -> Assignment:
+        """One that comes without a policy has that of the last."""
+        policy, export = (last.policy, last.export) if last else (None, None)
+        if message.HasField("policy"):
+            policy = decode_policy(message.policy, self._hello.spec)
+            export = message.exported or None
+        if policy is None or not session.run_id:
+            raise DataError("a job came without a policy")
+        if self._hello.export and export is None:
+            raise DataError(f"a policy that is not in {self._hello.export.format}")
+        return Assignment(codec.decode_job(message.job), policy, export)

@@ -27,14 +27,15 @@ class JobDesk:
             self._asked = True
             self._session.ask_for_job()
 
-    def take(self, key: JobKey, backlog: int) -> bool:
-        """Whether the job is still wanted. One that was asked for before a fault is given back."""
+    def take(self, *keys: JobKey, backlog: int) -> bool:
+        """Whether the jobs are still wanted. Any asked for before a fault are given back."""
         wanted, self.wanted, self._asked = self.wanted, False, False
         if wanted:
-            self._taken.add(key)
+            self._taken.update(keys)
             self._backlog = backlog
         else:
-            self.give_back(key)
+            for key in keys:
+                self.give_back(key)
         return wanted
 
     def complete(self, key: JobKey) -> None:

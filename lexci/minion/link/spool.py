@@ -8,6 +8,7 @@ import secrets
 import shutil
 import threading
 from collections import deque
+from collections.abc import Container
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -135,11 +136,10 @@ class Spool:
                 with contextlib.suppress(OSError):
                     self.put(*(upload for _, upload in read_journal(self._run / JOURNAL, why)))
 
-    def first(self) -> tuple[Entry, Upload] | None:
+    def first(self, besides: Container[Entry] = ()) -> tuple[Entry, Upload] | None:
         """The oldest entry. One that cannot be read is kept aside."""
         with self._lock:
-            while self._queue:
-                entry = self._queue[0]
+            while entry := next((each for each in self._queue if each not in besides), None):
                 try:
                     return entry, entry.upload or next(read_uploads(entry.path))[1]
                 except (StopIteration, OSError):

@@ -1,6 +1,7 @@
 """Empties the spool: postprocess, store at the master, delete."""
 
 import threading
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 
@@ -17,6 +18,7 @@ from lexci.wire.transport import grpc
 from lexci.wire.v1 import data_pb2, minion_pb2
 
 _RETRY_SECONDS = 0.25
+_CLOSING_SECONDS = 2.0
 _ENVELOPE_BYTES = 1024
 
 
@@ -29,7 +31,14 @@ class Uploaded:
 
 
 class Uploader:
-    def __init__(self, spool: Spool, pipeline: Pipeline, post: Callable[[Uploaded], None]) -> None:
+    """Entries are postprocessed one at a time and in order, however many `lanes` store them.
+
+    With one lane they also arrive in order, as fragments must.
+    """
+
+    def __init__(
+        self, spool: Spool, pipeline: Pipeline, post: Callable[[Uploaded], None], lanes: int = 1
+    ) -> None:
         self._spool = spool
         self._pipeline = pipeline
         self._post = post
@@ -37,8 +46,11 @@ class Uploader:
         self.trouble = ""  # why the last try failed
         self._wake = threading.Event()
         self._closing = threading.Event()
-        self._thread = threading.Thread(target=self._run, daemon=True)
-        self._thread.start()
+        self._turn = threading.Lock()
+        self._under_way: set[Entry] = set()
+        self._threads = [threading.Thread(target=self._run, daemon=True) for _ in range(lanes)]
+        for thread in self._threads:
+            thread.start()
 
     def wake(self) -> None:
         self._wake.set()
@@ -46,24 +58,38 @@ class Uploader:
     def close(self) -> None:
         self._closing.set()
         self._wake.set()
-        self._thread.join(2.0)
+        deadline = time.monotonic() + _CLOSING_SECONDS
+        for thread in self._threads:
+            thread.join(max(0, deadline - time.monotonic()))
 
     def _run(self) -> None:
         while not self._closing.is_set():
-            self._wake.clear()
-            if self.session is None or (first := self._spool.first()) is None:
-                self._wake.wait()
-                continue
             try:
-                self._upload(*first)
+                self._upload_next()
             except TargetClosedError:
                 self._closing.wait(_RETRY_SECONDS)
             except OSError as error:
                 self.trouble = describe(error)
                 self._closing.wait(_RETRY_SECONDS)
 
-    def _upload(self, entry: Entry, upload: Upload) -> None:
-        message, problem = self._prepare(upload)
+    def _upload_next(self) -> None:
+        with self._turn:
+            self._wake.clear()
+            if self._closing.is_set():
+                return
+            if self.session is None or (first := self._spool.first(self._under_way)) is None:
+                self._wake.wait()
+                return
+            entry, upload = first
+            message, problem = self._prepare(upload)
+            self._under_way.add(entry)
+        try:
+            self._upload(entry, upload, message, problem)
+        finally:
+            self._under_way.remove(entry)
+            self._wake.set()  # if it is still in the spool, another lane may be the one to retry
+
+    def _upload(self, entry: Entry, upload: Upload, message: data_pb2.Upload, problem: str) -> None:
         if (size := message.ByteSize()) > limits.MESSAGE_BYTES - _ENVELOPE_BYTES:
             refusal = (
                 f"an episode takes {size // 2**20} MiB and the limit is "

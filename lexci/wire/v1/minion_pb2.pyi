@@ -69,7 +69,7 @@ class ExportRequest(_message.Message):
     def __init__(self, format: _Optional[str] = ..., max_bytes: _Optional[int] = ..., points: _Optional[int] = ..., without_recurrent: _Optional[bool] = ...) -> None: ...
 
 class Hello(_message.Message):
-    __slots__ = ("protocol_version", "name", "identity", "spec", "hardware", "own_config", "custom_steps", "max_episode_steps", "lists_parameters", "parameters", "export_request", "source")
+    __slots__ = ("protocol_version", "name", "identity", "spec", "hardware", "own_config", "custom_steps", "max_episode_steps", "lists_parameters", "parameters", "export_request", "source", "copies")
     class ParametersEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -89,6 +89,7 @@ class Hello(_message.Message):
     PARAMETERS_FIELD_NUMBER: _ClassVar[int]
     EXPORT_REQUEST_FIELD_NUMBER: _ClassVar[int]
     SOURCE_FIELD_NUMBER: _ClassVar[int]
+    COPIES_FIELD_NUMBER: _ClassVar[int]
     protocol_version: int
     name: str
     identity: str
@@ -101,7 +102,8 @@ class Hello(_message.Message):
     parameters: _containers.MessageMap[str, Range]
     export_request: ExportRequest
     source: str
-    def __init__(self, protocol_version: _Optional[int] = ..., name: _Optional[str] = ..., identity: _Optional[str] = ..., spec: _Optional[_Union[_data_pb2.Spec, _Mapping]] = ..., hardware: _Optional[bool] = ..., own_config: _Optional[bool] = ..., custom_steps: _Optional[int] = ..., max_episode_steps: _Optional[int] = ..., lists_parameters: _Optional[bool] = ..., parameters: _Optional[_Mapping[str, Range]] = ..., export_request: _Optional[_Union[ExportRequest, _Mapping]] = ..., source: _Optional[str] = ...) -> None: ...
+    copies: int
+    def __init__(self, protocol_version: _Optional[int] = ..., name: _Optional[str] = ..., identity: _Optional[str] = ..., spec: _Optional[_Union[_data_pb2.Spec, _Mapping]] = ..., hardware: _Optional[bool] = ..., own_config: _Optional[bool] = ..., custom_steps: _Optional[int] = ..., max_episode_steps: _Optional[int] = ..., lists_parameters: _Optional[bool] = ..., parameters: _Optional[_Mapping[str, Range]] = ..., export_request: _Optional[_Union[ExportRequest, _Mapping]] = ..., source: _Optional[str] = ..., copies: _Optional[int] = ...) -> None: ...
 
 class Ready(_message.Message):
     __slots__ = ()
@@ -168,6 +170,12 @@ class Assignment(_message.Message):
     exported: bytes
     def __init__(self, job: _Optional[_Union[_data_pb2.Job, _Mapping]] = ..., policy: _Optional[_Union[_data_pb2.Policy, _Mapping]] = ..., exported: _Optional[bytes] = ...) -> None: ...
 
+class Wave(_message.Message):
+    __slots__ = ("assignments",)
+    ASSIGNMENTS_FIELD_NUMBER: _ClassVar[int]
+    assignments: _containers.RepeatedCompositeFieldContainer[Assignment]
+    def __init__(self, assignments: _Optional[_Iterable[_Union[Assignment, _Mapping]]] = ...) -> None: ...
+
 class Finish(_message.Message):
     __slots__ = ("reason", "resumable")
     REASON_FIELD_NUMBER: _ClassVar[int]
@@ -181,16 +189,18 @@ class Heartbeat(_message.Message):
     def __init__(self) -> None: ...
 
 class JoinResponse(_message.Message):
-    __slots__ = ("welcome", "assignment", "finish", "heartbeat")
+    __slots__ = ("welcome", "assignment", "finish", "heartbeat", "wave")
     WELCOME_FIELD_NUMBER: _ClassVar[int]
     ASSIGNMENT_FIELD_NUMBER: _ClassVar[int]
     FINISH_FIELD_NUMBER: _ClassVar[int]
     HEARTBEAT_FIELD_NUMBER: _ClassVar[int]
+    WAVE_FIELD_NUMBER: _ClassVar[int]
     welcome: Welcome
     assignment: Assignment
     finish: Finish
     heartbeat: Heartbeat
-    def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., assignment: _Optional[_Union[Assignment, _Mapping]] = ..., finish: _Optional[_Union[Finish, _Mapping]] = ..., heartbeat: _Optional[_Union[Heartbeat, _Mapping]] = ...) -> None: ...
+    wave: Wave
+    def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., assignment: _Optional[_Union[Assignment, _Mapping]] = ..., finish: _Optional[_Union[Finish, _Mapping]] = ..., heartbeat: _Optional[_Union[Heartbeat, _Mapping]] = ..., wave: _Optional[_Union[Wave, _Mapping]] = ...) -> None: ...
 
 class StoreRequest(_message.Message):
     __slots__ = ("run_id", "upload")
