@@ -181,6 +181,11 @@ class Board:
         with self._changed:
             return {name: len(seat.jobs) for name, seat in self._seats.items()}
 
+    def longest_episode(self) -> int:
+        """By the connected targets' own limits; 0 if none has one."""
+        with self._changed:
+            return max((s.hello.max_episode_steps or 0 for s in self._seats.values()), default=0)
+
     def hardware_connected(self) -> bool:
         with self._changed:
             return any(seat.hello.hardware for seat in self._seats.values())

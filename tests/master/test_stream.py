@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from tests.master.rig import weight
@@ -41,6 +43,14 @@ def test_a_slow_minion_gets_only_the_newest_policy(start):
     assert len(weights) >= 3 and weights[1:] == newest[: len(weights) - 1]
     assert len(slow.jobs) <= len(slow.uploads) + 1
     assert max(rig.column("policy_lag")) > min(rig.column("policy_lag"))
+
+
+def test_the_targets_own_episode_limit_keeps_the_first_jobs_within_the_budget(start):
+    rig = start(training={"schedule": "stream"}, stop={"steps": 60})
+    minion = rig.add(length=40)
+    minion.seat.hello = replace(minion.seat.hello, max_episode_steps=40)
+    rig.train(lambda: rig.board.ready(minion.seat))  # it asks ahead, as a real one does
+    assert rig.progress.steps == 60
 
 
 def test_minions_that_start_together_share_a_small_budget(start):
