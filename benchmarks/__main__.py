@@ -21,7 +21,7 @@ from benchmarks.figures import OUT
 from benchmarks.lab import Lab
 
 NAMES = (
-    *("updates", "efficient", "ablation", "cheetah", "ppo"),
+    *("updates", "efficient", "ablation", "cheetah", "ppo", "ppo_seeds"),
     *("first_run", "pendulum", "oven", "goals", "fetch", "repeatability", "minion", "replay"),
     *("hidden_state", "exploration"),
     *("faults", "kill_window", "crowd", "ingest", "scaling", "vector", "realtime", "soak"),
