@@ -18,10 +18,11 @@ def new_run_dir(name: str) -> Path:
     return next(path for path in candidates if not path.exists())
 
 
-def newest_run_dir(name: str | None = None) -> Path:
-    """The run under runs/ that was started or resumed last, of that config or of any."""
+def newest_run_dir(name: str | None = None, mark: str = "run.json") -> Path:
+    """The run, or sweep, under runs/ that began or resumed last, of that config or of any."""
     pattern = re.compile(".*" if name is None else re.escape(name) + r"-\d{8}-\d{6}-\d+")
-    files = [path for path in RUNS.glob("*/run.json") if pattern.fullmatch(path.parent.name)]
+    files = [path for path in RUNS.glob(f"*/{mark}") if pattern.fullmatch(path.parent.name)]
     if not files:
-        raise UsageError(f"found no run {f'of {name} ' if name else ''}in {RUNS}/; name its folder")
+        wanted = Path(mark).stem + (f" of {name}" if name else "")
+        raise UsageError(f"found no {wanted} in {RUNS}/; name its folder")
     return max(files, key=lambda path: path.stat().st_mtime).parent

@@ -89,6 +89,12 @@ def choose_run_dir(config: ConfigLike, run_dir: str | PathLike[str] | None, resu
     return newest_run_dir(path.stem) if resume else new_run_dir(path.stem)
 
 
+def leaving_seconds(config: Config, hardware: bool) -> float:
+    """Hardware gets the time for a hung call, then for being opened afresh and made safe."""
+    to_be_safe = 5 * config.safety.reset_timeout_seconds + config.safety.step_timeout_seconds
+    return _LEAVING_SECONDS + hardware * to_be_safe
+
+
 class Training:
     def __init__(self, config: Config, path: Path, resume: bool, insecure: bool) -> None:
         self.config = config
@@ -110,6 +116,8 @@ class Training:
         config, path = self.config, self.path
         check_run_folder(path, config, self._resume)
         spec = preflight(config, arm, self._resume)
+        if config.sweep is not None:
+            log.warning("this is one run, which leaves the config's sweep aside; see lexci sweep")
         with contextlib.ExitStack() as stack:
             self.listener = Listener(config, path, self._insecure)
             stack.callback(self.listener.server.close)
@@ -136,6 +144,11 @@ class Training:
 
     def status(self) -> RunStatus:
         return self._status.now()
+
+    def stop(self) -> None:
+        """What `lexci stop` does. Any thread may call it."""
+        self._interrupts = max(self._interrupts, 2)
+        self._stop_reason = self._stop_reason or "operator"
 
     def run(self) -> dict[str, Any]:
         """Train until something says stop, and return the summary."""
@@ -192,7 +205,7 @@ class Training:
         began, interrupts, said = time.monotonic(), max(self._interrupts, 2), False
         while self._board.running_jobs() and self._interrupts <= interrupts:
             waited = time.monotonic() - began
-            if waited > self._patience(self._board.hardware_connected()):
+            if waited > leaving_seconds(self.config, self._board.hardware_connected()):
                 break
             if waited > _LEAVING_SECONDS and not said:
                 log.info("waiting for hardware to reach its safe state; Ctrl-C stops waiting")
@@ -225,7 +238,7 @@ class Training:
                 roster,
                 self._episodes,
                 self.status,
-                self._operator_stop,
+                self.stop,
                 self._folder.save_pauses,
             ),
         )
@@ -244,13 +257,7 @@ class Training:
             arguments += ["--arm"] if hardware else []
             minions = {member.name: [*arguments, *member.arguments] for member in self._members}
             self._fleet = LocalFleet(minions, folder, restart=not hardware)
-        stack.callback(self._fleet.close, self._patience(hardware))
-
-    def _patience(self, hardware: bool) -> float:
-        """Hardware gets the time for a hung call, then for being opened afresh and made safe."""
-        safety = self.config.safety
-        to_be_safe = 5 * safety.reset_timeout_seconds + safety.step_timeout_seconds
-        return _LEAVING_SECONDS + hardware * to_be_safe
+        stack.callback(self._fleet.close, leaving_seconds(config, hardware))
 
     def _discard_if_never_begun(self, kind: Any, error: BaseException | None, trace: Any) -> None:
         never_began = isinstance(error, UsageError) and not self._episodes.offsets()
@@ -261,10 +268,6 @@ class Training:
         if self._stop_reason is None:
             self._fleet.check(others_connected=bool(self._board.running_jobs()))
         return self._stop_reason
-
-    def _operator_stop(self) -> None:
-        self._interrupts = max(self._interrupts, 2)
-        self._stop_reason = self._stop_reason or "operator"
 
     def _interrupt(self) -> None:
         self._interrupts += 1

@@ -43,11 +43,13 @@ def _master() -> int:
     add("--resume", action="store_true", help="continue the run in --run-dir, or the newest one")
     command.add_arm(parser)
     add("--insecure", action="store_true", help="no TLS and no token, even off loopback")
+    add("--stop-with-stdin", action="store_true", help=argparse.SUPPRESS)
     arguments = parser.parse_args()
 
     from lexci.app.training import Training, choose_run_dir
     from lexci.cli.view import watching
     from lexci.config.loader import Override, load_config
+    from lexci.fleet.child import at_end_of_stdin
 
     changes = command.overrides(arguments)
     for flag, key in (("listen", "link.listen"), ("minions", "fleet.minions")):
@@ -56,6 +58,8 @@ def _master() -> int:
     config = load_config(arguments.config, changes)
     path = choose_run_dir(arguments.config, arguments.run_dir, arguments.resume)
     training = Training(config, path, arguments.resume, arguments.insecure)
+    if arguments.stop_with_stdin:
+        at_end_of_stdin(training.stop)
     with training.prepared(command.arming(arguments)):
         _greet(training)
         with watching(training.status):

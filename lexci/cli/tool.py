@@ -7,6 +7,7 @@ from lexci.cli import (
     ope_command,
     report_command,
     run_commands,
+    sweep_command,
 )
 
 
@@ -22,6 +23,7 @@ def _tool() -> int | None:
     export_command.register(commands)
     ope_command.register(commands)
     report_command.register(commands)
+    sweep_command.register(commands)
     arguments = parser.parse_args()
     status: int | None = arguments.handler(arguments)
     return status

@@ -3,10 +3,18 @@
 import math
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, Field, TypeAdapter, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    model_validator,
+)
 
 from lexci.config.section import (
     Conflict,
+    Count,
     FilePaths,
     NotNegative,
     Parameters,
@@ -18,6 +26,14 @@ from lexci.core import limits
 from lexci.core.address import Address
 
 _KINDS = ("grid", "choice", "uniform", "log_uniform", "integers")
+_YARDSTICK = "all points need the same, or their scores cannot be compared"
+_NOT_SWEPT = {
+    "seed": "sweep.seeds says how many each point gets",
+    "stop": _YARDSTICK,
+    "validation": _YARDSTICK,
+    "link": "it has no bearing on a score",
+    "sweep": "sweeps do not nest",
+}
 _PARAMETER, _KWARG = "parameters.", "target.kwargs."
 
 
@@ -38,6 +54,19 @@ def _values(given: Any) -> Any:
     return given
 
 
+def _dotted(space: Any) -> Any:
+    """Keys may also be nested, as the config's own are, and as --set makes them."""
+    if not isinstance(space, dict):
+        return space
+    flat: dict[Any, Any] = {}
+    for key, given in space.items():
+        if isinstance(given, dict) and given and all(isinstance(v, dict) for v in given.values()):
+            flat |= {f"{key}.{rest}": values for rest, values in _dotted(given).items()}
+        else:
+            flat[key] = given
+    return flat
+
+
 def _cluster(text: str) -> str:
     try:
         return text if text == "auto" else str(Address.parse(text))
@@ -46,7 +75,7 @@ def _cluster(text: str) -> str:
 
 
 # By dotted key, one kind of distribution with its values: {uniform: [0, 1]}.
-Space = dict[str, Annotated[Storable, AfterValidator(_values)]]
+Space = Annotated[dict[str, Annotated[Storable, AfterValidator(_values)]], BeforeValidator(_dotted)]
 Cluster = Annotated[str, AfterValidator(_cluster)]
 
 
@@ -93,4 +122,55 @@ class Fleet(Section):
                     TypeAdapter(Parameters).validate_python({key: value})
             except ValidationError:
                 raise Conflict("randomize", f"has a value for {key} that is no parameter") from None
+        return self
+
+
+class EarlyStopping(Section):
+    """Points that lag behind the others are given up. A point then runs its seeds in turn."""
+
+    after_steps: Count | None = None
+    """A point is first judged after so many steps, added up over its seeds, and again each time
+    that they double. Under `offline`, updates. With null, half of one run's."""
+    keep: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    """A point goes on if it is within this best share of those that have come as far."""
+
+
+class Sweep(Section):
+    """What [`lexci sweep`](sweeps.md) tries."""
+
+    space: Space
+    """The values to try, by dotted key: `{algorithm.gamma: {grid: [0.95, 0.98]}}`."""
+    samples: Annotated[int, Field(ge=1, le=limits.SWEEP_POINTS), Whole] | None = None
+    """How often the random keys are drawn, for each combination of the grids. With null, 10."""
+    seeds: Annotated[int, Field(ge=1, le=1000), Whole] = 3
+    """Runs for each point, with the config's `seed` and those after it."""
+    score: Literal["mean_return", "final_return", "best_return", "steps_to_goal"] = "mean_return"
+    """[What ranks the points](sweeps.md#scores), as a mean over their seeds."""
+    early_stopping: EarlyStopping | None = None
+    """Null: every point runs to its end. `early_stopping: {}` turns it on."""
+    parallel: Annotated[int, Field(ge=1, le=limits.SWEEP_POINTS), Whole] | None = None
+    """The most runs at a time. With null, as many as fit, at one CPU for each minion."""
+    address: Cluster | None = None
+    """Ray's head as HOST:PORT, or `auto`, as for `fleet.address`. With null, this machine."""
+    resources: dict[str, NotNegative] = {}
+    """What each run reserves on the cluster. Unless stated, `CPU` is `fleet.minions`."""
+
+    @property
+    def is_random(self) -> bool:
+        return any("grid" not in given for given in self.space.values())
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if not self.space:
+            raise Conflict("space", "is empty; add a key, such as algorithm.gamma: {grid: [0.9]}")
+        for key in self.space:
+            if not all(key.split(".")):
+                raise Conflict("space", f"has {key!r}, which is no key of a config")
+            if reason := _NOT_SWEPT.get(key.partition(".")[0]):
+                raise Conflict("space", f"cannot have {key}: {reason}")
+        if not self.is_random:
+            self.refuse_changed("samples", "on grids alone")
+        if self.address is None:
+            self.refuse_changed("resources", "without sweep.address")
+        _check_resources(self.resources)
         return self

@@ -1,5 +1,6 @@
 """Reads a config, applies overrides, and words the first thing that is wrong with it."""
 
+import copy
 import re
 from collections.abc import Iterable, Mapping
 from os import PathLike, fspath
@@ -24,6 +25,7 @@ _NULL_IS_OFF = (
     "validation",
     "gate",
     "ensemble",
+    "sweep",
 )  # any other section that is empty has its defaults
 
 
@@ -55,26 +57,43 @@ def find_config(name: str | PathLike[str]) -> Path:
     raise UsageError(f"{fspath(name)}: {problem}; give a YAML file or one of {', '.join(shipped)}")
 
 
-def load_config(config: ConfigLike, overrides: Iterable[Override] = ()) -> Config:
+class Draft(NamedTuple):
+    """A config as the user has stated it, not checked yet and without defaults."""
+
+    data: dict[Any, Any]
+    source: Source
+    folder: Path  # where its relative paths begin
+
+    def changed(self, overrides: Iterable[Override]) -> "Draft":
+        data, source = _plain(self.data), copy.deepcopy(self.source)
+        for override in overrides:
+            _apply(override, data, source)
+        return Draft(data, source, self.folder)
+
+    def load(self) -> Config:
+        # Keys that start with x- only hold anchors, and a section with nothing under it is empty.
+        data: dict[Any, Any] = {
+            key: {}
+            if value is None and key not in _NULL_IS_OFF and Config.section_under(key)
+            else value
+            for key, value in self.data.items()
+            if not str(key).startswith("x-")
+        }
+        loaded: Config = validate(Config, data, self.source, self.folder)
+        loaded._source = self.source
+        return loaded
+
+
+def read_draft(config: ConfigLike) -> Draft:
     if isinstance(config, Mapping):
-        data, source, folder = _plain(config), Source(), Path.cwd()
-    else:
-        path = find_config(config)
-        data, source = read_file(path, "config", "lexci init writes one")
-        folder = Path.cwd() if path in shipped_configs().values() else path.parent
-    for override in overrides:
-        _apply(override, data, source)
-    # Keys that start with x- only hold anchors, and a section with nothing under it is empty.
-    data = {
-        key: {}
-        if value is None and key not in _NULL_IS_OFF and Config.section_under(key)
-        else value
-        for key, value in data.items()
-        if not str(key).startswith("x-")
-    }
-    loaded: Config = validate(Config, data, source, folder)
-    loaded._source = source
-    return loaded
+        return Draft(_plain(config), Source(), Path.cwd())
+    path = find_config(config)
+    folder = Path.cwd() if path in shipped_configs().values() else path.parent
+    return Draft(*read_file(path, "config", "lexci init writes one"), folder)
+
+
+def load_config(config: ConfigLike, overrides: Iterable[Override] = ()) -> Config:
+    return read_draft(config).changed(overrides).load()
 
 
 def dump_config(config: Config) -> str:

@@ -8,7 +8,7 @@ from pydantic import Field, ModelWrapValidatorHandler, PrivateAttr, model_valida
 
 from lexci.config.bench import Realtime, Safety, Target
 from lexci.config.collecting import Exploration, Postprocess
-from lexci.config.fleet import Fleet
+from lexci.config.fleet import Fleet, Sweep
 from lexci.config.learning import Algorithm, Ensemble
 from lexci.config.presets import is_offline, keeps_any_of_preset, other_defaults
 from lexci.config.replay import Recordings, Replay
@@ -188,6 +188,8 @@ class Config(Section):
     checkpoints: Checkpoints = Field(default_factory=Checkpoints)
     fleet: Fleet = Field(default_factory=Fleet)
     link: Link = Field(default_factory=Link)
+    sweep: Sweep | None = None
+    """`lexci-master` leaves it aside, and runs the rest of the config once."""
 
     _source: Source = PrivateAttr(default_factory=Source)
 

@@ -33,6 +33,7 @@ def confine(folder: Path) -> dict[str, str]:
         "HOME": str(folder),  # without that file there, it probes the clouds' metadata services
         "PYTHONUSERBASE": site.getuserbase(),  # which would move with the home
         "RAY_TMPDIR": str(folder),
+        "RAY_kill_child_processes_on_worker_exit": "false",  # they stop by themselves, in order
         "RAY_AUTH_MODE": "token",  # or any user of this machine could run code through it
         "RAY_AUTH_TOKEN": secrets.token_hex(32),
     }

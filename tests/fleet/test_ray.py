@@ -1,7 +1,6 @@
 """Fleets on a real Ray, always within a network namespace that has only loopback."""
 
 import contextlib
-import ipaddress
 import json
 import math
 import re
@@ -16,8 +15,8 @@ from lexci.app.preflight import preflight
 from lexci.config.loader import load_config
 from lexci.storage.episodes import read_uploads
 from lexci.storage.files import write_atomically
+from tests.fleet.tracing import assert_only_loopback, traced_into
 from tests.processes import free_address, read_csv, wait_until
-from tests.programs import need_programs
 
 # It needs the module beside it and a data file, and keeps a ledger of the episodes that it ends.
 # While that has as many entries as the file "allowed" says, each minion waits in mid-episode.
@@ -147,12 +146,10 @@ def test_a_cluster_is_cleared_of_a_killed_masters_minions_and_files(lab, cluster
 
 
 def test_a_local_ray_stays_on_loopback_and_ends_with_a_killed_master(lab, namespace, marked):
-    need_programs("strace")
     randomize = {"target.kwargs.g": {"grid": [9.0, 11.0]}, "parameters.load": {"uniform": [1, 2]}}
     sections = {"training": {"steps_per_cycle": 400}, "stop": {"steps": None}}
     command = experiment(lab, {"minions": 2, "randomize": randomize}, **sections)
-    calls = "trace=connect,bind,sendto,sendmsg,sendmmsg"
-    strace = ["strace", "-f", "--seccomp-bpf", "-qq", "-s0", "-e", calls, "-o", "calls"]
+    strace = traced_into(calls := lab.folder / "calls")
     traced = lab.start(*command, prefix=[*namespace, *strace], env={"HOME": str(lab.folder)})
     allow(lab, 2)
     wait_for_holds(lab, traced, 2)
@@ -170,14 +167,7 @@ def test_a_local_ray_stays_on_loopback_and_ends_with_a_killed_master(lab, namesp
     wait_until(lambda: not marked(), "all to end")
     assert not temporary.exists() and not list(lab.folder.glob("run/minions/*.files"))
 
-    text = (lab.folder / "calls").read_text()
-    pattern = r'(\w+)\(.*?sin6?_port=htons\((\d+)\).*?(?:inet_addr\(|AF_INET6, )"([^"]+)"'
-    found = {(call, int(port), host) for call, port, host in re.findall(pattern, text)}
-    assert len({port for call, port, _ in found if call == "connect"}) > 3  # the master's and Ray's
-    for call, port, host in found:
-        address = ipaddress.ip_address(host.removeprefix("::ffff:"))
-        finds_a_free_port = call == "bind" and not port
-        assert (address.is_loopback and port != 53) or finds_a_free_port, (call, host, port)
+    assert_only_loopback(calls)
 
     listed = read_csv(lab.folder / "run/minions/randomized.csv")
     assert [row["target.kwargs.g"] for row in listed] == ["9.0", "11.0"]

@@ -1,0 +1,147 @@
+"""lexci sweep."""
+
+import contextlib
+import itertools
+import logging
+import os
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from lexci.app.preflight import check_bench, check_fleet, opens_target
+from lexci.app.run_dirs import new_run_dir, newest_run_dir
+from lexci.app.signals import on_stop_signals
+from lexci.app.training import leaving_seconds
+from lexci.app.trial import Arm, require_armed
+from lexci.config.loader import Override, read_draft
+from lexci.core.errors import LexciError, UsageError
+from lexci.fleet.driver import Driver
+from lexci.fleet.on_ray import require_ray
+from lexci.fleet.sweep.folder import SWEEP_FILE, SweepFolder
+from lexci.fleet.sweep.plan import make_plan
+from lexci.fleet.sweep.results import write_results
+from lexci.fleet.sweep.scores import Standing, standings
+from lexci.fleet.sweep.tuning import open_trials
+from lexci.storage.files import hold_lock
+from lexci.targets.opening import is_hardware
+
+log = logging.getLogger(__name__)
+
+_CHECKPOINT_SECONDS = 60.0  # for a master to start, or to save, beyond what its minions need
+
+
+class Sweeping:
+    """Making one reads the plan and writes nothing."""
+
+    def __init__(
+        self, config: str, overrides: Sequence[Override], run_dir: str | None, resume: bool
+    ) -> None:
+        """`config` may be a sweep's folder."""
+        named = Path(os.path.expanduser(config))  # noqa: PTH111
+        self.names_folder = SweepFolder(named).exists
+        if self.names_folder and run_dir is not None:
+            raise UsageError(f"{named} is a sweep's folder already; leave out --run-dir")
+        draft = SweepFolder(named).read_draft() if self.names_folder else read_draft(config)
+        self.plan = make_plan(draft.changed(overrides))
+        if self.names_folder:
+            self.path = named
+        elif run_dir is not None:
+            self.path = Path(run_dir).expanduser()
+        else:
+            name = named.stem
+            self.path = newest_run_dir(name, SWEEP_FILE) if resume else new_run_dir(name)
+        self._folder = SweepFolder(self.path.resolve())
+        self._resume = resume
+        self.interrupted = False
+        self.failure: LexciError | None = None  # of the sweep as a whole
+
+    def standings(self) -> list[Standing]:
+        self._folder.require_fit(self.plan)
+        return standings(self._folder.records(self.plan), self.plan.yardstick)
+
+    def run(self, allow_hardware: bool, arm: Arm) -> list[Standing]:
+        """Run what is missing, and write the results, also of an interrupted or failed sweep."""
+        self._check_folder()
+        hardware = self._check_targets(allow_hardware, arm)
+        self.path.mkdir(parents=True, exist_ok=True)
+        with contextlib.ExitStack() as stack:
+            lock = hold_lock(self.path / ".lock", f"another sweep is using {self.path}")
+            stack.callback(lock.release)
+            stack.enter_context(on_stop_signals(self._interrupt))
+            self._check_folder()  # again, now that nobody can change it
+            self._folder.write(self.plan)
+            if open_trials(self._folder, self.plan):
+                self._drive(hardware)
+            ranked = standings(self._folder.records(self.plan), self.plan.yardstick)
+            write_results(self.path, self.plan, ranked)
+        return ranked
+
+    def _check_folder(self) -> None:
+        path, exists = self.path, self._folder.exists
+        if self._resume and not exists:
+            raise UsageError(
+                f"{path} holds no sweep to resume; leave out --resume, or fix --run-dir"
+            )
+        if exists and not self._resume:
+            raise UsageError(f"{path} holds a sweep; add --resume, or choose another --run-dir")
+        if exists:
+            self._folder.require_fit(self.plan)
+        elif not self._folder.is_vacant:
+            raise UsageError(f"{path} is not an empty folder; choose another --run-dir")
+
+    def _check_targets(self, allow_hardware: bool, arm: Arm) -> bool:
+        """Whether there is hardware among them."""
+        config, settings = self.plan.config, self.plan.settings
+        require_ray(config, "sweep")
+        configs = [point.config for point in self.plan.points]
+        bench = next((each for each in configs if opens_target(each) and is_hardware(each)), None)
+        if bench is not None:
+            if not allow_hardware:
+                raise bench.error(
+                    "target",
+                    f"is hardware, and this sweep would run it for up to {self._size()}; add "
+                    "--allow-hardware, or set target.simulator: true if nothing can break",
+                )
+            if settings.address is not None:
+                raise config.error("sweep.address", "must be null, since the target is hardware")
+            if (settings.parallel or 1) > 1:
+                raise config.error("sweep.parallel", "must be 1, since the target is hardware")
+            if bench.fleet.minions > 1:
+                raise bench.error("fleet.minions", "must be 1, since the target is hardware")
+            for key in settings.space:
+                section, _, rest = key.partition(".")
+                # What is armed is one device with one set of limits.
+                if section == "safety" or (section == "target" and not rest.startswith("kwargs.")):
+                    raise config.error("sweep.space", f"cannot have {key} on hardware")
+        for each in configs:
+            check_fleet(each)
+            check_bench(each)
+        if bench is not None:
+            require_armed(bench, arm)
+        return bench is not None
+
+    def _size(self) -> str:
+        points, yardstick = len(self.plan.points), self.plan.yardstick
+        runs = points * len(yardstick.seeds)
+        return f"{runs:,} run{'s' * (runs != 1)} of {yardstick.budget:,} {yardstick.axis}"
+
+    def _drive(self, hardware: bool) -> None:
+        log.info("sweeping in %s: up to %s", self.path, self._size())
+        patience = 2 * leaving_seconds(self.plan.config, hardware) + _CHECKPOINT_SECONDS
+        arguments = [str(self._folder.path), "armed" if hardware else "simulated", str(patience)]
+        driver = Driver("lexci.fleet.sweep.tuning", arguments, self.path / "ray.log")
+        try:
+            while driver.poll() is None and not self.interrupted:
+                time.sleep(0.1)
+            if self.interrupted:
+                log.info("stopping the runs; nothing is lost")
+        finally:
+            driver.stop(patience + _CHECKPOINT_SECONDS)
+            # Tune gives up on a trial sooner than hardware may take to be safe.
+            for point, seed in itertools.product(self.plan.points, self.plan.yardstick.seeds):
+                self._folder.point(point.number).await_master(seed, patience)
+        if driver.returncode and not self.interrupted:
+            self.failure = driver.failure()
+
+    def _interrupt(self) -> None:
+        self.interrupted = True

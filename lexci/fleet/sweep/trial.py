@@ -1,0 +1,107 @@
+"""A trial of Tune's: runs some seeds of one point in turn, each under an ordinary master."""
+
+import contextlib
+import subprocess
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ray import tune
+
+from lexci import __version__
+from lexci.core.errors import LexciError, describe
+from lexci.fleet.child import Child
+from lexci.fleet.sweep.folder import SweepFolder
+from lexci.fleet.sweep.scores import Yardstick
+
+_STEP_SECONDS = 1.0  # Tune can end a trial only between two steps
+
+
+@dataclass(frozen=True)
+class Setting:
+    """What all trials of a sweep get."""
+
+    version: str
+    folder: SweepFolder
+    yardstick: Yardstick
+    cwd: Path
+    env: dict[str, str] | None  # None: the node's
+    armed: bool
+    patience: float  # seconds for a master to stop
+
+
+class Trial(tune.Trainable):  # type: ignore[misc]
+    """It has no checkpoints of Tune's: started again, it goes on from the runs' folders."""
+
+    def setup(self, config: dict[str, Any], setting: Setting) -> None:
+        self._setting = setting
+        self._master: Child | None = None
+        self.reset_config(config)
+
+    def reset_config(self, new_config: dict[str, Any]) -> bool:
+        self.cleanup()
+        self._number, seeds = new_config["runs"]["point"], new_config["runs"]["seeds"]
+        self._seeds, self._point = list(seeds), self._setting.folder.point(self._number)
+        return True
+
+    def cleanup(self) -> None:
+        if self._master is not None:
+            self._master.stop(self._setting.patience)
+            self._master = None
+
+    def step(self) -> dict[str, Any]:
+        result: dict[str, Any] = {"point": self._number}
+        if problem := self._unfit_node():
+            return result | {"done": True, "fatal": problem}
+        try:
+            if self._advance():
+                result["finished_seed"] = self._seeds.pop(0)
+        except (LexciError, OSError) as error:
+            self._point.mark_failed(failure := f"seed {self._seeds[0]}: {describe(error)}")
+            return result | {"done": True, "failure": failure}
+        return result | {"done": not self._seeds or bool(self._point.failure())}
+
+    def _unfit_node(self) -> str:
+        setting = self._setting
+        if setting.version != __version__:
+            problem = f"a node has lexci {__version__} and this machine {setting.version}"
+            return f"{problem}; install the same on all"
+        for path in (setting.folder.path, setting.cwd):
+            if not path.is_dir():
+                return f"a node does not see {path}; all need it, on a shared file system"
+        return ""
+
+    def _advance(self) -> bool:
+        """Whether the run of the first seed has finished."""
+        seed = self._seeds[0]
+        if self._master is None:
+            if self._is_finished(seed):
+                return True
+            if self._point.failure() or not self._start(seed):
+                return False
+        assert self._master is not None
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._master.wait(_STEP_SECONDS)
+        if (status := self._master.returncode) is None:
+            return False
+        master = self._master
+        self.cleanup()
+        if self._is_finished(seed):
+            return True
+        raise master.failure() if status else LexciError("its run was stopped by an operator")
+
+    def _is_finished(self, seed: int) -> bool:
+        return self._point.summary(seed).get("status") == "finished"
+
+    def _start(self, seed: int) -> bool:
+        """Not while the master of a killed sweep, or of a lost trial, is still leaving."""
+        setting, run = self._setting, self._point.run(seed)
+        if not self._point.await_master(seed, _STEP_SECONDS):
+            return False
+        # A port of its own, so that no bench's waiting minion takes it for its master.
+        arguments = [str(self._point.config), "--run-dir", str(run), "--listen", "127.0.0.1:0"]
+        arguments += [f"--set=seed={seed}", "--stop-with-stdin"]
+        arguments += ["--resume"] * (run / "run.json").exists() + ["--arm"] * setting.armed
+        log = run.with_suffix(".log")
+        self._master = Child("lexci.cli.master", arguments, log, cwd=setting.cwd, env=setting.env)
+        return True
