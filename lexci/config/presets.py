@@ -54,6 +54,19 @@ def other_defaults(stated: Values) -> dict[str, Values]:
     return defaults
 
 
+def with_legacy_defaults(
+    defaults: dict[str, Values], stated: Values, has_target: bool
+) -> dict[str, Values]:
+    legacy, defaults = _section(stated, "legacy"), {**defaults}
+    if legacy.get("listen") is None:
+        return defaults
+    if not has_target:
+        defaults["fleet"] = {"minions": 0}
+    if _section(stated, "algorithm").get("name") == "ppo" and not legacy.get("discrete"):
+        defaults["algorithm"] = {"gaussian": "tanh"}
+    return defaults
+
+
 def _offline_defaults(stated: Values) -> dict[str, Values]:
     """Of a preset, only the algorithm's part counts."""
     defaults = {name: {**values} for name, values in _OFFLINE.items()}

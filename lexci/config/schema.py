@@ -10,7 +10,13 @@ from lexci.config.bench import Realtime, Safety, Target
 from lexci.config.collecting import Exploration, Postprocess
 from lexci.config.fleet import Fleet, Sweep
 from lexci.config.learning import Algorithm, Ensemble
-from lexci.config.presets import is_offline, keeps_any_of_preset, other_defaults
+from lexci.config.legacy import Legacy
+from lexci.config.presets import (
+    is_offline,
+    keeps_any_of_preset,
+    other_defaults,
+    with_legacy_defaults,
+)
 from lexci.config.replay import Recordings, Replay
 from lexci.config.section import (
     Conflict,
@@ -160,7 +166,7 @@ class Link(Section):
 
 
 class Config(Section):
-    """An experiment. Only `target` is required or, under the `offline` schedule, `recordings`."""
+    """An experiment. It needs only `target`, or `legacy.listen`, or offline `recordings`."""
 
     seed: Natural = 0
     """Seeds the networks, the sampling, the resets and the noise."""
@@ -190,6 +196,7 @@ class Config(Section):
     link: Link = Field(default_factory=Link)
     sweep: Sweep | None = None
     """`lexci-master` leaves it aside, and runs the rest of the config once."""
+    legacy: Legacy = Field(default_factory=Legacy)
 
     _source: Source = PrivateAttr(default_factory=Source)
 
@@ -261,7 +268,8 @@ class Config(Section):
             return check(data)
         if is_offline(data) and not _names_a_target(data):
             data = {"validation": None, **data}
-        implied = {n: v for n, v in other_defaults(data).items() if type(data.get(n, {})) is dict}
+        defaults = with_legacy_defaults(other_defaults(data), data, _names_a_target(data))
+        implied = {n: v for n, v in defaults.items() if type(data.get(n, {})) is dict}
         config = check(
             data | {name: values | data.get(name, {}) for name, values in implied.items()}
         )
@@ -276,11 +284,11 @@ class Config(Section):
             self._check_on_policy()
         if self.offline:
             self._check_offline()
-        elif "target" not in self.model_fields_set:
+        elif "target" not in self.model_fields_set and self.legacy.listen is None:
             raise Conflict("target", "is missing; add it, such as target: {gymnasium: Pendulum-v1}")
         elif self.stop.updates is not None:
             raise Conflict("stop.updates", "is for the offline schedule; use stop.steps")
-        else:
+        elif self.legacy.listen is None or self.fleet.minions:
             self.target.require_kind()
         if self.fleet.address is not None and self.link.listen is None:
             raise Conflict(

@@ -92,8 +92,8 @@ def build(policy: Policy, graph: Builder[Value]) -> None:
         if loop.max_change:
             last = graph.part(context, spec.context_size - size, size)
             change = np.array(loop.max_change)
-            action = graph.apply("max", action, _apply(graph, last, ("sub", change)))
-            action = graph.apply("min", action, _apply(graph, last, ("add", change)))
+            action = graph.apply("max", action, apply_constants(graph, last, ("sub", change)))
+            action = graph.apply("min", action, apply_constants(graph, last, ("add", change)))
             following.append(action)
         following.append(graph.constant(np.ones(1, np.float32)))
     graph.output("action", size, action)
@@ -105,7 +105,9 @@ def build(policy: Policy, graph: Builder[Value]) -> None:
         graph.output("probabilities", spec.choices, probabilities)
 
 
-def _apply(graph: Builder[Value], value: Value, *steps: tuple[Operator, Array | float]) -> Value:
+def apply_constants(
+    graph: Builder[Value], value: Value, *steps: tuple[Operator, Array | float]
+) -> Value:
     for operator, constant in steps:
         value = graph.apply(operator, value, graph.constant(np.array(constant, "f4", ndmin=1)))
     return value
@@ -131,10 +133,15 @@ def _network(
         edges = [0, *sorted(edge for s in images for edge in (s.start, s.stop)), spec.input_size]
         spans = zip(edges[::2], edges[1::2], strict=True)
         vector = [graph.part(inputs, start, stop - start) for start, stop in spans if stop > start]
-    parts = [_apply(graph, _join(graph, vector), *_standardising(policy))] if vector else []
+    parts = (
+        [apply_constants(graph, _join(graph, vector), *_standardising(policy))] if vector else []
+    )
     for encoder, place in zip(policy.encoders, images, strict=True):
         pixels = graph.part(inputs, place.start, place.stop - place.start)
-        pixels, shape = _apply(graph, pixels, ("mul", encoder.scale)), encoder.image_shape(spec)
+        pixels, shape = (
+            apply_constants(graph, pixels, ("mul", encoder.scale)),
+            encoder.image_shape(spec),
+        )
         parts.append(cast(FullBuilder[Value], graph).encode(pixels, encoder, shape))
     values, hidden = _join(graph, [*parts, memory(0, at)] if at else parts), []
 
@@ -155,8 +162,8 @@ def _gru(graph: Builder[Value], unit: GRU, values: Value, hidden: Value) -> Valu
     drive = graph.network(values, [Dense(unit.weight, unit.bias, "linear")])
     own = graph.network(hidden, [Dense(unit.hidden_weight, unit.hidden_bias, "linear")])
     gates = graph.apply("add", graph.part(drive, 0, 2 * size), graph.part(own, 0, 2 * size))
-    gates = graph.tanh(_apply(graph, gates, ("mul", 0.5)))
-    gates = _apply(graph, gates, ("mul", 0.5), ("add", 0.5))
+    gates = graph.tanh(apply_constants(graph, gates, ("mul", 0.5)))
+    gates = apply_constants(graph, gates, ("mul", 0.5), ("add", 0.5))
     own = graph.apply("mul", graph.part(gates, 0, size), graph.part(own, 2 * size, size))
     new = graph.tanh(graph.apply("add", graph.part(drive, 2 * size, size), own))
     held = graph.apply("mul", graph.part(gates, size, size), graph.apply("sub", hidden, new))
@@ -167,14 +174,14 @@ def _continuous(policy: Policy, graph: Builder[Value], mean: Value) -> tuple[Val
     """The action and, if the policy will see it, what it remembers of that."""
     spec, (centre, half_range) = policy.spec, policy.spec.policy_range
     if policy.heads[MEAN].activation != "tanh":
-        mean = _apply(graph, mean, ("max", -1), ("min", 1))
-    action = _apply(graph, mean, ("mul", half_range))
+        mean = apply_constants(graph, mean, ("max", -1), ("min", 1))
+    action = apply_constants(graph, mean, ("mul", half_range))
     if spec.loop.max_correction:
         action = graph.apply("add", action, graph.input("base_action", spec.action.size))
     else:
-        action = _apply(graph, action, ("add", centre))
+        action = apply_constants(graph, action, ("add", centre))
     low, high = to_float32(spec.action.low.ravel(), 1), to_float32(spec.action.high.ravel(), -1)
-    return _apply(graph, action, ("max", low), ("min", high)), [mean] * policy.sees_action
+    return apply_constants(graph, action, ("max", low), ("min", high)), [mean] * policy.sees_action
 
 
 def _discrete(
@@ -186,10 +193,10 @@ def _discrete(
     index, probabilities = cast(FullBuilder[Value], graph).choose(logits, mask)
     previous = []
     if policy.sees_action:  # one-hot: 1 less the squared distance from each index, or else 0
-        distance = _apply(graph, index, ("sub", np.arange(spec.choices)))
+        distance = apply_constants(graph, index, ("sub", np.arange(spec.choices)))
         squared = graph.apply("mul", distance, distance)
-        previous.append(_apply(graph, squared, ("mul", -1), ("add", 1), ("max", 0)))
-    return _apply(graph, index, ("add", spec.first_choice)), previous, probabilities
+        previous.append(apply_constants(graph, squared, ("mul", -1), ("add", 1), ("max", 0)))
+    return apply_constants(graph, index, ("add", spec.first_choice)), previous, probabilities
 
 
 def layers(policy: Policy) -> tuple[Dense, ...]:

@@ -37,10 +37,10 @@ class _Buffer(schema.BufferT):  # type: ignore[misc]
         return super().Pack(builder)
 
 
-class _Builder:
+class ModelBuilder:
     """A value is the index of a tensor."""
 
-    def __init__(self, int8: Int8Network | None) -> None:
+    def __init__(self, int8: Int8Network | None = None) -> None:
         self._int8 = int8
         self._graph = schema.SubGraphT()
         self._graph.name = "policy"
@@ -175,7 +175,7 @@ def _quantisation(scales: list[float], zero: int) -> Any:
 
 
 def _encode(policy: Policy, samples: Samples, int8: bool) -> bytes:
-    builder = _Builder(quantise(policy, samples) if int8 else None)
+    builder = ModelBuilder(quantise(policy, samples) if int8 else None)
     graph.build(policy, builder)
     return builder.finish(f"lexci {__version__}")
 

@@ -1,0 +1,1 @@
+"""LExCI 2: the gateway for its minions, and its configs, policies and files."""
