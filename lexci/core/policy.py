@@ -1,6 +1,7 @@
 """What acts: a small network with its scaling, run by NumPy."""
 
 import copy
+import math
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import Any, Literal
@@ -86,7 +87,7 @@ class Policy:
             raise DataError("base_action is needed by a residual policy, and by no other")
         flat, memory = self._flat(observation), self._memory
         if spec.choices:
-            chosen = self.categorical(self._state.input(flat), memory).mode()
+            chosen = self.likeliest(self._state.input(flat), memory)
         else:
             centre, half_range = spec.policy_range
             chosen = centre + half_range * self.mean(self._state.input(flat), memory)
@@ -192,10 +193,15 @@ class Policy:
 
     def categorical(self, flat_input: Array, memory: Memory | None = None) -> Categorical:
         """Raises where no action can be drawn from it."""
-        logits = self.heads[LOGITS](self._features(flat_input, memory))
-        if not np.isfinite(logits).all():
-            raise DataError("the policy's output is not finite")
+        logits = self._logits(flat_input, memory)
         return Categorical.of(logits, self.spec.choosable(flat_input), self.spec.first_choice)
+
+    def likeliest(self, flat_input: Array, memory: Memory | None = None) -> Array:
+        """The mode of `categorical`, without the time that its probabilities take."""
+        logits = self._logits(flat_input, memory)
+        if (allowed := self.spec.choosable(flat_input)) is not None:
+            logits = np.where(allowed, logits, -np.inf)
+        return np.array([self.spec.first_choice + int(logits.argmax())])
 
     def features(self, inputs: Array, actions: Array | None = None) -> Array:
         """The trunk's output for each row, for any head's `rows`.
@@ -249,6 +255,12 @@ class Policy:
             return self._gaussian(features)
         logits = self.heads[LOGITS].rows(features)
         return Categorical.of(logits, spec.allowed(inputs), spec.first_choice)
+
+    def _logits(self, flat_input: Array, memory: Memory | None) -> Array:
+        logits = self.heads[LOGITS](self._features(flat_input, memory))
+        if not all(map(math.isfinite, logits.tolist())):
+            raise DataError("the policy's output is not finite")
+        return logits
 
     def _gaussian(self, features: Array) -> Gaussian:
         if LOG_SIGMA not in self.heads:

@@ -86,7 +86,7 @@ class Explorer:
     def _without_noise(self, flat_input: Array) -> Array:
         policy = self._policy
         if policy.spec.choices:
-            return policy.categorical(flat_input, self._memory).mode()
+            return policy.likeliest(flat_input, self._memory)
         mean = policy.mean(flat_input, self._memory).astype(np.float64)
         action: Array = self._half_range * mean + self._centre
         return action
