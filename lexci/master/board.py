@@ -48,7 +48,6 @@ class Board:
         self._posted: dict[JobKey, Assignment] = {}  # until completed
         self._unassigned: deque[JobKey] = deque()
         self._source: Source | None = None
-        self._in_waves = True
         self._receipts: list[Receipt] = []
         self._delivered_steps = 0
         self._paused_minions: set[str] = set()
@@ -124,13 +123,10 @@ class Board:
             for key in keys:
                 self._posted.pop(key, None)
 
-    def offer(self, source: Source | None, in_waves: bool = True) -> None:
-        """Call it again whenever the source may answer differently.
-
-        Without `in_waves`, even a minion with many copies gets one of its jobs at a time.
-        """
+    def offer(self, source: Source | None) -> None:
+        """Call it again whenever the source may answer differently."""
         with self._changed:
-            self._source, self._in_waves = source, in_waves
+            self._source = source
             self._dispatch()
 
     def take(self, timeout: float) -> list[Receipt]:
@@ -248,8 +244,6 @@ class Board:
         while assignment := self._source(hardware, training, self._delivered_steps):
             training += 1
             yield assignment
-            if not self._in_waves:
-                return
 
 
 def _with_own(assignment: Assignment, parameters: dict[str, Parameter] | None) -> Assignment:

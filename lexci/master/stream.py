@@ -27,7 +27,7 @@ class Stream:
             self._absorb()
             if updates := min(self._updates_owed(), run.trainer.learner.updates_at_a_time):
                 run.doing = "training"
-                self._offer()
+                run.board.offer(self._next_job)
                 run.train(updates)
                 self._state["settled_steps"] += updates / self._settings.updates_per_step
             if run.trainer.lag(run.trainer.policy.version):
@@ -37,7 +37,7 @@ class Stream:
             used = run.progress.budget_used(run.config.stop)
             if not (owed and run.progress.steps >= self._wanted_steps):
                 run.start_validation_if_due(last_chance=used is not None)
-            self._offer()
+            run.board.offer(self._next_job)
             if not owed:
                 run.doing = "collecting" if run.round is None else "validating"
                 if used and run.round is None:
@@ -52,10 +52,6 @@ class Stream:
         self._run.board.offer(None)
         self._run.receive()
         self._end_cycle_if_full()
-
-    def _offer(self) -> None:
-        # Until the length of a job is known, a wave could take many times the budget or warm-up.
-        self._run.board.offer(self._next_job, in_waves=self._state["job_steps"] > 0)
 
     def _updates_owed(self) -> int:
         behind = max(0, self._run.progress.steps - self._state["settled_steps"])

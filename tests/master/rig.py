@@ -139,7 +139,10 @@ class Minion:
         self.assignments, self.uploads, self.waves = [], [], []
         self._rig, self._length, self._edit = rig, length, edit
         self._waiting, self._spent = deque(), 0
-        self.seat = Seat(Hello(name, name, rig.spec, hardware, copies=copies), self._hear)
+        hello = Hello(name, name, rig.spec, hardware, copies=copies)
+        if copies > 1 and not callable(length):
+            hello = replace(hello, max_episode_steps=length)
+        self.seat = Seat(hello, self._hear)
         rig.board.join(self.seat)
         rig.roster.joined(self.seat.hello)
         rig.board.ready(self.seat)

@@ -20,7 +20,7 @@ def test_cycles_are_the_same_with_copies_as_without(start):
     assert max(minion.waves) == 8 and min(minion.waves) < 8
 
 
-def test_a_stream_keeps_to_its_warm_up_and_budget_before_it_knows_an_episodes_length(start):
+def test_the_waves_of_a_stream_keep_to_its_warm_up_and_its_budget(start):
     training = {"schedule": "stream", "updates_per_step": 0.1}
     rig = start(training=training, exploration={"warmup_steps": 50}, stop={"steps": 305})
     minion = rig.add("a", length=10, copies=16)
@@ -28,7 +28,7 @@ def test_a_stream_keeps_to_its_warm_up_and_budget_before_it_knows_an_episodes_le
     assert rig.progress.steps == sum(len(upload.episode) for upload in minion.uploads) == 305
     assert max(minion.waves) == 16
     warm = sum(min(job.exploration.random_steps, 10) for job in minion.jobs)
-    assert 50 <= warm <= 60
+    assert warm == 50
 
 
 def test_the_jobs_of_a_lost_wave_go_to_others(start):
