@@ -7,7 +7,7 @@ from typing import Any
 Settings = dict[str, str]  # by dotted key
 
 ABSENT = "\N{EN DASH}"
-_LONGEST_LABEL = 48
+_LONGEST_LABEL = 72
 
 
 def flattened(config: Mapping[Any, Any]) -> Settings:
@@ -41,9 +41,17 @@ def seed_groups(names: Sequence[str], configs: Sequence[Settings]) -> list[dict[
 
     def label(runs: list[int]) -> str:
         first = configs[runs[0]]
-        text = ", ".join(f"{key} = {first.get(key, ABSENT)}" for key in keys)
-        if first and 0 < len(text) <= _LONGEST_LABEL:
-            return text
+        for words in (keys, [_shortest(key, keys) for key in keys]):
+            pairs = zip(words, keys, strict=True)
+            text = ", ".join(f"{word} = {first.get(key, ABSENT)}" for word, key in pairs)
+            if first and 0 < len(text) <= _LONGEST_LABEL:
+                return text
         return names[runs[0]] + (f" and {len(runs) - 1} more" if runs[1:] else "")
 
     return [{"label": label(runs), "runs": runs} for runs in groups.values()]
+
+
+def _shortest(key: str, keys: Sequence[str]) -> str:
+    """Its last word, unless another key ends in that too."""
+    last = key.rpartition(".")[2]
+    return last if sum(other.rpartition(".")[2] == last for other in keys) == 1 else key

@@ -59,6 +59,7 @@ const stroke = (colour, style) => el("span", { className: "stroke", style: `bord
 const legend = (entries) => div("legend", entries.filter(Boolean).map((entry) => el("span", {}, entry)));
 const panel = (title, remark, body) => div("", el("h3", {}, title), remark && note(remark), body);
 const code = (text) => el("code", {}, text);
+const keyCode = (text) => el("code", { className: "key" }, text);
 
 function tiles(entries) {
   const tile = ([name, value, remark]) => div("", el("dt", {}, name), el("dd", {}, value), el("dd", {}, remark));
@@ -123,9 +124,18 @@ function fill(id, ...children) {
 
 // The runs side by side
 
+// Beyond the palette, each hue lies a golden angle from the last.
+function colourOf(index) {
+  if (index < PALETTE.length) return PALETTE[index];
+  const light = index % 2 ? 0.36 : 0.56, turn = ((index * 137.5) % 360) * (Math.PI / 180);
+  const channel = (third) => Math.round(255 * (light + 0.3 * Math.cos(turn - (2 * Math.PI * third) / 3)));
+  return `#${[0, 1, 2].map((third) => channel(third).toString(16).padStart(2, "0")).join("")}`;
+}
+
 report.groups.forEach((group, g) => {
   group.runs = group.runs.map((index) => runs[index]);
-  group.colour = PALETTE[g % PALETTE.length];
+  group.colour = colourOf(g);
+  group.shown = true;
   for (const run of group.runs) run.colour = group.colour;
 });
 for (const run of runs) {
@@ -138,7 +148,10 @@ for (const run of runs) {
   if (run.period && run.best) run.best.plant_seconds = run.best.steps * run.period;
 }
 const scored = runs.filter((run) => run.best);
-const leader = scored.toSorted((a, b) => b.best.return_mean - a.best.return_mean)[0] ?? runs[0];
+// Returns on different targets cannot be compared, so these get no common best and no common plot.
+const targets = [...new Set(runs.map((run) => run.target).filter(Boolean))], mixed = targets.length > 1;
+const seeds = report.groups.some((group) => group.runs.length > 1);
+const leader = (mixed ? null : scored.toSorted((a, b) => b.best.return_mean - a.best.return_mean)[0]) ?? runs[0];
 const named = (run) => el("span", {}, swatch(run.colour), run.name);
 const total = (some, ...keys) => sum(some.flatMap((run) => keys.map((key) => run.bench.counts[key])));
 const reached = (run) => (run.offline ? plural(run.best.updates, "update") : plural(run.best.steps, "step"));
@@ -150,15 +163,16 @@ function statusOf(run) {
 
 function showOverview() {
   const several = runs.length > 1, inAll = several ? " in all" : "";
-  const best = leader.best, offline = runs.every((run) => run.offline);
+  const best = mixed ? null : leader.best, offline = runs.every((run) => run.offline);
   const setting = (key) => (run) => run.settings.get(key) ?? NONE;
   const spread = (group) => group.runs.filter((run) => run.best).map((run) => run.best.return_mean);
   const seeded = report.groups.filter((group) => spread(group).length);
   fill("overview",
     head("Summary"),
     tiles([
-      ["Best validation return", number(best?.return_mean),
-        best ? `${several ? `${leader.name}, ` : ""}after ${reached(leader)}` : "no round has scored"],
+      !mixed && ["Best validation return", number(best?.return_mean),
+        best ? `${several ? `${leader.name}, ` : ""}after ${reached(leader)}`
+          : runs.some((run) => run.validation.trips?.every(Boolean)) ? "each round had a trip" : "no round has scored"],
       known(best?.success_rate) && ["Success rate", percent(best.success_rate), `of that round's ${plural(best.episodes, "episode")}`],
       offline ? [`Updates${inAll}`, count(sum(runs.map((run) => run.updates))), "on recordings alone"]
         : [`Training steps${inAll}`, count(sum(runs.map((run) => run.steps))), plural(sum(runs.map((run) => run.episodes)), "episode")],
@@ -170,6 +184,7 @@ function showOverview() {
     table(runs, [
       ["Run", named, true],
       ["Status", (run) => el("span", { className: run.status === "failed" ? "problem" : "" }, statusOf(run)), true],
+      ["Target", (run) => (mixed && run.target ? el("span", {}, run.target) : NONE), true],
       ["Algorithm", (run) => setting("algorithm.name")(run).toUpperCase(), true],
       ["Seed", setting("seed")],
       ["Steps", (run) => (run.offline ? NONE : count(run.steps))],
@@ -233,7 +248,7 @@ function groupTraces(group, along, source, name) {
   if (drawn.length === 1) {
     const [{ run, x, y }] = drawn;
     const [low, high] = ["return_min", "return_max"].map((extreme) => curve(run[source], along, extreme).y);
-    const banded = name === "return_mean" && runs.length <= 3;
+    const banded = name === "return_mean" && runs.length <= 3 && !seeds;
     return [...(banded ? band(x, low, high, group.colour) : []), line({ x, y }, run.name, group.colour)];
   }
   const from = Math.max(...drawn.map(({ x }) => x[0])), to = Math.min(...drawn.map(({ x }) => x.at(-1)));
@@ -249,11 +264,21 @@ function groupTraces(group, along, source, name) {
   ];
 }
 
-function curvePanel(along, [source, name, title, remark, format]) {
-  const traces = report.groups.flatMap((group) => groupTraces(group, along, source, name));
+function trippedRounds(run, along) {
+  const returns = run.validation.return_mean?.map((value, i) => (run.validation.trips?.[i] ? value : null));
+  const points = curve({ ...run.validation, returns }, along, "returns");
+  const marker = { symbol: "x-thin", size: 9, line: { color: RED, width: 2 } };
+  return points.x.length ? [{ ...line(points, `Round of ${run.name} with a trip`, RED), mode: "markers", marker }] : [];
+}
+
+function curvePanel(groups, along, [source, name, title, remark, format]) {
+  const traces = groups.flatMap((group) => groupTraces(group, along, source, name));
   if (!traces.length) return null;
   if (source === "validation" && name === "return_mean") {
-    for (const run of scored.filter((one) => known(one.best[along.column]))) {
+    const shown = groups.flatMap((group) => group.runs), crosses = shown.flatMap((run) => trippedRounds(run, along));
+    traces.push(...crosses);
+    if (crosses.length) remark += " A round with a cross had a trip, and cannot be the best.";
+    for (const run of shown.filter((one) => known(one.best?.[along.column]))) {
       const point = { x: [run.best[along.column] * along.factor], y: [run.best.return_mean] };
       const marker = { symbol: "star", size: 14, color: "#fff", line: { color: run.colour, width: 1.5 } };
       traces.push({ ...line(point, `Best policy of ${run.name}`, run.colour), marker });
@@ -274,18 +299,26 @@ const DIAGNOSTICS = Object.entries({
 }).map((entry) => ["training", ...entry]);
 
 function showCurves(chosen) {
-  const along = AXES[chosen], seeds = report.groups.some((group) => group.runs.length > 1);
-  const panels = (list) => list.map((entry) => curvePanel(along, entry)).filter(Boolean);
+  const along = AXES[chosen], shown = report.groups.filter((group) => group.shown);
+  const targetOf = (group) => (mixed ? group.runs[0].target : "");
+  const panels = (list) => [...new Set(shown.map(targetOf))].flatMap((target) => {
+    const groups = shown.filter((group) => targetOf(group) === target);
+    const drawn = list.map((entry) => curvePanel(groups, along, entry)).filter(Boolean);
+    return drawn.length ? [mixed && el("h3", { className: "target" }, target || "No target"), div("grid", drawn)] : [];
+  });
+  const toggle = (group) => el("label", {},
+    el("input", { type: "checkbox", checked: group.shown, onchange: () => ((group.shown = !group.shown), showCurves(chosen)) }),
+    swatch(group.colour), group.label);
   const returns = along ? panels(RETURNS) : [];
   const diagnosed = along && runs.some((run) => DIAGNOSTICS.some(([, name]) => run.training[name]));
-  const diagnostics = () => div("grid", panels(DIAGNOSTICS));
+  const diagnostics = () => div("", panels(DIAGNOSTICS));
   fill("curves",
     head("Learning curves", buttons(AXES.map(({ name }) => name), chosen, showCurves)),
-    !returns.length ? note(diagnosed ? "No episode has been scored, so only the learner's own figures are shown." : "Nothing has been logged yet.")
+    !shown.length ? null : !returns.length ? note(diagnosed ? "No episode has been scored, so only the learner's own figures are shown." : "Nothing has been logged yet.")
       : seeds ? note("Runs that differ only in their seed share a colour. The thick line is their median and the band their range, as far as all of them have got.")
       : runs.length <= 3 && note("A band spans the lowest to the highest return of a single episode."),
-    runs.length > 1 && legend(report.groups.map((group) => [swatch(group.colour), group.label])),
-    div("grid", returns),
+    runs.length > 1 && legend(report.groups.map(toggle)),
+    returns,
     diagnosed && (returns.length ? folded("The learner's own figures", diagnostics) : diagnostics()));
 }
 
@@ -438,13 +471,14 @@ function showMap(run, x, y, chosen) {
   }
   const names = map.inputs.map(withUnit), rest = map.inputs.filter((_, i) => i !== x && i !== y);
   const held = [...rest.map((input) => `${input.name} = ${number(input.held)} ${input.unit}`.trim()), ...(map.others ? [plural(map.others, "other input")] : [])];
+  const which = run.best ? "best" : run.problems.length ? "saved" : "latest";  // with no score to go by, best.lexci is the latest too
   const episode = `the ${run.episodes_shown[0].rank} ${run.episode_source.kind} episode`;
   fill("map",
     head("Policy map",
       menu("Across", names, x, (i) => showMap(run, i, i === y ? x : y, chosen)),
       menu("Up", names, y, (i) => showMap(run, i === x ? y : x, i, chosen)),
       menu("Action", map.actions.map(withUnit), chosen, (i) => showMap(run, x, y, i))),
-    note(`What the ${run.policy.file} policy (version ${run.policy.version}) asks for without noise, before any shield or rate limit, over the range that the run has seen.`,
+    note(`What the ${which} policy (version ${run.policy.version}) asks for without noise, before any shield or rate limit, over the range in which the run has acted.`,
       names.length > 1 && `The line is ${episode}, from the ring on.`,
       held.length && `Held at their medians in ${names.length > 1 ? "it" : episode}: ${held.join(", ")}.`,
       map.images && "Images are those of its middle step.", map.masked && "Every action counts as allowed.",
@@ -492,7 +526,7 @@ function jitterPanel({ lateness, jitter }) {
     customdata: edges.map(duration), hovertemplate: "up to %{customdata}: <b>%{y:,}</b><extra></extra>",
   };
   return panel("Jitter", "How long after its deadline each step began.", plot(240, [bars], {
-    xaxis: axis("Lateness", { tickvals: marks.map(Math.log10), ticktext: marks.map(duration) }), yaxis: axis("Steps", { type: "log", dtick: 1 }),
+    xaxis: axis("Lateness", { tickvals: marks.map(Math.log10), ticktext: marks.map(duration) }), yaxis: axis("Steps", { type: "log", dtick: 1, exponentformat: "none", range: [-0.3, Math.log10(2 * Math.max(...bars.y))] }),
   }));
 }
 
@@ -500,6 +534,7 @@ function showBench(run) {
   const bench = run.bench, counts = bench.counts, jitter = bench.jitter;
   if (!bench.minions.length) return fill("bench", head("On the bench"), note("No target has taken a step in this run."));
   const mishaps = total([run], "trip", "fault", "overrun");
+  const sources = new Set(bench.minions.map((minion) => minion.source));
   const tally = (key) => (minion) => (counts[key] ? count(minion[key]) : NONE);
   const late = (key) => (minion) => duration(minion.jitter?.[key]);
   const moment = (seconds) => (known(seconds) && Math.abs(seconds) < 1e11 ? new Date(1000 * seconds).toISOString().slice(0, 19).replace("T", " ") : NONE);
@@ -515,8 +550,9 @@ function showBench(run) {
       ["Jitter, 99th percentile", duration(jitter?.p99), jitter ? `at worst ${duration(jitter.max)}; ${plural(counts.missed_ticks ?? 0, "missed tick")}` : "no step had a deadline"],
     ]),
     div("grid", hoursPanel(run.hours), interventionsPanel(bench.interventions), jitterPanel(bench)),
-    panel("Minions", "", table(bench.minions, [
+    panel("Minions", "", table(bench.minions.toSorted((a, b) => a.name.localeCompare(b.name, "en", { numeric: true })), [
       ["Name", (minion) => el("span", {}, minion.name), true], ["Target", (minion) => (minion.hardware ? "hardware" : "simulator"), true],
+      ["Source", (minion) => (sources.size > 1 ? el("span", {}, minion.source) : NONE), true],
       ["Episodes", tally("episodes")], ["Steps", tally("steps")],
       ...INTERVENTIONS.map(([key, name]) => [name, tally(key)]),
       ["Trips", tally("trip")], ["Faults", tally("fault")], ["Overruns", tally("overrun")], ["Missed ticks", tally("missed_ticks")],
@@ -534,11 +570,11 @@ function showConfig(run) {
   // Whichever is fewer, runs or keys, becomes the columns.
   const differences = () => keys.length < runs.length
     ? table(runs, [["Run", named, true], ...keys.map((key) => [code(key), (one) => value(one, key), true])])
-    : table(keys, [["Key", code, true], ...runs.map((one) => [named(one), (key) => value(one, key), true])]);
+    : table(keys, [["Key", keyCode, true], ...runs.map((one) => [named(one), (key) => value(one, key), true])]);
   fill("config",
     head(runs.length > 1 ? "Differences between the configs" : "Config"),
     runs.length > 1 && (keys.length ? differences() : note("These runs have the same config.")),
-    folded(`The whole config of ${run.name}`, () => table([...run.settings.keys()], [["Key", code, true], ["Value", (key) => value(run, key), true]])));
+    folded(`The whole config of ${run.name}`, () => table([...run.settings.keys()], [["Key", keyCode, true], ["Value", (key) => value(run, key), true]])));
 }
 
 function showRun(run) {
@@ -548,8 +584,7 @@ function showRun(run) {
   showConfig(run);
 }
 
-const targets = [...new Set(runs.map((run) => run.target).filter(Boolean))].join(", ");
-document.getElementById("written").textContent = `${targets && `Target: ${targets}. `}Written ${report.written} by lexci ${report.version}.`;
+document.getElementById("written").textContent = `${targets.length === 1 ? `Target: ${targets}. ` : ""}Written ${report.written} by lexci ${report.version}.`;
 showOverview();
 showCurves(Math.max(0, AXES.findIndex(({ column }) => column === (runs.some((run) => run.offline) ? "updates" : "steps"))));
 fill("chooser", menu("Details of", runs.map((run) => run.name), runs.indexOf(leader), (i) => showRun(runs[i])));

@@ -117,8 +117,7 @@ class RunReader:
                 {"rank": rank, **describe_episode(episode, spec, limits)}
                 for rank, episode in episodes.items()
             ],
-            "policy": policy
-            and {"file": policy_file(self._folder).stem, "version": policy.version},
+            "policy": policy and {"version": policy.version},
             "map": mapped,
         }
 

@@ -12,7 +12,7 @@ from lexci.core.checks import check_episode
 from lexci.core.episode import Episode, Intervention, join_fragments
 from lexci.core.errors import DataError
 from lexci.core.spec import Spec
-from lexci.storage.episodes import parse_record
+from lexci.storage.episodes import look_ahead, parse_record
 from lexci.storage.records import EPISODES, read_record, read_records
 from lexci.wire import codec
 
@@ -34,6 +34,7 @@ class Piece(NamedTuple):
 @dataclass
 class _Minion:
     hardware: bool = False
+    source: str = ""
     counts: Counter[str] = field(default_factory=Counter)
     lateness: Array = field(default_factory=lambda: np.zeros(len(_LATENESS), int))
     latest: float = 0.0
@@ -56,13 +57,14 @@ class Survey:
     def __init__(self, path: Path) -> None:
         self._path = path
         self.spec: Spec | None = None
-        self.low: Array = np.array(np.inf)  # of each value of the flat observation, as seen
+        self.low: Array = np.array(np.inf)  # of each observed value that was acted on
         self.high: Array = np.array(-np.inf)
         self.unreadable = 0
         self._minions: defaultdict[str, _Minion] = defaultdict(_Minion)
         self._events: deque[dict[str, Any]] = deque(maxlen=_EVENTS)
         self._flagged: list[list[int]] = []  # of each training upload: its steps, then by flag
-        self._set_aside: set[str] = set()
+        # An operator's decision comes after the episodes that it is about.
+        self._set_aside = set(look_ahead(path)[1]) if path.exists() else set()
         self._rounds: defaultdict[int, dict[int, Piece]] = defaultdict(dict)  # by version and slot
         self._training: list[Piece] = []
         self._ended: set[str] = set()
@@ -104,8 +106,9 @@ class Survey:
             "jitter": everyone.jitter(),
             "lateness": {"up_to": _LATENESS[::_BINS_A_BAR], "steps": bars},
             "minions": [
-                {"name": name, "hardware": m.hardware, "jitter": m.jitter(), **m.counts}
-                for name, m in sorted(self._minions.items())
+                {"name": name, "hardware": m.hardware, "source": m.source, "jitter": m.jitter()}
+                | m.counts
+                for name, m in self._minions.items()
             ],
             "events": list(self._events),
             "interventions": self._interventions(),
@@ -132,10 +135,10 @@ class Survey:
         episode = codec.decode_episode(upload.episode, self.spec)
         check_episode(episode, self.spec)
         self._count(episode, upload.hardware, self.spec.period)
-        if episode.set_aside:
+        if episode.set_aside or episode.id in self._set_aside:
             self._set_aside.add(episode.id)
             return
-        flat = self.spec.flatten(episode.observations)
+        flat = self.spec.flatten(episode.observations)[:-1]  # a glitch that trips comes last
         self.low, self.high = np.fmin(self.low, flat.min(0)), np.fmax(self.high, flat.max(0))
         piece = Piece(offset, episode.id, episode.total_reward)
         if episode.kind == "training":
@@ -148,6 +151,7 @@ class Survey:
     def _count(self, episode: Episode, hardware: bool, period: float | None) -> None:
         minion, times = self._minions[episode.minion], episode.timestamps
         minion.hardware |= hardware
+        minion.source = episode.source
         flags = np.zeros(0, int) if episode.interventions is None else episode.interventions
         flagged = {name: int(np.count_nonzero(flags & flag)) for name, flag in _FLAGS.items()}
         minion.counts.update(

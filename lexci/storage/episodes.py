@@ -47,7 +47,7 @@ def parse_record(payload: bytes) -> pb.EpisodeRecord:
 
 def read_uploads(path: Path) -> Iterator[tuple[Spec, Upload]]:
     """What one file holds, with later decisions to set episodes aside filled in."""
-    spec, set_aside = _look_ahead(path)
+    spec, set_aside = look_ahead(path)
     for record in read_records(path, EPISODES):
         try:
             message = parse_record(record.payload)
@@ -65,7 +65,7 @@ def read_uploads(path: Path) -> Iterator[tuple[Spec, Upload]]:
             log.warning("%s: skipped the record at byte %d: %s", path, record.offset, error)
 
 
-def _look_ahead(path: Path) -> tuple[Spec | None, dict[str, str]]:
+def look_ahead(path: Path) -> tuple[Spec | None, dict[str, str]]:
     """The first intact spec, and why episodes were set aside, by id."""
     spec, reasons = None, {}
     for record in read_records(path, EPISODES, quiet=True):

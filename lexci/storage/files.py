@@ -38,7 +38,12 @@ def drafted(path: Path) -> Iterator[Path]:
     """A place to build a file or a folder, which moves to `path` only if all goes well."""
     path = path.resolve()
     home = next(folder for folder in path.parents if folder.exists())
-    with tempfile.TemporaryDirectory(".tmp", ".", home) as place:
+    try:
+        temporary = tempfile.TemporaryDirectory(".tmp", ".", home)
+    except OSError as error:
+        error.filename = str(path)  # the draft's name would mean nothing to the user
+        raise
+    with temporary as place:
         yield (draft := Path(place, path.name))
         if draft.is_file():
             with draft.open("ab") as file:

@@ -11,6 +11,7 @@ import yaml
 from gymnasium.spaces import Dict
 
 import lexci
+from lexci.app.operating import Operator
 from lexci.app.reporting import write_report
 from lexci.core.episode import Intervention
 from lexci.core.errors import UsageError
@@ -304,3 +305,60 @@ def test_bad_arguments_are_refused_and_no_other_file_is_replaced(tmp_path):
         with pytest.raises(UsageError, match=message):
             write_report(*arguments)
     assert not out.exists()
+
+
+def write_rounds(folder, *rounds):
+    """Each is its mean return and its trips."""
+    rows = (f"{i},{100 * i},{i},{r},{trips}\n" for i, (r, trips) in enumerate(rounds, 1))
+    header = "round,steps,policy_version,return_mean,trips\n"
+    (folder / "validation.csv").write_text(header + "".join(rows))
+
+
+def test_returns_on_different_targets_share_no_plot_and_no_best(tmp_path, show):
+    for name, target, returns in (("a", "Oven", [4e5, 5e5]), ("b", "<i>Pole", [-9, -1])):
+        make_run(
+            tmp_path / "runs" / name, config={"target": {"gymnasium": target}}, returns=returns
+        )
+    page = show(tmp_path / "runs")
+    names = "[...document.querySelectorAll('#curves .plot')].map(p => p.data.at(-1).name)"
+    assert page.js(names) == ["a", "b"]
+    assert "<i>Pole" in page.text("#curves") and "<i>Pole" in page.text("#overview")
+    assert "Best validation return" not in page.text("#overview")
+
+
+def test_many_configs_have_their_own_colours_and_labels_and_can_be_hidden(tmp_path, show):
+    for n in range(12):
+        algorithm = {"actor_learning_rate": n / 1000, "critic_learning_rate": n, "batch_size": n}
+        make_run(tmp_path / f"runs/{n:02}", config={"algorithm": algorithm}, returns=[n])
+    page = show(tmp_path / "runs")
+    assert len({t["line"]["color"] for t in traces(page, "curves")}) == 12
+    assert "actor_learning_rate = 0.011, batch_size = 11, critic_" in page.text("#curves .legend")
+    page.js("document.querySelector('#curves .legend input').click()")
+    assert [t["y"] for t in traces(page, "curves")] == [[n] for n in range(1, 12)]
+
+
+def test_beside_seeds_a_band_never_means_the_range_of_episodes(tmp_path, show):
+    for name, config in {"a": {"seed": 0}, "b": {"seed": 1}, "c": {"seed": 0, "x": 1}}.items():
+        make_run(tmp_path / "runs" / name, config=config, returns=[1, 2])
+    assert sum("fill" in t for t in traces(show(tmp_path / "runs"), "curves")) == 1
+
+
+def test_rounds_with_a_trip_are_marked_and_an_unscored_policy_is_not_the_best(tmp_path, show):
+    spec = make_spec()
+    run = make_run(tmp_path / "run", spec, [random_episode(spec, 9, 0)], random_policy(spec))
+    write_rounds(run, (-5, 0), (-1, 2), (-3, 0))
+    crosses = trace(page := show(run), "curves", "Round of run with a trip")
+    assert (crosses["x"], crosses["y"]) == ([200], [-1])
+    assert "What the latest policy" in page.text("#map")
+
+
+def test_a_bad_sensor_does_not_stretch_the_map(tmp_path, show):
+    spec = make_spec()
+    good, glitch, loose = (random_episode(spec, 9, n, id=f"{n}", minion=f"m{n}") for n in range(3))
+    glitch.observations[-1] = loose.observations[3] = 1e6
+    episodes = [replace(good, source="rig"), replace(glitch, cause="trip"), loose]
+    run = make_run(tmp_path / "run", spec, episodes, random_policy(spec))
+    Operator(run).set_aside(lambda episode: episode.id == "2", "loose")
+    surface = traces(page := show(run), "map")[0]
+    assert max(surface["x"] + surface["y"]) < 1e5
+    assert "Set aside: 1 episode" in page.text("#bench") and "m0\tsimulator\trig" in page.text()
