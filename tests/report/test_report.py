@@ -305,6 +305,9 @@ def test_bad_arguments_are_refused_and_no_other_file_is_replaced(tmp_path):
         with pytest.raises(UsageError, match=message):
             write_report(*arguments)
     assert not out.exists()
+    with pytest.raises(OSError) as refusal:
+        write_report([run], run / "log.csv/report.html")
+    assert refusal.value.filename == str(run / "log.csv/report.html")
 
 
 def write_rounds(folder, *rounds):
