@@ -3,6 +3,7 @@
 from lexci.cli import (
     bench_commands,
     command,
+    convert_command,
     export_command,
     ope_command,
     report_command,
@@ -24,6 +25,7 @@ def _tool() -> int | None:
     ope_command.register(commands)
     report_command.register(commands)
     sweep_command.register(commands)
+    convert_command.register(commands)
     arguments = parser.parse_args()
     status: int | None = arguments.handler(arguments)
     return status

@@ -2,6 +2,7 @@
 
 import copy
 import re
+import shlex
 from collections.abc import Iterable, Mapping
 from os import PathLike, fspath
 from os.path import exists, expanduser, isdir
@@ -89,7 +90,11 @@ def read_draft(config: ConfigLike) -> Draft:
         return Draft(_plain(config), Source(), Path.cwd())
     path = find_config(config)
     folder = Path.cwd() if path in shipped_configs().values() else path.parent
-    return Draft(*read_file(path, "config", "lexci init writes one"), folder)
+    data, source = read_file(path, "config", "lexci init writes one")
+    if "master_config" in data:
+        command = shlex.join(["lexci", "convert", str(path), "--out", "experiment.yaml"])
+        raise UsageError(f"{path} is a config of LExCI 2; turn it into ours: {command}")
+    return Draft(data, source, folder)
 
 
 def load_config(config: ConfigLike, overrides: Iterable[Override] = ()) -> Config:

@@ -1,0 +1,21 @@
+"""lexci convert."""
+
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from lexci.cli.command import say
+
+
+def register(commands: Any) -> None:
+    parser = commands.add_parser("convert", help="turn a LExCI 2 config into one of ours")
+    parser.add_argument("config", type=Path, metavar="LEXCI2_CONFIG")
+    parser.add_argument("--out", required=True, type=Path, metavar="CONFIG", help="a new file")
+    parser.set_defaults(handler=_convert)
+
+
+def _convert(arguments: Namespace) -> None:
+    from lexci.legacy.convert import convert_config
+
+    say(convert_config(arguments.config, arguments.out).report())
+    say(f"\nWrote {arguments.out}. Its comments say the same.")
