@@ -8,7 +8,7 @@ import numpy as np
 
 from lexci.app.learners import check_learner, first_policy
 from lexci.app.prefilling import ROLES, check_recordings, recorded_uploads, spec_without_target
-from lexci.app.preflight import check_bench, check_fit, opens_target
+from lexci.app.preflight import check_bench, check_fit, check_gateway, opens_target
 from lexci.app.trial import Arm, Trial, open_trial, require_armed
 from lexci.config.schema import Config
 from lexci.core.arrays import named
@@ -16,6 +16,7 @@ from lexci.core.episode import Episode
 from lexci.core.errors import LexciError, describe
 from lexci.core.job import Assignment, JobKey
 from lexci.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, Signal, Spec
+from lexci.legacy.fit import check_same_units
 from lexci.master.intake import idle_copies
 from lexci.master.jobs import JobMaker
 from lexci.targets.opening import is_hardware
@@ -25,9 +26,10 @@ def check(config: Config, steps: int, arm: Arm) -> Iterator[str]:
     """Findings, a line each. Raises at the first thing that would stop a run."""
     check_learner(config)
     check_recordings(config)
+    stated = check_gateway(config)
     if not opens_target(config):
         yield "config: valid"
-        spec = spec_without_target(config)
+        spec = stated or spec_without_target(config)
         check_learner(config, spec)
         yield from (_describe(signal) for signal in (*spec.observations, spec.action))
         yield from _recordings(config, spec)
@@ -39,6 +41,8 @@ def check(config: Config, steps: int, arm: Arm) -> Iterator[str]:
     with open_trial(config) as trial:
         hello, spec = trial.hello, trial.hello.spec
         check_fit(config, hello)
+        if stated:
+            check_same_units(config, spec)
         longest = hello.max_episode_steps
         yield (
             f"target: {'on-device' if trial.on_device else 'stepped'} "

@@ -23,7 +23,8 @@ class Listener:
         if link.listen is None and not config.takes_minions:
             address = Address(address.host, 0)  # only for lexci status and its like
         asked = link.secure or link.certificate is not None
-        if insecure and asked:
+        legacy = config.legacy.listen
+        if insecure and asked and (legacy is None or Address.parse(legacy).is_loopback):
             raise config.error("link", "asks for TLS, and --insecure for none; drop one of them")
         self._folder = folder
         self._own = self._used = None
@@ -40,7 +41,7 @@ class Listener:
                     "link.listen", f"cannot be {address}: {problem}; choose another with --listen"
                 ) from None
             self.server = Server(Address(address.host, 0), self._used)
-        if insecure and not address.is_loopback:
+        if not self.secure and not address.is_loopback:
             log.warning("--insecure: anyone who reaches %s can feed and stop this run", address)
 
     @property

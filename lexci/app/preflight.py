@@ -9,6 +9,7 @@ from lexci.core.job import Hello, forbidden_parameter
 from lexci.core.spec import Spec
 from lexci.fleet.members import members
 from lexci.fleet.on_ray import check_ray_fleet
+from lexci.legacy.fit import check_same_units, gateway_spec
 from lexci.master.intake import objection
 from lexci.minion.control.loop import permitted_parameters
 from lexci.minion.postprocessing import pipeline_maker
@@ -62,9 +63,9 @@ def check_fleet(config: Config) -> None:
         check_ray_fleet(config)
 
 
-def check_fit(config: Config, hello: Hello) -> None:
+def check_fit(config: Config, hello: Hello, key: str = "target") -> None:
     if problem := objection(config, hello):
-        raise config.error("target", f"does not fit: {problem}")
+        raise config.error(key, f"does not fit: {problem}")
     if config.algorithm.on_policy:
         return
     spec, capacity = hello.spec, config.replay.capacity
@@ -79,6 +80,8 @@ def check_fit(config: Config, hello: Hello) -> None:
 
 def opens_target(config: Config) -> bool:
     """An offline run opens a simulator at most."""
+    if config.legacy.listen is not None and not config.target.given:
+        return False
     if not config.offline or (config.target.given and not is_hardware(config)):
         return True
     if config.validation is not None:
@@ -90,11 +93,28 @@ def opens_target(config: Config) -> bool:
     return False
 
 
+def check_gateway(config: Config, resume: bool = False) -> Spec | None:
+    """The spec of the minions that the gateway serves, if there is one."""
+    if config.legacy.listen is None:
+        return None
+    spec = gateway_spec(config)
+    check_fit(config, Hello("", "", spec), "legacy")
+    check_learner(config, spec, resume)
+    return spec
+
+
 def preflight(config: Config, arm: Arm, resume: bool = False) -> Spec | None:
     """The spec, if the master can learn it without touching hardware."""
     check_learner(config, None, resume)
     if not resume:
         check_recordings(config)
+    stated, spec = check_gateway(config, resume), _target_spec(config, arm, resume)
+    if stated and spec:
+        check_same_units(config, spec)
+    return spec or stated
+
+
+def _target_spec(config: Config, arm: Arm, resume: bool) -> Spec | None:
     if not opens_target(config):
         return None
     name = config.target.gymnasium

@@ -24,6 +24,7 @@ from lexci.core.status import RunStatus
 from lexci.fleet.local import LocalFleet
 from lexci.fleet.members import members, write_randomized
 from lexci.fleet.on_ray import RayFleet
+from lexci.legacy.gateway import Gateway
 from lexci.master.backlog import pick_up
 from lexci.master.board import Board
 from lexci.master.cycles import Cycles
@@ -109,6 +110,7 @@ class Training:
         self._roster = Roster(self._board)
         self._stop_reason: str | None = None
         self._interrupts = 0
+        self.gateway: Gateway | None = None
 
     @contextlib.contextmanager
     def prepared(self, arm: Arm) -> Iterator[None]:
@@ -121,6 +123,9 @@ class Training:
         with contextlib.ExitStack() as stack:
             self.listener = Listener(config, path, self._insecure)
             stack.callback(self.listener.server.close)
+            if config.legacy.listen is not None:
+                self.gateway = Gateway(config, path, self._insecure)
+                stack.callback(self.gateway.close)
             stack.enter_context(on_stop_signals(self._interrupt))
             self._folder = RunFolder(path, config, self._resume)
             stack.callback(self._folder.close)
@@ -131,9 +136,8 @@ class Training:
             if spec is None and not config.takes_minions:
                 spec = spec_without_target(config, self._episodes.spec)
             if spec is not None and (difference := intake.settle_spec(spec)):
-                raise config.error(
-                    "target", f"differs from that of the run to resume: {difference}"
-                )
+                key = "legacy" if self.gateway and not config.target.given else "target"
+                raise config.error(key, f"differs from that of the run to resume: {difference}")
             self._folder.write_config(config)  # only now is it known to fit the run
             self._checkpoint = pick_up(
                 self._folder.checkpoints, config.checkpoints.keep, self._episodes, self._board
@@ -205,12 +209,15 @@ class Training:
         began, interrupts, said = time.monotonic(), max(self._interrupts, 2), False
         while self._board.running_jobs() and self._interrupts <= interrupts:
             waited = time.monotonic() - began
-            if waited > leaving_seconds(self.config, self._board.hardware_connected()):
+            patience = leaving_seconds(self.config, self._board.hardware_connected())
+            if waited > patience + (self.gateway.leaving_seconds() if self.gateway else 0):
                 break
             if waited > _LEAVING_SECONDS and not said:
                 log.info("waiting for hardware to reach its safe state; Ctrl-C stops waiting")
                 said = True
             time.sleep(0.01)
+        if self.gateway:
+            self.gateway.close()
         for row in self._roster.rows(""):
             if row.activity != "gone":
                 log.warning("%s may still hold episodes; they arrive after --resume", row.name)
@@ -242,6 +249,9 @@ class Training:
                 self._folder.save_pauses,
             ),
         )
+        if self.gateway and (spec := self._episodes.spec):
+            stack.callback(self.gateway.close)  # before the log that it writes to
+            self.gateway.serve(spec, board, intake, roster, lambda: self.status().cycles)
 
     def _start_fleet(self, stack: contextlib.ExitStack) -> None:
         config, path = self.config, self.path.resolve()

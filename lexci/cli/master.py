@@ -74,12 +74,14 @@ def _greet(training: "Training") -> None:
         say(f"Run folder {training.path}")
         return
     say(f"Run folder {training.path}, listening on {server.address}")
+    if training.gateway:
+        say(f"LExCI 2's minions connect to {training.gateway.address}")
     if training.listener.secure and not (
         server.address.is_loopback and training.config.fleet.backend == "ray"
     ):
         say(f"Copy {training.path / 'join.json'} to the bench, and run there:")
         say("  lexci-minion [CONFIG] --join join.json")
-    elif not training.config.fleet.minions:
+    elif not (training.config.fleet.minions or training.gateway):
         say(f"Start a minion with: lexci-minion [CONFIG] --master {server.addresses()[0]}")
 
 

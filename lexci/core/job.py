@@ -90,6 +90,7 @@ class Assignment:
     job: Job
     policy: Policy
     export: bytes | None = None  # the same policy, for a minion with an ExportRequest
+    share: int | None = None  # its part of the cycle's steps, for a minion that fills one
 
 
 @dataclass(frozen=True, eq=False)

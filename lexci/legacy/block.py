@@ -6,7 +6,7 @@ from lexci import __version__
 from lexci.core.arrays import Array
 from lexci.core.errors import UsageError
 from lexci.core.layers import Dense
-from lexci.core.policy import LOG_SIGMA, LOG_SIGMA_RANGE, LOGITS, MEAN, VALUE, Policy
+from lexci.core.policy import LOG_SIGMA, LOG_SIGMA_RANGE, LOGITS, MEAN, VALUE, Policy, Trait
 from lexci.core.spec import ACTION_MASK, Loop
 from lexci.export import graph
 from lexci.export.formats import find_format
@@ -14,6 +14,7 @@ from lexci.legacy.units import observation_range
 
 NN_SIZE = 65536  # the Simulink block's, as it is shipped
 _BLOCK = "LExCI 2's block"
+_TRAITS: tuple[Trait, ...] = ("discrete",)
 
 
 def block_bytes(policy: Policy, nn_size: int = NN_SIZE) -> bytes:
@@ -67,7 +68,7 @@ def block_model(policy: Policy) -> bytes:
 
 def _require_runnable(policy: Policy) -> None:
     spec = policy.spec
-    policy.require_only(("discrete",), _BLOCK)
+    policy.require_only(_TRAITS, _BLOCK)
     if spec.loop != Loop(rest_action=spec.loop.rest_action):
         raise UsageError(f"{_BLOCK} has no history, delay, rate limit or residual control")
     if spec.choices and ACTION_MASK in spec.places:

@@ -29,6 +29,7 @@ class Seat:
     hello: Hello
     send: Callable[[Assignment | Wave | Finish | None], None]
     jobs: set[JobKey] = field(default_factory=set)
+    fills_share: bool = False  # answers a job with as many episodes as its share takes
 
 
 class Board:
@@ -52,6 +53,7 @@ class Board:
         self._delivered_steps = 0
         self._paused_minions: set[str] = set()
         self._has_hardware = False  # has had, since this master started
+        self.expects_sharers = False  # the first to join may be one
         self.paused = False
         self.draining = False
         self.finish_message: Finish | None = None
@@ -181,6 +183,14 @@ class Board:
         """By the connected targets' own limits; 0 if none has one."""
         with self._changed:
             return max((s.hello.max_episode_steps or 0 for s in self._seats.values()), default=0)
+
+    def sharers(self) -> int:
+        """The minions that may work, if all of them fill a share; or else 0."""
+        with self._changed:
+            seats = [s for name, s in self._seats.items() if name not in self._paused_minions]
+            if not seats:
+                return int(self.expects_sharers)
+            return len(seats) if all(seat.fills_share for seat in seats) else 0
 
     def hardware_connected(self) -> bool:
         with self._changed:

@@ -2,10 +2,12 @@
 
 Nothing here depends on the number of minions or on their timing. Jobs go out in waves whose size
 follows from earlier episodes alone, and the learner takes the episodes in the order of their slots.
+Only where every minion fills a share with several episodes does each get one job a cycle.
 """
 
 import math
 from collections import Counter
+from dataclasses import replace
 
 from lexci.core.job import JobKey
 from lexci.master.receipt import Receipt
@@ -20,10 +22,10 @@ class _Stop(Exception):
 
 
 def _lengths(answers: list[Receipt]) -> list[tuple[int, bool]]:
-    """The steps of each job, which may come in several uploads, and whether a limit ended it."""
+    """The steps of each job's last episode, which may come in parts, and if a limit ended it."""
     steps: Counter[JobKey] = Counter()
     for receipt in answers:
-        steps[receipt.key] += receipt.steps
+        steps[receipt.key] = receipt.steps + (0 if receipt.begins_episode else steps[receipt.key])
     return [(steps[r.key], not r.terminated) for r in answers if r.completes_job]
 
 
@@ -98,7 +100,11 @@ class Cycles:
             # no time limit ended that one, a better policy may last far longer: begin with few.
             most = _LARGEST_WAVE if is_limit else min(max(_FIRST_WAVE, slots), _LARGEST_WAVE)
             wave = min(math.ceil((quota - steps) / longest), most) if longest else 1
-            self._run_wave(slots, wave, before + steps, longest)
+            if sharers := run.board.sharers():
+                # Before a resume, another number of minions may have filled the cycle.
+                answered = any(r.key == ("training", cycle, slots) for r in run.pending)
+                wave = 1 if answered else int(min(sharers, quota - steps))
+            self._run_wave(slots, wave, before + steps, longest, math.ceil((quota - steps) / wave))
             slots += wave
             answers = [r for r in run.pending if r.key < ("training", cycle, slots)]
             steps = sum(receipt.steps for receipt in answers)
@@ -106,8 +112,11 @@ class Cycles:
         self._state.update(job_steps=longest, job_steps_is_limit=is_limit)
         return sorted((r for r in run.pending if r.key.cycle <= cycle), key=lambda r: r.key)
 
-    def _run_wave(self, first_slot: int, count: int, steps: int, job_steps: int) -> None:
-        """`steps` is what the run has so far. The jobs together cannot exceed its budget."""
+    def _run_wave(self, first_slot: int, count: int, steps: int, job_steps: int, part: int) -> None:
+        """`steps` is what the run has so far. The jobs together cannot exceed its budget.
+
+        `part` is each job's share of what the cycle still lacks.
+        """
         run, budget = self._run, self._run.config.stop.steps
         keys = [JobKey("training", run.progress.cycles, first_slot + i) for i in range(count)]
         self._receive(0)
@@ -120,7 +129,7 @@ class Cycles:
                 share = max(job_steps, (budget - steps) // count)
                 end = expected + min(share, budget - steps - i * share)
             if key in waiting:
-                assignments.append(run.training_job(key, expected, end))
+                assignments.append(replace(run.training_job(key, expected, end), share=part))
         run.board.post(assignments)
         while waiting:
             self._check()

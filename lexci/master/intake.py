@@ -110,7 +110,7 @@ def idle_copies(config: Config, hello: Hello) -> str | None:
 
 
 class Intake:
-    """Its methods write to disk. They are called from one thread, which keeps the log's order."""
+    """Its methods write to disk. Uploads take turns, so receipts are in the log's order."""
 
     def __init__(self, config: Config, episodes: EpisodeLog, board: Board, roster: Roster) -> None:
         self._config = config
@@ -118,6 +118,7 @@ class Intake:
         self._board = board
         self._roster = roster
         self._lock = threading.Lock()
+        self._storing = threading.Lock()
         self._warned: set[str] = set()
         self.trouble = ""  # why the last write failed
 
@@ -142,6 +143,10 @@ class Intake:
 
     def store(self, message: data_pb2.Upload) -> Stored:
         """Raises DataError for an upload that can never be stored, OSError for the disk."""
+        with self._storing:
+            return self._store(message)
+
+    def _store(self, message: data_pb2.Upload) -> Stored:
         if (spec := self._episodes.spec) is None:
             raise DataError("no minion has joined yet, so the run has no spec")
         message.episode.source = self._roster.source(message.episode.minion)

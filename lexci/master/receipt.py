@@ -31,6 +31,7 @@ class Receipt:
     missed_ticks: int
     lateness_p99: float | None
     noise_distance: float | None = None
+    whole: bool = False  # an episode from its beginning to its own end
 
     @classmethod
     def of(cls, upload: Upload, offset: int) -> "Receipt":
@@ -58,6 +59,7 @@ class Receipt:
             interventions=interventions,
             missed_ticks=episode.missed_ticks,
             noise_distance=upload.noise_distance,
+            whole=whole and not episode.interrupted,
             lateness_p99=None
             if episode.lateness is None
             else float(np.quantile(np.nan_to_num(episode.lateness), 0.99)),
