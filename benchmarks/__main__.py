@@ -26,7 +26,7 @@ NAMES = (
     *("hidden_state", "exploration"),
     *("faults", "kill_window", "crowd", "ingest", "scaling", "vector", "realtime", "soak"),
     *("exports", "firmware", "warm_start", "importing", "offline", "augmentation"),
-    *("ope_coverage", "ope_ranking", "gate"),
+    *("ope_coverage", "ope_ranking", "gate", "legacy"),
 )
 
 

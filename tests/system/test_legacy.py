@@ -101,7 +101,7 @@ def test_ppo_learns_from_such_a_minion_beside_one_of_lexcis_own(lab):
     config = lab.config(
         target={"gymnasium": "Pendulum-v1", "max_episode_steps": 10},
         legacy=LEGACY,
-        algorithm={"name": "ppo", "sigma": "state_dependent", "batch_size": 1000},
+        algorithm={"name": "ppo", "batch_size": 1000, "scale_observations": False},
         training={"steps_per_cycle": 40, "given_batch_epochs": 1},
         validation={"every_steps": 80, "episodes": 2},
         stop={"steps": None},
