@@ -1,8 +1,8 @@
 """What each part of the efficient preset is worth: steps to the goal with that one part changed.
 
 Tasks and goals are those of benchmarks.efficient. A figure is the geometric mean over the seeds,
-and a run that has not got there at the task's limit counts as that limit. The preset follows from
-these figures, so the seeds are those for tuning.
+and a run that diverges, or has not got there at the task's limit, counts as that limit. The preset
+follows from these figures, so the seeds are those for tuning.
 """
 
 from collections.abc import Mapping, Sequence
@@ -52,7 +52,8 @@ def measure(lab: Lab, size: Size) -> Result:
         task, limit = TASKS[name], _LIMITS[name]
         for change in size.changes:
             common = {**task.overrides(), "stop.steps": limit, **_CHANGES[change]}
-            runs = train(lab, "pendulum_efficient", [{**common, "seed": seed} for seed in seeds])
+            variants = [{**common, "seed": seed} for seed in seeds]
+            runs = train(lab, "pendulum_efficient", variants, may_diverge=True)
             steps = details[f"{name}: {change}"] = [
                 steps_to(r, task.score, task.goal) for r in runs
             ]

@@ -24,12 +24,18 @@ def side_by_side(run: Callable[[_Case], _Found], cases: Iterable[_Case]) -> list
         pool.shutdown(wait=False, cancel_futures=True)
 
 
-def train(lab: Lab, config: str, variants: Iterable[Mapping[str, Any]]) -> list[Master]:
+def train(
+    lab: Lab, config: str, variants: Iterable[Mapping[str, Any]], may_diverge: bool = False
+) -> list[Master]:
     """One finished run of a shipped config for each set of overrides."""
 
     def run(settings: Mapping[str, Any]) -> Master:
         master = Master(lab, ROOT / "configs" / f"{config}.yaml", settings)
-        master.process.finish(LONGEST_RUN_SECONDS)
+        try:
+            master.process.finish(LONGEST_RUN_SECONDS)
+        except RuntimeError:
+            if not (may_diverge and "error: the learner diverged" in master.process.output):
+                raise
         return master
 
     return side_by_side(run, variants)
