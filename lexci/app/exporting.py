@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 
+from lexci.config.loader import load_config
 from lexci.core.checks import non_finite
 from lexci.core.errors import DataError, UsageError
 from lexci.core.job import Upload
@@ -15,6 +16,8 @@ from lexci.export.holding import require_held
 from lexci.export.judging import TOLERANCE
 from lexci.export.samples import Pool
 from lexci.export.saving import save
+from lexci.legacy.block import NN_SIZE
+from lexci.legacy.byte_list import byte_list
 from lexci.master.recordings import Recordings
 from lexci.master.run_folder import RUN_FILE
 from lexci.offline.steps import Recorded
@@ -26,14 +29,26 @@ log = logging.getLogger(__name__)
 
 
 def export_policy(
-    source: Path, name: str, out: Path, episodes: Path | None = None, points: int | None = None
+    source: Path,
+    name: str,
+    out: Path,
+    episodes: Path | None = None,
+    points: int | None = None,
+    nn_size: int | None = None,
 ) -> Export:
-    form, file, out = find_format(name, points), policy_file(source), out.expanduser()
+    file, out = policy_file(source), out.expanduser()
+    run = file.resolve().parent.parent
+    if name == "lexci2" and points is None:
+        form = byte_list(nn_size or _nn_size_of(run))
+    elif nn_size is not None and points is None:
+        raise UsageError(f"--nn-size is for the format lexci2, not for {name}")
+    else:
+        form = find_format(name, points)
     if out.suffix == ".lexci" or out.resolve() == file.resolve():
         raise UsageError(f"{out} is the name of a policy file; choose another --out")
     if out.is_file() and _is_a_record(out.resolve()):
         raise UsageError(f"{out} is a run's or a dataset's own file; choose another --out")
-    policy, run = load_policy(file), file.resolve().parent.parent
+    policy = load_policy(file)
     require_held(name, policy)  # before all episodes are read
     if episodes is None and (run / "episodes").is_dir():
         episodes = run
@@ -96,6 +111,10 @@ def export_episodes(source: Path, name: str, out: Path) -> None:
             import_module(f"lexci.offline.sources.{name}").write(Recorded(first[0], uploads), draft)
     except OSError as error:
         raise UsageError(f"cannot write {out}: {error.strerror or error}") from None
+
+
+def _nn_size_of(run: Path) -> int:
+    return load_config(run / "config.yaml").legacy.nn_size if (run / RUN_FILE).exists() else NN_SIZE
 
 
 def _is_a_record(path: Path) -> bool:

@@ -5,10 +5,12 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from lexci.config.loader import load_config
 from lexci.config.recording_map import RecordingMap, load_map
 from lexci.core.errors import DataError, UsageError
 from lexci.core.job import Upload
 from lexci.core.spec import Spec
+from lexci.legacy.source import Lexci2Files
 from lexci.offline.source import Source, is_new, new_id
 from lexci.offline.sources import csv, mdf, minari, rllib, stored
 from lexci.storage.episodes import SUFFIX, spec_record, upload_record
@@ -20,15 +22,18 @@ SOURCES: tuple[Source, ...] = (minari, stored, mdf, rllib, csv)
 
 
 def import_episodes(
-    paths: Sequence[Path], out: Path, map_file: Path | None = None
+    paths: Sequence[Path], out: Path, map_file: Path | None = None, config: str | None = None
 ) -> tuple[int, int]:
     """The number of episodes and of steps in the new dataset. It appears whole or not at all."""
     out = out.expanduser()
     mapping = load_map(map_file.expanduser()) if map_file else None
+    lexci2 = Lexci2Files(load_config(config) if config else None, mapping is not None)
     try:
         require_vacant(out)
         distinct = {path.resolve(): path for path in map(Path.expanduser, paths)}
-        sources = {path: _source(path) for path in distinct.values()}
+        sources = {path: _source(path, lexci2) for path in distinct.values()}
+        if config and lexci2 not in sources.values():
+            raise UsageError("--config has the bounds for LExCI 2's files, and these are none")
         if mapping:
             mapping.refuse_other_keys([key for s in sources.values() for key in s.MAP_KEYS])
         with drafted(out) as draft:
@@ -42,7 +47,7 @@ def import_episodes(
     return counts
 
 
-def _source(path: Path) -> Source:
+def _source(path: Path, first: Source) -> Source:
     head = b""
     if not path.exists():
         raise UsageError(f"{path} does not exist")
@@ -51,7 +56,7 @@ def _source(path: Path) -> Source:
             head = file.read(256)
     elif not path.is_dir():
         raise UsageError(f"{path} is neither a file nor a folder; save it first")
-    return next(source for source in SOURCES if source.claims(path, head))
+    return next(source for source in (first, *SOURCES) if source.claims(path, head))
 
 
 def _read(

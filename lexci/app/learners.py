@@ -18,6 +18,7 @@ from lexci.learn.ensemble import Ensemble, member_seeds, member_state
 from lexci.learn.off_policy import LEARNERS, OffPolicyLearner
 from lexci.learn.update import check_device, prepare_update
 from lexci.learn.warm_start import check_same_target, check_start, with_log_sigma
+from lexci.legacy.actors import actor_file, load_actor, read_actor
 from lexci.storage.policies import load_policy
 from lexci.targets.references import resolve
 
@@ -106,7 +107,13 @@ def _policy_to_start_from(config: Config, spec: Spec | None) -> Policy | None:
     if config.init_from is None:
         return None
     try:
-        policy = load_policy(config.init_from)
+        if (file := actor_file(Path(config.init_from))) is None:
+            policy = load_policy(config.init_from)
+        elif spec is not None:
+            policy = load_actor(file, spec)
+        else:
+            read_actor(file)  # it has no bounds of its own, so the rest waits for the spec
+            return None
     except LexciError as error:
         raise config.error("init_from", f"cannot be used: {error}") from None
     try:

@@ -24,6 +24,7 @@ from lexci.core.status import RunStatus
 from lexci.fleet.local import LocalFleet
 from lexci.fleet.members import members, write_randomized
 from lexci.fleet.on_ray import RayFleet
+from lexci.legacy.csv_files import CsvFiles
 from lexci.legacy.gateway import Gateway
 from lexci.master.backlog import pick_up
 from lexci.master.board import Board
@@ -169,7 +170,8 @@ class Training:
         if reason := copy_recordings(config, spec, Recordings(self.path), self._outside_stop):
             return self._end(None, None, reason)
         parts = (self._folder, self._episodes, self._board, self._roster)
-        run = Run(config, *parts, learner, self._checkpoint, self._outside_stop)
+        onlooker = CsvFiles(config, spec, self.path) if config.legacy.csv_files else None
+        run = Run(config, *parts, learner, self._checkpoint, self._outside_stop, onlooker)
         self._checkpoint = None
         self._status.watch(run)
         with contextlib.suppress(OSError):  # the first checkpoint will say so

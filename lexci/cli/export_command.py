@@ -15,10 +15,11 @@ def register(commands: Any) -> None:
     parser = commands.add_parser("export", help="write a policy or episodes for other tools")
     add = parser.add_argument
     add("source", type=Path, metavar="RUN_OR_POLICY", help="a run: its best policy or its episodes")
-    add("--format", required=True, choices=(*NAMES, *_OF_EPISODES))
+    add("--format", required=True, choices=(*NAMES, "lexci2", *_OF_EPISODES))
     add("--out", required=True, type=Path, metavar="PATH")
     add("--episodes", type=Path, metavar="RUN_OR_DATASET", help="to check on (default: the run's)")
     add("--points", type=at_least(2), metavar="N", help="on each axis of a table")
+    add("--nn-size", type=at_least(1), metavar="BYTES", help="of lexci2 (default: the run's)")
     parser.set_defaults(handler=_export)
 
 
@@ -27,8 +28,9 @@ def _export(arguments: Namespace) -> None:
         return _export_policy(arguments)
     from lexci.app.exporting import export_episodes
 
-    if arguments.episodes or arguments.points:
-        raise UsageError(f"--episodes and --points are for policies, not for {arguments.format}")
+    if arguments.episodes or arguments.points or arguments.nn_size:
+        flags = "--nn-size, --episodes and --points"
+        raise UsageError(f"{flags} are for policies, not for {arguments.format}")
     export_episodes(arguments.source, arguments.format, arguments.out)
     return say(f"Wrote {arguments.out}.")
 
@@ -36,9 +38,8 @@ def _export(arguments: Namespace) -> None:
 def _export_policy(arguments: Namespace) -> None:
     from lexci.app.exporting import export_policy
 
-    done = export_policy(
-        arguments.source, arguments.format, arguments.out, arguments.episodes, arguments.points
-    )
+    options = arguments.episodes, arguments.points, arguments.nn_size
+    done = export_policy(arguments.source, arguments.format, arguments.out, *options)
     files = [done.content] if isinstance(done.content, bytes) else done.content.values()
     say(f"Wrote {arguments.out}: {sum(map(len, files)):,} bytes.")
     kind = "recorded" if done.samples.recorded else "drawn"

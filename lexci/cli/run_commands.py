@@ -50,6 +50,7 @@ def register(commands: Any) -> None:
     copy.add_argument("files", nargs="+", type=Path, metavar="FILE")
     copy.add_argument("--out", required=True, type=Path, metavar="DATASET")
     copy.add_argument("--map", type=Path, metavar="MAP.yaml", help="what the signals mean")
+    copy.add_argument("--config", metavar="CONFIG", help="with the bounds for LExCI 2's files")
     copy.set_defaults(handler=_import)
 
 
@@ -144,5 +145,7 @@ def _set_aside(arguments: Namespace) -> None:
 def _import(arguments: Namespace) -> None:
     from lexci.app.importing import import_episodes
 
-    episodes, steps = import_episodes(arguments.files, arguments.out, arguments.map)
+    episodes, steps = import_episodes(
+        arguments.files, arguments.out, arguments.map, arguments.config
+    )
     say(f"Wrote {arguments.out}: {episodes:,} episodes, {steps:,} steps.")

@@ -1,6 +1,6 @@
 """The section for a lab that comes from LExCI 2. What follows from it is in lexci.legacy."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -37,6 +37,9 @@ class Legacy(Section):
     """Sent with each command, together with `parameters`."""
     job_timeout_seconds: Seconds = 3600.0
     """A minion that takes longer over a command is dropped, and another gets its job."""
+    csv_files: Literal["validation", "all"] | None = None
+    """Also write [LExCI 2's files](from-lexci2.md#its-logs) into the run's `lexci2/`: `log.csv`,
+    and the validation episodes or all. Null: none."""
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:

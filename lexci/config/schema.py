@@ -171,7 +171,8 @@ class Config(Section):
     seed: Natural = 0
     """Seeds the networks, the sampling, the resets and the noise."""
     init_from: FilePath | None = None
-    """A run folder or a policy file to start from. The warm-up then defaults to 0."""
+    """A run folder, a policy file or [an actor of LExCI 2](from-lexci2.md#its-actors) to start
+    from. The warm-up then defaults to 0."""
     target: Target = Field(default_factory=Target)
     parameters: Parameters = {}
     """Passed to the target before each episode, as the `options` of its `reset`."""

@@ -17,6 +17,8 @@ TRAITS: dict[str, tuple[Trait, ...]] = {
 
 
 def require_held(name: str, policy: Policy) -> None:
+    if name not in TRAITS:
+        return  # a format from a higher layer, which refuses for itself
     try:
         policy.require_only(TRAITS[name], f"the format {name}")
     except UsageError as error:

@@ -1,6 +1,6 @@
 """TFLite in float32 and int8, written to its schema and checked in LiteRT and TFLite Micro."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -181,6 +181,12 @@ def _encode(policy: Policy, samples: Samples, int8: bool) -> bytes:
 
 
 def _run(content: bytes, policy: Policy, samples: Samples) -> dict[str, Answers]:
+    calls = runtimes(content)
+    return {name: graph.answers(call, policy.spec, samples) for name, call in calls.items()}
+
+
+def runtimes(content: bytes) -> dict[str, Callable[[list[Array]], list[Array]]]:
+    """The model as a function, in each runtime that this machine has."""
     lite = Interpreter(
         model_content=content,
         num_threads=1,
@@ -196,11 +202,10 @@ def _run(content: bytes, policy: Policy, samples: Samples) -> dict[str, Answers]
         lite.invoke()
         return [lite.get_tensor(index) for index in exits]
 
-    found = {"LiteRT": graph.answers(call_lite, policy.spec, samples)}
     try:
         from tflite_micro import runtime
     except ModuleNotFoundError:  # it is built for x86-64 Linux only
-        return found
+        return {"LiteRT": call_lite}
     micro = runtime.Interpreter.from_bytes(content, arena_size=10 * len(content) + 2**16)
 
     def call_micro(inputs: list[Array]) -> list[Array]:
@@ -209,7 +214,7 @@ def _run(content: bytes, policy: Policy, samples: Samples) -> dict[str, Answers]
         micro.invoke()
         return [micro.get_output(index) for index in range(len(exits))]
 
-    return {**found, "TFLite Micro": graph.answers(call_micro, policy.spec, samples)}
+    return {"LiteRT": call_lite, "TFLite Micro": call_micro}
 
 
 FLOAT32 = Format("tflite", partial(_encode, int8=False), _run)

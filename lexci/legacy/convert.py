@@ -105,6 +105,9 @@ def _minions(new: Conversion, master: Master, offline: bool) -> None:
     if not offline:
         new.put("legacy.job_timeout_seconds", master.minion_job_timeout, "minion_job_timeout")
         new.put("legacy.minion_params", master.minion_params or {}, "minion_params")
+        which = "all" if master.b_save_training_data else "validation"
+        note = "log.csv and these episodes' CSVs are in the run folder's lexci2/."
+        new.put("legacy.csv_files", which, "b_save_training_data", note)
 
 
 def _off_policy(new: Conversion, agent: Ddpg, name: str) -> None:
@@ -145,7 +148,7 @@ def _off_policy(new: Conversion, agent: Ddpg, name: str) -> None:
     _shared(new, agent)
     new.put("algorithm.critic_layer_norm", True, note="Keeps the critic from extrapolating.")
     new.put("algorithm.saturation_penalty", 0.01, note="Keeps the actor off the bounds.")
-    new.drop("lr learning_starts model buffer_size", "No effect in LExCI 2 either.")
+    new.drop("lr learning_starts model", "No effect in LExCI 2 either.")
     new.drop("target_network_update_freq", "The target networks follow after every update.")
 
 
@@ -165,8 +168,12 @@ def _shared(new: Conversion, agent: Agent) -> None:
 
 def _replay(new: Conversion, agent: Ddpg, master: Master, out: Path) -> None:
     new.put("postprocess.n_step", agent.n_step, "n_step")
-    if (capacity := agent.replay_buffer_config.capacity) is not None:
-        new.put("replay.capacity", capacity, "replay_buffer_config.capacity")
+    if agent.buffer_size == -1:
+        capacity = agent.replay_buffer_config.capacity
+        new.put("replay.capacity", capacity, "replay_buffer_config.capacity buffer_size")
+    else:
+        new.put("replay.capacity", agent.buffer_size, "buffer_size")
+        new.drop("replay_buffer_config.capacity", "RLlib takes buffer_size in its place.")
     note = "Takes effect now: LExCI 2 never updated its priorities." * agent.prioritized_replay
     new.put("replay.prioritized", agent.prioritized_replay, "prioritized_replay", note)
     if agent.prioritized_replay:
@@ -258,7 +265,7 @@ def _dropped(new: Conversion, agent: Agent) -> None:
     new.drop("output_dir", "Give lexci-master --run-dir; the default is a new folder in runs/.")
     new.drop("min_num_minions max_num_minions", "A run goes on with any number of minions.")
     new.drop("mailbox_buffer_size", "Messages have a fixed limit.")
-    new.drop("b_save_sample_batches b_save_training_data", "The run folder keeps every episode.")
+    new.drop("b_save_sample_batches", "The run folder keeps every episode.")
     new.drop(_NO_EFFECT, "No effect in LExCI 2 either.")
     values: dict[str, Any] = agent.model_dump()
     if isinstance(agent, Ppo):

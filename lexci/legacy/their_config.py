@@ -50,7 +50,7 @@ class Agent(Theirs):
 
 
 class Buffer(Theirs):
-    capacity: Count | None = None
+    capacity: Count = 50_000
 
 
 class Ddpg(Agent):
@@ -72,6 +72,7 @@ class Ddpg(Agent):
     target_noise: NotNegative = 0.2
     target_noise_clip: Positive = 0.5
     replay_buffer_config: Buffer = Field(default_factory=Buffer)
+    buffer_size: Annotated[int, Whole] = -1  # any other value replaces that capacity
     prioritized_replay: bool = True
     prioritized_replay_alpha: Fraction = 0.6
     prioritized_replay_beta: Fraction = 0.4
@@ -84,6 +85,7 @@ class Td3(Ddpg):
     twin_q: bool = True
     policy_delay: Count = 2
     smooth_target_policy: bool = True
+    buffer_size: Annotated[int, Whole] = 1_000_000
     prioritized_replay: bool = False
 
 

@@ -138,11 +138,11 @@ class Curves:
         self.validation = Table(folder / "validation.csv", self._axis)
         self._events = Events(folder / "tensorboard", updates or progress.steps)
         self._warned: set[str] = set()
-        with self._trying("the training log"):
+        with self.trying("the training log"):
             self.training.cut(progress.cycles)
-        with self._trying("the validation log"):
+        with self.trying("the validation log"):
             self.validation.cut(progress.validation_rounds)
-        with self._trying("TensorBoard's log"):
+        with self.trying("TensorBoard's log"):
             self._events.cut(mark)
             self._events.append()
 
@@ -156,13 +156,13 @@ class Curves:
             for name, value in row.items()
             if value is not None and name not in ("steps", self._axis)
         ]
-        with self._trying(f"the {group} log"):
+        with self.trying(f"the {group} log"):
             table.append(row)
-        with self._trying("TensorBoard's log"):
+        with self.trying("TensorBoard's log"):
             self._events.append(Event(step=row[self._axis], summary=Summary(value=values)))
 
     @contextlib.contextmanager
-    def _trying(self, what: str) -> Iterator[None]:
+    def trying(self, what: str) -> Iterator[None]:
         try:
             yield
         except OSError as error:

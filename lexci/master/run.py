@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from lexci.config.schema import Config
+from lexci.core.episode import Episode
 from lexci.core.job import Assignment, JobKey
 from lexci.core.learner import Learner, State
 from lexci.core.policy import Policy
@@ -27,6 +28,7 @@ from lexci.master.tally import Tally
 from lexci.master.trainer import Trainer
 from lexci.master.validation import Round
 from lexci.storage.episode_log import EpisodeLog
+from lexci.storage.episodes import whole_episodes
 from lexci.storage.policies import load_policy
 
 if TYPE_CHECKING:
@@ -43,6 +45,18 @@ class Schedule(Protocol):
 
     def settle(self) -> None:
         """Account for what arrived after `run` had returned."""
+
+
+class Onlooker(Protocol):
+    """Keeps files of its own. Cycles count from 0, and an OSError never ends the run."""
+
+    def begin(self, cycles: int) -> None:
+        """The run goes on after so many cycles, and any later ones will come again."""
+
+    def trained(self, cycle: int, episodes: list[Episode]) -> None: ...
+
+    def validated(self, cycle: int, episodes: list[Episode]) -> None:
+        """A round has ended before this cycle's end."""
 
 
 class Run:
@@ -62,6 +76,7 @@ class Run:
         learner: Learner,
         checkpoint: Checkpoint | None = None,
         outside_stop: Callable[[], str | None] = lambda: None,
+        onlooker: Onlooker | None = None,
     ) -> None:
         self.config = config
         self.board = board
@@ -69,6 +84,7 @@ class Run:
         self._episodes = episodes
         self._roster = roster
         self._outside_stop = outside_stop
+        self._onlooker = onlooker
         recordings = Recordings(folder.path)
         self.trainer = Trainer(config, learner, episodes, recordings, folder.next_policy_version)
         self.jobs = JobMaker(config)
@@ -91,6 +107,9 @@ class Run:
         self.curves = Curves(
             folder.path, self.progress, mark, learner.updates if config.offline else None
         )
+        if onlooker:
+            with self.curves.trying("the run's other logs"):
+                onlooker.begin(self.progress.cycles)
         self.receive()  # now, or the next checkpoint would forget what the last one had pending
 
     @property
@@ -151,6 +170,8 @@ class Run:
                 self.pass_over(receipt)
                 continue
             uploads.append((receipt.offset, upload))
+            if self._onlooker:
+                self.tally.offsets.append(receipt.offset)
             self.jobs.observe(upload.episode)
             self.jobs.adapt(upload)
             self.tally.add_episode(receipt, self.trainer.lag(receipt.policy_version))
@@ -191,6 +212,8 @@ class Run:
             "bench_hours": self.bench_hours,
         }
         self.curves.add(self.curves.training, row)
+        if self._onlooker:
+            self._show(self._onlooker.trained, progress.cycles - 1, self.tally.offsets)
         self.tally = Tally(now)
 
     def start_validation_if_due(self, last_chance: bool = False) -> None:
@@ -280,6 +303,13 @@ class Run:
             "gate_decisions": self.gate and self.gate.counts(),
         }
 
+    def _show(
+        self, to: Callable[[int, list[Episode]], None], cycle: int, offsets: list[int]
+    ) -> None:
+        with self.curves.trying("the run's other logs"):
+            uploads = filter(None, map(self._episodes.read, offsets))
+            to(cycle, list(whole_episodes(upload.episode for upload in uploads)))
+
     def _make_gate(self, recordings: Recordings, checkpoint: Checkpoint | None) -> "Gate | None":
         if (settings := self.config.gate) is None:
             return None
@@ -365,6 +395,8 @@ class Run:
             "bench_hours": self.bench_hours,
         }
         self.curves.add(self.curves.validation, row)
+        if self._onlooker:
+            self._show(self._onlooker.validated, progress.cycles, finished.offsets)
         best = progress.best_validation_return
         if score is not None and (best is None or score > best):
             try:

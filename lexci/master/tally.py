@@ -25,6 +25,7 @@ class Tally:
     return_min: float | None = None
     return_max: float | None = None
     means: dict[str, list[float]] = field(default_factory=dict)  # a sum and its weight
+    offsets: list[int] = field(default_factory=list)  # of the uploads, where they are wanted
 
     def add_episode(self, receipt: Receipt, lag: int | None) -> None:
         self.steps += receipt.steps

@@ -30,6 +30,10 @@ class Round:
         return len(self._receipts)
 
     @property
+    def offsets(self) -> list[int]:
+        return [self._receipts[slot].offset for slot in range(self.episodes)]
+
+    @property
     def counts(self) -> bool:
         """Whether the score is the policy's own and harmless: no trip, and nobody took over."""
         return not any(r.tripped or r.taken_over for r in self._receipts.values())

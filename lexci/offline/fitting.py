@@ -24,6 +24,8 @@ from lexci.storage.episodes import episode_files, read_uploads, whole_episodes
 
 log = logging.getLogger(__name__)
 
+NORMALISED = "normalised"  # the unit of a signal that was scaled to ±1 by unknown bounds
+
 _SLACK = 1e-5  # of an action's range: rounding in a file or a dtype
 _PERIOD_TOLERANCE = 0.01
 
@@ -120,6 +122,7 @@ class _Value(NamedTuple):
     name: str  # empty where it has none
     unit: str
     shown: str
+    bounds: tuple[float, float]
 
 
 class Fit:
@@ -198,7 +201,12 @@ class Fit:
                 if theirs[place].name and value.name != value.signal:
                     self.renamed.append(f"{theirs[place].name} is taken for {value.name}")
         for place, value in zip(places, ours, strict=True):
-            if not same_unit(unit := theirs[place].unit, value.unit):
+            if (unit := theirs[place].unit) == NORMALISED and value.bounds != (-1, 1):
+                raise DataError(
+                    f"its {theirs[place].shown} is normalised, and the target's is physical; "
+                    "import it again with the bounds"
+                )
+            if not same_unit(unit, value.unit):
                 raise DataError(
                     f"its {theirs[place].shown} is in {unit}, and the target's in {value.unit}"
                 )
@@ -297,7 +305,8 @@ def _values(signal: Signal, keyed: bool = False) -> list[_Value]:
     key = signal.name if keyed else ""
     names = signal.labels or [key if signal.size == 1 else ""] * signal.size
     units = signal.units or [""] * signal.size
-    return [_Value(key, names[i], units[i], signal.label(i)) for i in range(signal.size)]
+    bounds = list(zip(signal.low.ravel().tolist(), signal.high.ravel().tolist(), strict=True))
+    return [_Value(key, names[i], units[i], signal.label(i), bounds[i]) for i in range(signal.size)]
 
 
 def _observed_values(spec: Spec) -> list[_Value]:

@@ -91,7 +91,8 @@ def test_a_ddpg_config_keeps_its_values(converted):
 def test_td3_has_rllibs_defaults_for_keys_that_are_left_out(converted):
     config = converted("td3", target_noise=0.1)
     has(config.algorithm, name="td3", critics=2, actor_delay=2, target_noise=0.1)
-    assert not config.replay.prioritized
+    has(config.replay, prioritized=False, capacity=1_000_000)
+    assert "replay_buffer_config.capacity: RLlib takes buffer_size" in converted.report
     plain = converted("td3", twin_q=False, policy_delay=1, smooth_target_policy=False)
     has(plain.algorithm, name="ddpg", critics=1, target_noise=0)
 

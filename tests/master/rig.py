@@ -188,7 +188,9 @@ class Minion:
 
 
 class Rig:
-    def __init__(self, path, learner=None, spec=SPEC, prepare=lambda: None, **sections):
+    def __init__(
+        self, path, learner=None, spec=SPEC, prepare=lambda: None, onlooker=None, **sections
+    ):
         """It resumes where the folder holds a run."""
         self.path, self.spec, self.config = path, spec, make_config(**sections)
         self.learner = learner or FakeLearner()
@@ -202,7 +204,7 @@ class Rig:
         prepare()
         checkpoint = pick_up(self.folder.checkpoints, 3, self.episodes, self.board)
         parts = (self.config, self.folder, self.episodes, self.board, self.roster, self.learner)
-        self.run = Run(*parts, checkpoint, self._turn)
+        self.run = Run(*parts, checkpoint, self._turn, onlooker)
         self.progress = self.run.progress
         self.schedule = SCHEDULES[self.config.training.schedule](self.run)
         self.turns_left = _TURNS

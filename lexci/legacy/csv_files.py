@@ -1,0 +1,115 @@
+"""Writes a run's log.csv and its episodes once more, as LExCI 2 lays them out."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable
+from datetime import datetime
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+from lexci.config.schema import Config
+from lexci.core.arrays import Array
+from lexci.core.distributions import draws_behind
+from lexci.core.episode import Episode
+from lexci.core.errors import UsageError
+from lexci.core.spec import Spec
+from lexci.core.text import cell_text
+from lexci.legacy.units import observation_range, physical_actions
+from lexci.storage.files import write_atomically
+
+FOLDER = "lexci2"
+
+_LOG_COLUMNS = (
+    *("timestamp", "cycle_no", "episode_reward_max", "episode_reward_min"),
+    *("episode_reward_mean", "num_episodes"),
+)
+_OWN_NAMES = ("obs", "action", "new_obs", "reward", "done", "t", "next_observation")
+
+
+class CsvFiles:
+    """A `lexci.master.run.Onlooker`."""
+
+    def __init__(self, config: Config, spec: Spec, run_folder: Path) -> None:
+        try:
+            self._centre, self._half_range = observation_range(spec)
+        except UsageError as error:
+            raise config.error("legacy.csv_files", f"cannot be written: {error}") from None
+        self._spec, self._folder = spec, run_folder / FOLDER
+        self._log = self._folder / "log.csv"
+        self._with_training = config.legacy.csv_files == "all"
+
+    def begin(self, cycles: int) -> None:
+        for kind, first_stale in (("Training", cycles), ("Validation", cycles + 1)):
+            (folder := self._folder / f"{kind}_Data").mkdir(parents=True, exist_ok=True)
+            for file in folder.iterdir():
+                match = re.fullmatch(rf"Cycle_([0-9]+)_{kind}Data_[0-9]+\.csv", file.name)
+                if match and int(match[1]) >= first_stale:
+                    file.unlink()
+        lines = self._log.read_bytes().splitlines(keepends=True) if self._log.exists() else []
+        rows = (re.fullmatch(rb"[^;]*;([0-9]+);.*\n", line) for line in lines)
+        kept = [row[0] for row in rows if row and int(row[1]) < cycles]
+        write_atomically(self._log, b"".join([_as_csv([_LOG_COLUMNS]), *kept]), sync=False)
+
+    def trained(self, cycle: int, episodes: list[Episode]) -> None:
+        if self._with_training:
+            self._write("Training", cycle, episodes)
+        returns = [episode.total_reward for episode in episodes] or [np.nan]
+        now = datetime.now().isoformat(" ", "microseconds")
+        with self._log.open("ab") as file:
+            row = now, cycle, max(returns), min(returns), fmean(returns), len(episodes)
+            file.write(_as_csv([row]))
+
+    def validated(self, cycle: int, episodes: list[Episode]) -> None:
+        self._write("Validation", cycle, episodes)
+
+    def _write(self, kind: str, cycle: int, episodes: list[Episode]) -> None:
+        for number, episode in enumerate(episodes, start=1):
+            names, columns = [], []
+            for key, values in self._columns(episode).items():
+                flat = values.reshape(len(values), values[0].size)
+                names += [f"{key}[{i}]" for i in range(flat.shape[1])] if values.ndim > 1 else [key]
+                columns += flat.T.tolist()
+            content = _as_csv([map(cell_text, names), *zip(*columns, strict=True)])
+            path = self._folder / f"{kind}_Data" / f"Cycle_{cycle}_{kind}Data_{number}.csv"
+            write_atomically(path, content, sync=False)
+
+    def _columns(self, episode: Episode) -> dict[str, Array]:
+        observations = (self._spec.flatten(episode.observations) - self._centre) / self._half_range
+        columns = {
+            "obs": observations[:-1],
+            "action": self._action(episode),
+            "new_obs": observations[1:],
+            "reward": episode.rewards,
+            "done": (np.arange(len(episode)) == len(episode) - 1) & episode.terminated,
+        }
+        if {"next_observation", "done"} <= episode.aux.keys():  # the gateway's, for one with gaps
+            columns["new_obs"] = (episode.aux["next_observation"] - self._centre) / self._half_range
+            columns["done"] = episode.aux["done"]
+        if "t" in episode.aux:
+            columns["t"] = episode.aux["t"]
+        elif episode.timestamps is not None:
+            columns["t"] = episode.timestamps - episode.timestamps[0]
+        return columns | {k: episode.aux[k] for k in sorted(episode.aux) if k not in _OWN_NAMES}
+
+    def _action(self, episode: Episode) -> Array:
+        """As applied, and before its tanh."""
+        spec = self._spec
+        applied: Array = episode.actions.reshape(len(episode), -1)
+        if spec.choices:
+            return applied - spec.first_choice
+        spec = Spec(spec.observations, spec.action, spec.keyed)  # without residual control
+        undone = draws_behind(applied, True, *spec.policy_range)
+        if episode.draws is None:
+            return undone
+        draws = episode.draws.reshape(applied.shape)
+        exact = abs(physical_actions(spec, draws) - applied) <= 1e-5 * spec.policy_range[1]
+        return np.where(exact, draws, undone)
+
+
+def _as_csv(rows: Iterable[Iterable[object]]) -> bytes:
+    text = io.StringIO()
+    csv.writer(text, delimiter=";").writerows(rows)
+    return text.getvalue().encode()

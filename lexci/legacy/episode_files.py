@@ -1,0 +1,136 @@
+"""The steps in LExCI 2's episode CSVs and sample-batch JSONs, still in its units."""
+
+import itertools
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from lexci.core.arrays import Array
+from lexci.core.errors import DataError
+from lexci.core.text import encoding_of
+from lexci.offline.cells import CellError, Spelling
+from lexci.offline.csv_table import CsvTable
+from lexci.offline.table import Role, folded, joined, require
+
+COLUMNS = ("obs[0]", "action[0]", "new_obs[0]", "reward", "done")
+
+_VECTORS = ("obs", "action", "new_obs")
+_INDEXED = re.compile(r"(.+?)\s*\[([0-9]{1,9})\]")
+_LARGEST = float(np.finfo(np.float32).max)
+
+
+@dataclass(frozen=True)
+class Steps:
+    """One of its episodes, with a row for each step."""
+
+    obs: Array
+    action: Array
+    new_obs: Array
+    reward: Array
+    done: Array
+    log_likelihood: Array | None = None  # of the action before its tanh
+    aux: dict[str, Array] = field(default_factory=dict)
+
+
+def read_csv(path: Path) -> Iterator[Steps]:
+    table = CsvTable(path, COLUMNS)
+    groups: dict[str, list[str]] = {}
+    for name in filter(None, table.names):
+        indexed = _INDEXED.fullmatch(name)
+        groups.setdefault(indexed[1] if indexed else name, []).append(name)
+    sizes = {folded(key): len(names) for key, names in groups.items()}
+    sizes["obs"] = sizes["newobs"] = max(sizes.get("obs", 1), sizes.get("newobs", 1))
+    own = {key: [f"{key}[{i}]" for i in range(sizes.get(folded(key), 1))] for key in _VECTORS}
+    own |= {"reward": ["reward"], "done": ["done"]}
+    others = {
+        key: names
+        for key, names in groups.items()
+        if folded(key) not in map(folded, own) and len(set(names)) == len(names)
+    }
+    roles: dict[str, Role] = {name: "measured" for names in own.values() for name in names}
+    roles |= {name: "label" for names in others.values() for name in names}
+    if not (parts := list(table.read(roles))):
+        raise DataError(f"{path} holds no step")
+    rows, values = joined(parts), {}
+    for key, names in own.items():
+        values[key] = np.stack([rows.columns[name] for name in names], axis=1)
+        require(table, rows.places, names, abs(values[key]) <= _LARGEST, "has no finite number")
+    require(table, rows.places, ["done"], np.isin(values["done"], (0, 1)), "is not True or False")
+    aux = {}
+    for key, names in others.items():
+        if (numbers := _numbers([rows.columns[name].tolist() for name in names])) is not None:
+            aux[key] = numbers[:, 0] if names == [key] else numbers
+    obs, action, new_obs, reward, done = values.values()
+    yield Steps(obs, action, new_obs, reward[:, 0], done[:, 0] == 1, aux=aux)
+
+
+def _numbers(columns: list[list[str]]) -> Array | None:
+    """None for text, which no episode keeps."""
+    spelling = Spelling(None, None)
+    spelling.learn(columns)
+    try:
+        return np.stack([spelling.numbers(cells) for cells in columns], axis=1)
+    except CellError:
+        return None
+
+
+def read_json(path: Path) -> Iterator[Steps]:
+    content = path.read_bytes()
+    try:
+        batch = json.loads(content.decode(encoding_of(content), "replace"))
+    except json.JSONDecodeError as error:
+        raise DataError(f"{path}, line {error.lineno}: broken JSON: {error.msg}") from None
+    except RecursionError:
+        batch = None
+    if not (isinstance(batch, dict) and isinstance(batch.get("rewards"), list)):
+        raise DataError(f"{path} has no list of rewards, so it is no sample batch")
+    if not batch["rewards"]:
+        raise DataError(f"{path} holds no step")
+
+    def column(name: str, width: int = 1) -> Array:
+        return _column(batch, name, width, f"{path}, column {name}")
+
+    obs, action = column("obs", -1), column("actions", -1)
+    new_obs = column("new_obs", obs.shape[1])
+    reward, done, episodes = (column(name)[:, 0] for name in ("rewards", "dones", "eps_id"))
+    likelihood = column("action_logp")[:, 0] if "action_logp" in batch else None
+    starts = np.flatnonzero(np.diff(episodes, prepend=np.nan) != 0).tolist()
+    for start, stop in itertools.pairwise([*starts, len(obs)]):
+        rows = slice(start, stop)
+        if _spans_several_steps(obs[rows], new_obs[rows]):
+            # The next row has this step's own reward, and the last row spans one step in any case.
+            new_obs[start : stop - 1] = obs[start + 1 : stop]
+            reward[start : stop - 1] = column("prev_rewards")[start + 1 : stop, 0]
+            done[start : stop - 1] = 0
+        given = None if likelihood is None else likelihood[rows]
+        yield Steps(obs[rows], action[rows], new_obs[rows], reward[rows], done[rows] != 0, given)
+
+
+def _column(batch: dict[str, Any], name: str, width: int, where: str) -> Array:
+    if name not in batch:
+        raise DataError(f"{where}: is missing")
+    try:
+        values = np.array(batch[name], np.float64)
+        values = values.reshape(len(values), width)
+        if len(values) != len(batch["rewards"]) or not values.size:
+            raise ValueError
+    except (ValueError, TypeError, OverflowError):
+        count = "equally many numbers" if width < 0 else f"{width} numbers"
+        raise DataError(f"{where}: needs {count} for each reward") from None
+    if len(bad := np.argwhere(~(abs(values) <= _LARGEST))):
+        raise DataError(f"{where}, row {bad[0][0] + 1}: has no finite number")
+    return values
+
+
+def _spans_several_steps(obs: Array, new_obs: Array) -> bool:
+    """Under n-step, `new_obs` is the observation n rows on, or the episode's last."""
+    if np.array_equal(obs[1:], new_obs[:-1]):
+        return False
+    states, steps = np.concatenate([obs, new_obs[-1:]]), np.arange(len(obs))
+    spans = np.flatnonzero((states == new_obs[0]).all(axis=1))
+    return any(np.array_equal(states[np.minimum(steps + n, len(obs))], new_obs) for n in spans)
