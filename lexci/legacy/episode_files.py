@@ -40,7 +40,7 @@ class Steps:
 def read_csv(path: Path) -> Iterator[Steps]:
     table = CsvTable(path, COLUMNS)
     groups: dict[str, list[str]] = {}
-    for name in filter(None, table.names):
+    for name in sorted(filter(None, table.names), key=_index):
         indexed = _INDEXED.fullmatch(name)
         groups.setdefault(indexed[1] if indexed else name, []).append(name)
     sizes = {folded(key): len(names) for key, names in groups.items()}
@@ -67,6 +67,11 @@ def read_csv(path: Path) -> Iterator[Steps]:
             aux[key] = numbers[:, 0] if names == [key] else numbers
     obs, action, new_obs, reward, done = values.values()
     yield Steps(obs, action, new_obs, reward[:, 0], done[:, 0] == 1, aux=aux)
+
+
+def _index(name: str) -> int:
+    indexed = _INDEXED.fullmatch(name)
+    return int(indexed[2]) if indexed else 0
 
 
 def _numbers(columns: list[list[str]]) -> Array | None:

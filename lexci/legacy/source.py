@@ -68,7 +68,7 @@ class Lexci2Files:
         if _NAME.fullmatch(path.name):
             return True
         text = _beginning(path)
-        if text.lstrip().startswith("{"):
+        if _is_json(path, text):
             return bool(_AGENTS_BY_NAME.search(text))
         names = folded(text[: 2**16])
         return not self._mapped and all(folded(name) in names for name in COLUMNS)
@@ -76,7 +76,7 @@ class Lexci2Files:
     def read(self, path: Path, mapping: RecordingMap | None) -> Iterator[tuple[Spec, Upload]]:
         for file in self._files(path) if path.is_dir() else [path]:
             name = _Name.of(file)
-            is_json = file.suffix.lower() == ".json" or _beginning(file).lstrip().startswith("{")
+            is_json = _is_json(file, _beginning(file))
             for index, steps in enumerate((read_json if is_json else read_csv)(file), start=1):
                 spec = self._spec_for(steps, file)
                 episode_id = _identity(name._replace(number=name.number or index), steps)
@@ -158,6 +158,10 @@ def _beginning(path: Path) -> str:
     return content.decode(encoding_of(content, whole=False), "replace")
 
 
+def _is_json(path: Path, beginning: str) -> bool:
+    return path.suffix.lower() == ".json" or beginning.lstrip().startswith("{")
+
+
 def _marked(legacy: Legacy) -> Spec:
     """Signals without bounds say so, lest they be taken for physical values later."""
 
@@ -183,7 +187,7 @@ def _actions(steps: Steps, spec: Spec, kind: Kind) -> dict[str, Array]:
     else:
         actions = physical_actions(spec, draws)
         columns = {"actions": actions.astype(np.float32), "draws": draws.astype(np.float32)}
-        outputs = steps.aux.get("norm_action_dist")
+        outputs = {folded(key): values for key, values in steps.aux.items()}.get("normactiondist")
         if likelihood is not None:
             likelihood = likelihood - log_slope(draws, True, spec.policy_range[1]).sum(axis=1)
         elif outputs is not None and outputs.shape[1:] == (2 * spec.action.size,):

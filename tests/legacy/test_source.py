@@ -27,6 +27,8 @@ obs[0];obs[1];action[0];new_obs[0];new_obs[1];reward;done;t;mode;norm_action_dis
 0.0;1.0;-1.5;-1.0;0.25;2.0;False;0.1;warm;-0.5;0.0
 -1.0;0.25;12.0;0.75;0.0;4.0;True;0.2;hot;12.0;-1.0
 """.replace("\n", "\r\n")
+RESAVED = "\n".join(";".join(reversed(line.split(";"))) for line in CSV.splitlines())
+RESAVED = RESAVED.replace(".", ",").replace("norm_action_dist", "Norm Action Dist")
 BATCH = {
     "type": "SampleBatch",
     "eps_id": [0, 0, 0, 1],
@@ -77,9 +79,11 @@ def physical_density(u, mean, sigma):
     return normal * math.cosh(u) ** 2 / 10
 
 
-@pytest.mark.parametrize("name", [TRAINING, "renamed.csv"])
-def test_an_episode_csv_comes_in_physical_units(imported, name):
-    (episode,) = imported({name: CSV})
+@pytest.mark.parametrize(
+    ("name", "text"), [(TRAINING, CSV), ("my.csv", RESAVED)], ids=["own", "my"]
+)
+def test_an_episode_csv_comes_in_physical_units(imported, name, text):
+    (episode,) = imported({name: text})
     is_the_example(episode)
     assert episode.aux["t"].tolist() == [0, 0.1, 0.2] and "mode" not in episode.aux
     expected = [(0.25, 0.25, 1), (-1.5, -0.5, 1), (12, 12, math.exp(-1))]
