@@ -24,7 +24,8 @@ NAMES = (
     *("updates", "efficient", "ablation", "cheetah", "ppo", "ppo_seeds"),
     *("first_run", "pendulum", "oven", "goals", "fetch", "repeatability", "minion", "replay"),
     *("hidden_state", "exploration"),
-    *("faults", "kill_window", "crowd", "ingest", "scaling", "vector", "realtime", "soak"),
+    *("faults", "kill_window", "crowd", "ingest", "realtime", "soak"),
+    *("scaling", "lost_node", "vector"),
     *("exports", "firmware", "warm_start", "importing", "offline", "augmentation"),
     *("ope_coverage", "ope_ranking", "gate", "legacy"),
 )

@@ -29,12 +29,14 @@ _T = TypeVar("_T")
 class Process(subprocess.Popen[bytes]):
     """Its standard output and error go to one file."""
 
-    def __init__(self, command: list[str], output: Path, env: Mapping[str, str]) -> None:
+    def __init__(
+        self, command: list[str], output: Path, env: Mapping[str, str], stdin: int
+    ) -> None:
         self._output = output
         with output.open("wb") as file:
             super().__init__(
                 command,
-                stdin=subprocess.DEVNULL,
+                stdin=stdin,
                 stdout=file,
                 stderr=subprocess.STDOUT,
                 cwd=output.parent,
@@ -96,6 +98,7 @@ class Lab:
         self._numbers = itertools.count(1)
         self._closed = False
         self.prefix: list[str] = []  # goes before each command
+        self.env: dict[str, str] = {}  # added to that of each
 
     def __enter__(self) -> Self:
         return self
@@ -114,17 +117,16 @@ class Lab:
         path.write_text(yaml.safe_dump(sections))
         return path
 
-    def start(self, program: str, *arguments: object) -> Process:
+    def start(self, program: str, *arguments: object, stdin: int = subprocess.DEVNULL) -> Process:
         """`program` is one of lexci's commands, or a module of this package."""
         if self._closed:
             raise RuntimeError("the lab is closed")
-        env = {**os.environ, "XDG_STATE_HOME": str(self.folder / "state")}
+        env = {**os.environ, **self.env, "XDG_STATE_HOME": str(self.folder / "state")}
         command = [str(Path(sys.executable).parent / program)]
         if program.startswith("benchmarks."):
             command, env["PYTHONPATH"] = [sys.executable, "-m", program], str(ROOT)
-        process = Process(
-            [*self.prefix, *command, *map(str, arguments)], self.new_path(f"{program}.txt"), env
-        )
+        output = self.new_path(f"{program}.txt")
+        process = Process([*self.prefix, *command, *map(str, arguments)], output, env, stdin)
         self._processes.append(process)
         return process
 

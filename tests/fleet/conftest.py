@@ -8,8 +8,9 @@ from pathlib import Path
 import psutil
 import pytest
 
+from benchmarks import two_nodes
 from benchmarks.isolation import NoNamespaceError, isolated
-from lexci.fleet.cluster import confine, short_folder
+from lexci.fleet.cluster import short_folder
 from tests.processes import Lab, Process
 from tests.programs import need_programs
 
@@ -50,11 +51,9 @@ class Cluster:
 def cluster(namespace, tmp_path_factory):
     folder = tmp_path_factory.mktemp("cluster")
     with short_folder() as temporary, Lab(folder) as lab:
-        # Ray's own limits on time are too short for a loaded machine.
-        patient = {"RAY_raylet_start_wait_time_s": "120", "RAY_health_check_timeout_ms": "60000"}
-        options = {"env": confine(temporary) | patient, "prefix": namespace}
-        script = Path(__file__).with_name("two_nodes.py")
-        process = lab.start("python", script, folder, stdin=subprocess.PIPE, **options)
+        options = {"env": two_nodes.environment(temporary), "prefix": namespace}
+        script = "-P", two_nodes.__file__
+        process = lab.start("python", *script, folder, stdin=subprocess.PIPE, **options)
         with process.stdin:
             process.wait_for("ready at ")
             yield Cluster(process, re.search(r"ready at (\S+)", process.output)[1], folder, options)
