@@ -10,10 +10,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
-import psutil
-
 from lexci.core.address import Address
 from lexci.core.errors import UsageError
+from lexci.fleet.janitor import cleared_afterwards
 
 _LONGEST_TEMP = 20  # characters: Ray's sockets lie deep in it, and their paths end at 107
 _OBJECT_STORE_BYTES = 512 * 2**20  # for shipped files alone; episodes do not pass through Ray
@@ -53,7 +52,7 @@ def connected(address: str | None, key: str, cpus: int) -> Iterator[dict[str, st
     Gives the environment for the user's programs, or None where that is each node's own.
     """
     users = dict(os.environ)
-    with short_folder() as folder:
+    with short_folder() as folder, cleared_afterwards(folder):
         os.chdir(folder)  # Ray would put the current folder first on its workers' paths
         os.environ.update({"RAY_USAGE_STATS_ENABLED": "0"} if address else confine(folder))
         if address not in (None, "auto"):
@@ -80,9 +79,7 @@ def connected(address: str | None, key: str, cpus: int) -> Iterator[dict[str, st
                 ) from None
             yield None if address else users
         finally:
-            started = psutil.Process().children(recursive=True)
             ray.shutdown()
-            _end_stragglers(started)
 
 
 def reserving(resources: Mapping[str, float]) -> dict[str, Any]:
@@ -103,11 +100,3 @@ def _require_answer(address: str, key: str) -> None:
     except OSError as error:
         problem = (error.strerror or str(error)).lower()
         raise UsageError(f"{key}: no Ray answers at {address}: {problem}") from None
-
-
-def _end_stragglers(processes: list[psutil.Process]) -> None:
-    """Ray's agents outlast its shutdown. Minions and masters have sessions of their own."""
-    for process in processes:
-        with contextlib.suppress(psutil.Error, OSError):
-            if os.name != "posix" or os.getsid(process.pid) == os.getsid(0):
-                process.kill()

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+from pathlib import Path
 
 import psutil
 
@@ -57,10 +58,14 @@ def test_a_killed_sweep_leaves_nothing_running_and_is_resumed_on_a_cluster(
     wait_until(lambda: (lab.folder / "held").exists() or traced.poll() is not None)
     assert traced.poll() is None, traced.output
     (command,) = psutil.Process(traced.pid).children()
+    (driver,) = command.children()
+    temporary = Path(driver.cwd())
     command.kill()
+    driver.kill()
     (lab.folder / "go on").touch()
     wait_until(lambda: not marked(), "all to end")
     assert_only_loopback(calls)
+    assert not temporary.exists()
     (folder,) = lab.folder.glob("runs/*")
     begun = [episode.id for episode in lexci.load_episodes(folder / "point-001/seed-0")]
     assert len(begun) >= 2
