@@ -10,6 +10,8 @@ from lexci.core.text import printable
 
 Key = tuple[str, ...]
 
+COMMAND = "\t$ "  # what follows it in a note gets one line, so that it can be copied
+
 _WIDTH = 100
 
 
@@ -136,7 +138,8 @@ class Conversion:
 
 def _wrapped(text: str, indent: str = "", hang: str = "") -> list[str]:
     """Whatever `text` holds, no line of it can end a comment or steer a terminal."""
-    return textwrap.wrap(
+    text, _, command = text.partition(COMMAND)
+    lines = textwrap.wrap(
         printable(text, len(text)),
         _WIDTH,
         initial_indent=indent,
@@ -144,6 +147,7 @@ def _wrapped(text: str, indent: str = "", hang: str = "") -> list[str]:
         break_long_words=False,
         break_on_hyphens=False,
     )
+    return [*lines, f"{indent}{hang}  {printable(command, len(command))}"] if command else lines
 
 
 def _comment(text: str, indent: str = "", hang: str = "") -> list[str]:

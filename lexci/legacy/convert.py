@@ -9,7 +9,7 @@ from lexci.config.loader import validate
 from lexci.config.schema import Config
 from lexci.core.address import Address
 from lexci.core.errors import UsageError
-from lexci.legacy.conversion import Conversion
+from lexci.legacy.conversion import COMMAND, Conversion
 from lexci.legacy.their_config import Agent, Ddpg, Master, Ppo, read_their_config
 
 # RLlib repeats updates for a second in each replay training, so their number is not in the config.
@@ -186,7 +186,7 @@ def _replay(new: Conversion, agent: Ddpg, master: Master, out: Path) -> None:
     if folder := master.offline_data_import_folder:
         dataset = out.with_name(f"{out.stem}-data")
         words = ["lexci", "import", _path(folder), "--config", str(out), "--out", str(dataset)]
-        note = f"A dataset, which you make first: {shlex.join(words)}"
+        note = f"A dataset, which you make first:{COMMAND}{shlex.join(words)}"
         new.put("recordings.prefill", f"./{dataset.name}", "offline_data_import_folder", note)
 
 
@@ -255,7 +255,8 @@ def _schedule(new: Conversion, master: Master, agent: Ddpg | Ppo, offline: bool)
     if cycles := master.validation_interval:
         note = f"Counts steps, not cycles: {cycles:,} times {steps:,}."
         new.put("validation.every_steps", cycles * steps, "validation_interval", note)
-        new.put("validation.episodes", 1)
+        note = "So many of a minion's validation episodes are scored; raise it if it runs more."
+        new.put("validation.episodes", 1, note=note)
     else:
         new.put("validation", None, "validation_interval")
     return new.put("stop.steps", None, note="No end, as in LExCI 2. Ctrl-C loses nothing.")

@@ -144,7 +144,8 @@ def test_a_start_and_offline_data_are_carried_over(converted, tmp_path, monkeypa
     config = converted(master=offline)
     assert config.offline and config.legacy.listen is None
     assert config.recordings.prefill == [str(tmp_path / "new-data")]
-    assert "lexci import '/old data' --config" in converted.report
+    command = f"lexci import '/old data' --config {tmp_path}/new.yaml --out {tmp_path}/new-data"
+    assert f"#   {command}\n" in (tmp_path / "new.yaml").read_text()
 
 
 def test_their_text_cannot_add_a_key(converted, tmp_path):
