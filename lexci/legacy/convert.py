@@ -5,6 +5,7 @@ import shlex
 from pathlib import Path
 from typing import Any
 
+from lexci.config.learning import Algorithm
 from lexci.config.loader import validate
 from lexci.config.schema import Config
 from lexci.core.address import Address
@@ -14,6 +15,7 @@ from lexci.legacy.their_config import Agent, Ddpg, Master, Ppo, read_their_confi
 
 # RLlib repeats updates for a second in each replay training, so their number is not in the config.
 _UPDATES_PER_STEP = 4
+_PPO_CRITIC_RATE = Algorithm.model_fields["critic_learning_rate"].default
 
 _NO_EFFECT = "exploration_config explore framework num_workers input rollout_fragment_length"
 # RLlib's features that lexci lacks or has under keys of its own. Each is off when empty or false.
@@ -202,7 +204,11 @@ def _ppo(new: Conversion, agent: Ppo, discrete: bool) -> None:
         note = "Weighs an error in scaled units."
         new.put("algorithm.value_weight", agent.vf_loss_coeff, "vf_loss_coeff", note)
     else:
-        new.put("algorithm.critic_learning_rate", rate)
+        note = (
+            "The critic has an optimiser of its own, and at least lexci's rate: at the actor's, "
+            "it can lag so far behind that learning stalls."
+        )
+        new.put("algorithm.critic_learning_rate", max(rate, _PPO_CRITIC_RATE), origins, note)
         new.drop("vf_loss_coeff", "A separate critic has an optimiser of its own.")
     new.put("algorithm.batch_size", agent.sgd_minibatch_size, "sgd_minibatch_size")
     new.put("algorithm.clip", agent.clip_param, "clip_param")

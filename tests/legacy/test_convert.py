@@ -100,7 +100,7 @@ def test_td3_has_rllibs_defaults_for_keys_that_are_left_out(converted):
 def test_a_ppo_config_keeps_its_values(converted):
     config = converted("ppo")
     has(config.algorithm, hidden=[20, 10], activation="relu", batch_size=50, clip=0.25)
-    has(config.algorithm, actor_learning_rate=4e-4, critic_learning_rate=4e-4, gae_lambda=0.6)
+    has(config.algorithm, actor_learning_rate=4e-4, critic_learning_rate=2e-3, gae_lambda=0.6)
     has(config.algorithm, entropy_bonus=0.02, kl_penalty=0.3, kl_target=0.05, gaussian="tanh")
     has(config.training, steps_per_cycle=400, given_batch_epochs=7)
     assert config.validation.every_steps == 1200 and not config.unstated_for_hardware()
