@@ -9,8 +9,8 @@ from lexci.core import limits
 
 
 class Legacy(Section):
-    """With `listen`, LExCI 2's minions join this run. It then needs no `target`, and without one
-    `fleet.minions` is 0."""
+    """With `listen`, [LExCI 2's minions](from-lexci2.md#its-minions) join this run. It then needs
+    no `target`, and without one `fleet.minions` is 0."""
 
     listen: HostPort | None = None
     """HOST:PORT on which to serve LExCI 2's protocol; null: nowhere. Off loopback it needs

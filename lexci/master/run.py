@@ -195,7 +195,8 @@ class Run:
         gain, held_back = self._review()
         progress, learner, now = self.progress, self.trainer.learner, self.wall_seconds
         progress.cycles += 1
-        no_sigma = self.config.exploration.kind == "policy" or self.config.offline
+        config = self.config
+        no_sigma = config.exploration.kind == "policy" or config.offline or not config.target.given
         row = {
             "cycle": progress.cycles,
             "steps": progress.steps,

@@ -71,6 +71,8 @@ def _check(config: Config, first: Config) -> None:
         raise config.error("validation", "is null, and a sweep ranks by it")
     if config.fleet.backend != "local":
         raise config.error("fleet.backend", "must be local in a sweep; sweep.address has a cluster")
+    if config.legacy.listen is not None:
+        raise config.error("legacy.listen", "must be null: each run of a sweep has its own minions")
     if not config.fleet.minions:
         raise config.error("fleet.minions", "is 0, and each run of a sweep needs its own")
     if config.validation.sources and "local" not in config.validation.sources:
