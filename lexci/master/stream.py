@@ -100,7 +100,10 @@ class Stream:
         """The board calls this from any thread, but one at a time."""
         run, state, settings = self._run, self._state, self._settings
         steps = self._undelivered_steps + delivered_steps
-        expected = steps + int(running * (state["job_steps"] or run.board.longest_episode()))
+        job_steps = state["job_steps"] or run.board.longest_episode()
+        if run.board.sharers():  # each is asked for a cycle's steps
+            job_steps = max(job_steps, settings.steps_per_cycle)
+        expected = steps + int(running * job_steps)
         # Less than one update's worth of steps is never a debt, however low the ratio.
         slack = max(settings.max_debt_steps, 1 / (settings.updates_per_step or 1))
         if not hardware and steps - state["settled_steps"] > slack:

@@ -1,6 +1,7 @@
 import pytest
 
 from lexci.app.learners import first_policy
+from lexci.app.listening import Listener
 from lexci.app.preflight import preflight
 from lexci.config.loader import Override, load_config
 from lexci.core.errors import UsageError
@@ -82,3 +83,12 @@ def test_an_address_off_loopback_needs_insecure_and_a_taken_port_is_named(tmp_pa
     with pytest.raises(UsageError, match=f"cannot be {first.address}: address already in use"):
         Gateway(config_with({"legacy.listen": str(first.address)}), tmp_path, insecure=False)
     first.close()
+
+
+def test_the_insecure_that_the_gateway_needs_leaves_tls_on_where_it_is_asked_for(tmp_path):
+    secure = {"link.secure": True, "link.listen": "127.0.0.1:0"}
+    listener = Listener(config_with(secure | {"legacy.listen": "0.0.0.0:5555"}), tmp_path, True)
+    listener.server.close()
+    assert listener.secure
+    with pytest.raises(UsageError, match="drop one of them"):
+        Listener(config_with(secure), tmp_path, True)

@@ -97,6 +97,19 @@ def test_minions_share_each_cycle_through_a_pause_an_interrupt_a_kill_and_a_stop
     np.testing.assert_allclose(validation.actions, actions, atol=4e-5)
 
 
+def test_under_stream_the_commands_that_are_out_count_against_the_budget(lab):
+    training = {"schedule": "stream", "steps_per_cycle": 40}
+    config = lab.config(legacy=LEGACY, training=training, validation=None, stop={"steps": 100})
+    master, address = start(lab, config)
+    links, pendulum = [Link(address, PATIENCE) for _ in range(3)], Pendulum("td3", 0, 10)
+    commands = [link.command() for link in links]
+    assert sorted(command["num_experiences"] for command in commands) == [20, 40, 40]
+    for link, command in zip(links, commands, strict=True):
+        link.reply(command, pendulum.answer(command))
+    master.expect(0)
+    assert read_summary(lab.folder / "run")["steps"] == 100
+
+
 def test_ppo_learns_from_such_a_minion_beside_one_of_lexcis_own(lab):
     config = lab.config(
         target={"gymnasium": "Pendulum-v1", "max_episode_steps": 10},
