@@ -8,6 +8,8 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
+from lexci.app.learners import check_learner
+from lexci.app.prefilling import check_recordings
 from lexci.app.preflight import check_bench, check_fleet, opens_target
 from lexci.app.run_dirs import new_run_dir, newest_run_dir
 from lexci.app.signals import on_stop_signals
@@ -23,7 +25,7 @@ from lexci.fleet.sweep.results import write_results
 from lexci.fleet.sweep.scores import Standing, standings
 from lexci.fleet.sweep.tuning import open_trials
 from lexci.storage.files import hold_lock
-from lexci.targets.opening import is_hardware
+from lexci.targets.opening import find_target, is_hardware
 
 log = logging.getLogger(__name__)
 
@@ -94,8 +96,10 @@ class Sweeping:
         config, settings = self.plan.config, self.plan.settings
         require_ray(config, "sweep")
         configs = [point.config for point in self.plan.points]
-        bench = next((each for each in configs if opens_target(each) and is_hardware(each)), None)
-        if bench is not None:
+        benches = [each for each in configs if opens_target(each) and is_hardware(each)]
+        if (bench := next(iter(benches), None)) is not None:
+            if bench.target.gymnasium and ":" not in bench.target.gymnasium:
+                find_target(bench)  # a mistyped id counts as hardware too
             if not allow_hardware:
                 raise bench.error(
                     "target",
@@ -106,16 +110,26 @@ class Sweeping:
                 raise config.error("sweep.address", "must be null, since the target is hardware")
             if (settings.parallel or 1) > 1:
                 raise config.error("sweep.parallel", "must be 1, since the target is hardware")
-            if bench.fleet.minions > 1:
-                raise bench.error("fleet.minions", "must be 1, since the target is hardware")
+            for each in benches:
+                if each.fleet.minions > 1:
+                    raise each.error("fleet.minions", "must be 1, since the target is hardware")
             for key in settings.space:
                 section, _, rest = key.partition(".")
                 # What is armed is one device with one set of limits.
                 if section == "safety" or (section == "target" and not rest.startswith("kwargs.")):
                     raise config.error("sweep.space", f"cannot have {key} on hardware")
+                # Or each point would have a lock and a latch of its own.
+                if section == "target" and bench.target.device is None:
+                    problem = f"has {key}, so the hardware needs a name for its lock and its latch"
+                    advice = "set target.device, here and in its other configs"
+                    raise config.error("sweep.space", f"{problem}; {advice}")
         for each in configs:
             check_fleet(each)
             check_bench(each)
+            if not self._resume:  # begun runs no longer need what they have started from
+                check_recordings(each)
+                if settings.address is None:  # a node may have a GPU that this machine lacks
+                    check_learner(each)
         if bench is not None:
             require_armed(bench, arm)
         return bench is not None

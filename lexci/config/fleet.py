@@ -166,6 +166,11 @@ class Sweep(Section):
         for key in self.space:
             if not all(key.split(".")):
                 raise Conflict("space", f"has {key!r}, which is no key of a config")
+            inner = next((other for other in self.space if other.startswith(f"{key}.")), None)
+            if inner and None in next(iter(self.space[key].values())):
+                raise Conflict("space", f"has {inner}, which would turn a null {key} on again")
+            if key.startswith("x-"):
+                raise Conflict("space", f"cannot have {key}: name the key that uses the anchor")
             if reason := _NOT_SWEPT.get(key.partition(".")[0]):
                 raise Conflict("space", f"cannot have {key}: {reason}")
         if not self.is_random:

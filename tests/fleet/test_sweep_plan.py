@@ -14,6 +14,7 @@ from lexci.fleet.sweep.plan import make_plan
 from lexci.fleet.sweep.results import write_results
 from lexci.fleet.sweep.scores import Standing
 from lexci.fleet.sweep.tuning import open_trials
+from lexci.minion.latch import Device
 from tests.processes import ROOT, read_csv
 
 GAMMAS = {"algorithm.gamma": {"grid": [0.9, 0.95]}}
@@ -59,6 +60,12 @@ def test_more_samples_add_points_and_no_point_comes_twice():
     assert len(plan_of({"algorithm.batch_size": {"choice": [32, 64]}}).points) == 2
 
 
+def test_a_swept_section_does_not_wipe_out_a_swept_key_in_it():
+    plan = plan_of({**GAMMAS, "algorithm": {"grid": [{"name": "sac"}]}})
+    found = [(p.config.algorithm.name, p.config.algorithm.gamma) for p in plan.points]
+    assert found == [("sac", 0.9), ("sac", 0.95)]
+
+
 def test_checks_double_until_a_point_has_had_all_its_steps():
     assert plan_of(sweep={"early_stopping": {}}).yardstick.checks == (10_000, 20_000, 40_000)
 
@@ -91,6 +98,8 @@ def test_checks_double_until_a_point_has_had_all_its_steps():
             "own minions",
         ),
         (experiment(fleet={"backend": "ray"}), "must be local"),
+        (experiment({"x-gain": {"grid": [1, 2]}}), "the key that uses the anchor"),
+        (experiment({"ensemble": {"grid": [None, {}]}, "ensemble.a": {"grid": [2]}}), "a null"),
     ],
 )
 def test_a_sweep_that_cannot_work_is_refused(config, message):
@@ -108,14 +117,30 @@ def test_a_sweep_that_cannot_work_is_refused(config, message):
         (experiment(sweep={"parallel": 2}, **BENCH), True, "sweep.parallel must be 1"),
         (experiment(sweep={"address": "auto"}, **BENCH), True, "sweep.address must be null"),
         (experiment({"safety.step_timeout_seconds": {"grid": [9]}}, **BENCH), True, "cannot have"),
+        (experiment({"target.kwargs.g": {"grid": [9]}}, **BENCH), True, "set target.device"),
+        (experiment({"fleet.minions": {"grid": [1, 2]}}, **BENCH), True, "minions must be 1"),
+        (experiment({"target.gymnasium": {"grid": ["Pendulm-v1"]}}), False, "mean Pendulum-v1"),
+        (experiment({"init_from": {"grid": [None, "gone"]}}), False, "init_from"),
+        (experiment({"recordings.prefill": {"grid": ["gone"]}}), False, "cannot be used"),
     ],
 )
-def test_hardware_is_refused_before_anything_is_written(tmp_path, config, allowed, message):
+def test_hardware_and_missing_files_are_refused_before_anything_is_written(
+    tmp_path, config, allowed, message
+):
     (path := tmp_path / "experiment.yaml").write_text(yaml.safe_dump(config))
     sweep = sweeping(path, run_dir=tmp_path / "sweep", resume=False)
     with pytest.raises(LexciError, match=message):
         sweep.run(allowed, arm=lambda _: not allowed)
     assert not (tmp_path / "sweep").exists()
+
+
+def test_the_latch_of_a_bench_holds_whatever_kwargs_are_swept(tmp_path):
+    bench = BENCH | {"target": BENCH["target"] | {"device": "rig"}}
+    Device(load_config(bench)).latch("it has tripped")
+    config = experiment({"target.kwargs.g": {"grid": [9]}}, **bench)
+    (path := tmp_path / "experiment.yaml").write_text(yaml.safe_dump(config))
+    with pytest.raises(LexciError, match="the bench is latched"):
+        sweeping(path, run_dir=tmp_path / "sweep", resume=False).run(True, lambda _: True)
 
 
 @pytest.mark.parametrize(

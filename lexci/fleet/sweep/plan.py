@@ -58,7 +58,8 @@ def describe_values(values: dict[str, Any]) -> str:
 
 def _point(draft: Draft, number: int, values: dict[str, Any]) -> Point:
     place = draft.source.locate
-    changes = [Override(key, v, place(["sweep", "space", key])) for key, v in values.items()]
+    keys = sorted(values, key=lambda key: key.count("."))  # a section, and then the keys in it
+    changes = [Override(key, values[key], place(["sweep", "space", key])) for key in keys]
     try:
         config = draft.changed([*changes, Override("sweep", None, place(["sweep"]))]).load()
     except UsageError as error:
