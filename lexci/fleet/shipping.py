@@ -1,6 +1,9 @@
 """Finds the user's files that a minion needs on another machine."""
 
+import ast
+import importlib.machinery
 import re
+import warnings
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -11,6 +14,7 @@ MOST_BYTES = 256 * 2**20
 
 _SECTIONS = ("target", "safety", "postprocess")
 _REFERENCE = re.compile(r"(.+):[\w./-]+")
+_MODULES = (".py", *importlib.machinery.EXTENSION_SUFFIXES)
 
 
 def files_to_ship(config: Config, cwd: Path) -> list[Path]:
@@ -18,11 +22,12 @@ def files_to_ship(config: Config, cwd: Path) -> list[Path]:
     texts: list[str] = []
     _with_texts(config.model_dump(include=set(_SECTIONS)), texts.append)
     roots = [Path(config.target.fmu.file)] if config.target.fmu else []
-    for place in (match[1] for text in texts if (match := _REFERENCE.fullmatch(text))):
+    roots += [Path(config.target.can.dbc)] if config.target.can else []
+    for place in {match[1] for text in texts if (match := _REFERENCE.fullmatch(text))}:
         if place.endswith(".py") and Path(place).is_absolute():
-            roots += _code_in(Path(place).parent)
-        elif (top := place.partition(".")[0]).isidentifier() and _has_module(cwd, top):
-            roots += [*_code_in(cwd), *(cwd / top).rglob("*.py")]
+            roots += [Path(place), *_code_in(Path(place).parent, set())]
+        elif _has_module(cwd, top := place.partition(".")[0]):
+            roots += _code_in(cwd, {top})
     for name in config.fleet.files:
         if not Path(name).exists():
             raise config.error("fleet.files", f"names {name}, which does not exist")
@@ -71,12 +76,39 @@ def _with_texts(value: Any, change: Callable[[str], Any]) -> Any:
 
 
 def _has_module(folder: Path, name: str) -> bool:
-    return (folder / f"{name}.py").is_file() or any((folder / name).rglob("*.py"))
+    entries = (entry for entry in folder.iterdir() if entry.name.partition(".")[0] == name)
+    return name.isidentifier() and any(map(_modules_under, entries))
 
 
-def _code_in(folder: Path) -> list[Path]:
-    packages = [file.parent for file in folder.glob("*/__init__.py")]
-    return [*folder.glob("*.py"), *(file for p in packages for file in p.rglob("*.py"))]
+def _code_in(folder: Path, imported: set[str]) -> list[Path]:
+    """A folder without `__init__.py` is a package too, but is told only by its being imported."""
+    entries = [entry for entry in folder.glob("*") if not entry.name.startswith(".")]
+    plain = {e.name: e for e in entries if e.is_dir() and not any(e.glob("__init__.*"))}
+    found = [file for e in entries if e.name not in plain for file in _modules_under(e)]
+    code: list[Path] = []
+    while found or imported & plain.keys():
+        code += found
+        imported = imported.union(*map(_imports, found if plain else ()))
+        found = [
+            file for name in imported & plain.keys() for file in _modules_under(plain.pop(name))
+        ]
+    return code
+
+
+def _modules_under(root: Path) -> list[Path]:
+    return [file for file in _files_under(root) if file.name.endswith(_MODULES)]
+
+
+def _imports(file: Path) -> set[str]:
+    """The first part of each name that it imports."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            nodes = list(ast.walk(ast.parse(file.read_bytes() if file.suffix == ".py" else "")))
+    except (SyntaxError, ValueError, RecursionError):  # then no minion imports it either
+        return set()
+    names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
+    names += [node.module or "" for node in nodes if isinstance(node, ast.ImportFrom)]
+    return {name.partition(".")[0] for name in names}
 
 
 def _files_under(root: Path) -> Iterator[Path]:

@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections import Counter
+from importlib.machinery import EXTENSION_SUFFIXES
 
 import numpy as np
 import pytest
@@ -78,6 +79,29 @@ def test_code_and_named_files_are_shipped_but_no_secrets_and_no_other_data(tmp_p
     target = relocated(config, files)["target"]
     assert target["factory"] == f"./{mirrored(tmp_path)}/sim/plant.py:make"
     assert target["kwargs"] == kwargs
+
+
+def test_compiled_modules_and_imported_folders_are_shipped_under_any_name(tmp_path):
+    sim = tmp_path / "prüfstand [1]: 100%"
+    wanted = {
+        "my plant.v2.py": "from models.engine import torque",
+        "unfinished.py": "def (",
+        f"fast{EXTENSION_SUFFIXES[0]}": "\0",
+        "models/engine.py": "def torque():\n    import tables.steam",
+        "tables/steam.py": "",
+        "lib/__init__.py": "",
+        f"lib/solver{EXTENSION_SUFFIXES[-1]}": "\0",
+    }
+    others = dict.fromkeys(["venv/lib/a.py", "lib/.old/a.py", "models/a.csv", "../linked/a.py"], "")
+    for name, text in (wanted | others).items():
+        (sim / name).parent.mkdir(parents=True, exist_ok=True)
+        (sim / name).write_text(text)
+    (sim / "lib/linked").symlink_to(tmp_path / "linked")
+    config = load_config({"target": {"factory": f"{sim}/my plant.v2.py:make"}})
+    expected = sorted(sim / name for name in [*wanted, "lib/linked/a.py"])
+    assert files_to_ship(config, tmp_path) == expected
+    by_module = load_config({"target": {"factory": "fast:make"}})
+    assert files_to_ship(by_module, sim) == expected
 
 
 def test_a_run_says_that_it_waits_for_the_source_that_validates_and_tags_each_episode(lab):
