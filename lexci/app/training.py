@@ -268,7 +268,7 @@ class Training:
             arguments += ["--master", self.listener.server.local_address()]
             arguments += ["--arm"] if hardware else []
             minions = {member.name: [*arguments, *member.arguments] for member in self._members}
-            self._fleet = LocalFleet(minions, folder, restart=not hardware)
+            self._fleet = LocalFleet(minions, folder, hardware)
         stack.callback(self._fleet.close, leaving_seconds(config, hardware))
 
     def _discard_if_never_begun(self, kind: Any, error: BaseException | None, trace: Any) -> None:

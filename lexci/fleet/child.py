@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import signal
 import subprocess
 import sys
 import threading
@@ -52,6 +53,15 @@ class Child(subprocess.Popen[bytes]):
             self.wait(max(0.0, patience))
         self.kill()
         self.wait()
+
+    def kill_leftovers(self) -> None:
+        """Just after its end: what it has started and left running, such as a simulator's solver.
+
+        A control process has a session of its own, and is spared.
+        """
+        if hasattr(os, "killpg"):
+            with contextlib.suppress(OSError):
+                os.killpg(self.pid, signal.SIGKILL)
 
     def failure(self) -> LexciError:
         """Its last words, once it has ended badly."""

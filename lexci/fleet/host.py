@@ -61,6 +61,8 @@ class Host:
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._minion.wait(wait)
         status, output = self._minion.returncode, b""
+        if status is not None:
+            self._minion.kill_leftovers()
         if self._run_folder is None:
             with self._minion.log.open("rb") as file:
                 file.seek(self._sent)

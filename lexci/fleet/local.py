@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from lexci.core.errors import LexciError
-from lexci.fleet.child import start_minion
+from lexci.fleet.child import Child, start_minion
 
 log = logging.getLogger(__name__)
 
@@ -16,11 +16,12 @@ _RESTARTS = 100
 class LocalFleet:
     """Each has its spool and its output under `folder`, and stops when this process ends."""
 
-    def __init__(self, minions: Mapping[str, Sequence[str]], folder: Path, restart: bool) -> None:
-        """`minions` has each one's arguments. With `restart`, a killed one is started again."""
+    def __init__(self, minions: Mapping[str, Sequence[str]], folder: Path, hardware: bool) -> None:
+        """`minions` has each one's arguments. A killed simulator is started again."""
         self._minions = minions
         self._folder = folder
-        self._restarts = _RESTARTS if restart else 0
+        self._hardware = hardware
+        self._restarts = 0 if hardware else _RESTARTS
         self._failure: LexciError | None = None
         self._processes = {name: start_minion(name, minions[name], folder) for name in minions}
 
@@ -29,7 +30,7 @@ class LocalFleet:
         for name, process in list(self._processes.items()):
             if (status := process.poll()) is None:
                 continue
-            process.ask_to_stop()
+            self._stop(process, 0)
             del self._processes[name]
             if status < 0 and self._restarts:
                 log.warning("%s was killed by signal %d and is started again", name, -status)
@@ -48,4 +49,9 @@ class LocalFleet:
         for process in self._processes.values():
             process.ask_to_stop()
         for process in self._processes.values():
-            process.stop(deadline - time.monotonic())
+            self._stop(process, deadline - time.monotonic())
+
+    def _stop(self, process: Child, patience: float) -> None:
+        process.stop(patience)
+        if not self._hardware:  # what a driver has started may be what keeps the bench safe
+            process.kill_leftovers()

@@ -41,6 +41,8 @@ def _work(folder: SweepFolder, armed: bool, patience: float, stopping: threading
     cpus = min(parallel or max(1, _usable_cpus() // minions), len(trials))
     resources = {"CPU": minions, **settings.resources} if settings.address else {"CPU": 1}
     with connected(settings.address, "sweep.address", cpus) as env:
+        if stopping.is_set():  # while Ray was starting
+            return
         os.environ.update(TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1", TUNE_DISABLE_SIGINT_HANDLER="1")
         from ray import tune
 
