@@ -25,10 +25,14 @@ INTERRUPTED = 130
 _NOT_IN_THE_LIGHT_INSTALL = (
     "cryptography",
     "grpc_health",
+    "numba",
     "plotly",
     "psutil",
+    "ray",
     "safetensors",
+    "scipy",
     "tensorboard",
+    "threadpoolctl",
     "torch",
 )
 
