@@ -85,11 +85,18 @@ def backward(network: Network, member: int, columns: int, scratch: Array, learn:
 
 
 @kernel
+def _step(values: Any) -> Any:
+    """ReLU's slope. A choice between 0 and the value in place would compile to a masked store,
+    which is ten times slower on AMD's processors without AVX-512."""
+    return if_less(0.0, values, 1.0, 0.0)
+
+
+@kernel
 def _activate(values: Array, is_tanh: int) -> None:
     for row in range(values.shape[0]):
         for column in range(0, values.shape[1], LANES):
             x = load(values, row, column)
-            store(values, row, column, tanh(x) if is_tanh else if_less(x, 0.0, 0.0, x))
+            store(values, row, column, tanh(x) if is_tanh else x * _step(x))
 
 
 @kernel
@@ -97,8 +104,7 @@ def _deactivate(slope: Array, activated: Array, is_tanh: int) -> None:
     for row in range(slope.shape[0]):
         for column in range(0, slope.shape[1], LANES):
             y, above = load(activated, row, column), load(slope, row, column)
-            below = above * (1.0 - y * y) if is_tanh else if_less(0.0, y, above, 0.0)
-            store(slope, row, column, below)
+            store(slope, row, column, above * (1.0 - y * y if is_tanh else _step(y)))
 
 
 @kernel
