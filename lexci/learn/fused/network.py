@@ -111,16 +111,19 @@ def _deactivate(slope: Array, activated: Array, is_tanh: int) -> None:
 def _normalise(values: Array, normed: Array, norm: Array, spare: Array) -> None:
     rows, columns = values.shape
     share = 1 / rows
-    for column in range(0, columns, LANES):
-        mean, variance = vector(0.0), vector(0.0)
+    for column in range(0, columns, 2 * LANES):  # two at a time, since each sum waits for itself
+        other = min(column + LANES, columns - LANES)
+        mean = mean_2 = variance = variance_2 = vector(0.0)
         for row in range(rows):
-            mean = mean + load(values, row, column)
-        mean = mean * share
+            mean, mean_2 = mean + load(values, row, column), mean_2 + load(values, row, other)
+        mean, mean_2 = mean * share, mean_2 * share
         for row in range(rows):
-            deviation = load(values, row, column) - mean
-            variance = variance + deviation * deviation
+            off, off_2 = load(values, row, column) - mean, load(values, row, other) - mean_2
+            variance, variance_2 = variance + off * off, variance_2 + off_2 * off_2
         store(spare, 0, column, mean)
+        store(spare, 0, other, mean_2)
         store(normed, rows, column, 1.0 / sqrt(variance * share + NORM_EPSILON))
+        store(normed, rows, other, 1.0 / sqrt(variance_2 * share + NORM_EPSILON))
     for row in range(rows):
         gain, shift = norm[row], norm[rows + row]
         for column in range(0, columns, LANES):
