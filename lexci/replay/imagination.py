@@ -7,13 +7,16 @@ before anything is learned from it.
 
 import functools
 from collections.abc import Callable
+from typing import TYPE_CHECKING
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from lexci.core.arrays import Array
 from lexci.core.learner import State
 from lexci.replay.memory import Columns, ReplayMemory
+
+if TYPE_CHECKING:
+    from threadpoolctl import ThreadpoolController
 
 Actor = Callable[[Array, Array], Array]  # rows of inputs, and noise before the tanh, to actions
 
@@ -142,5 +145,7 @@ def _or_one(values: Array) -> Array:
 
 
 @functools.cache
-def _thread_pools() -> ThreadpoolController:
+def _thread_pools() -> "ThreadpoolController":
+    from threadpoolctl import ThreadpoolController  # the light install lacks it
+
     return ThreadpoolController()
