@@ -5,7 +5,8 @@ from pathlib import Path
 
 from lexci.app.trial import Arm, open_trial, require_armed
 from lexci.config.loader import Override, load_config
-from lexci.config.schema import Config, Validation
+from lexci.config.running import Validation
+from lexci.config.schema import Config
 from lexci.core.episode import Episode
 from lexci.core.errors import DataError, UsageError
 from lexci.master.jobs import JobMaker

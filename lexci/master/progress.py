@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from lexci.config.schema import Stop
+from lexci.config.running import Stop
 
 
 @dataclass
