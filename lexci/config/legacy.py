@@ -15,7 +15,7 @@ class Legacy(Section):
     listen: HostPort | None = None
     """HOST:PORT on which to serve LExCI 2's protocol; null: nowhere. Off loopback it needs
     `--insecure`."""
-    obs_size: Annotated[int, Field(ge=1, le=16384), Whole] | None = None
+    observation_size: Annotated[int, Field(ge=1, le=16384), Whole] | None = None
     """The number of values in an observation. `listen` needs it."""
     action_size: Annotated[int, Field(ge=1, le=limits.ACTION_VALUES), Whole] | None = None
     """The number of values in an action or, with `discrete`, of choices. `listen` needs it."""
@@ -45,14 +45,14 @@ class Legacy(Section):
     def _consistent(self) -> Self:
         if self.listen is None:
             self.refuse_changed("minion_params job_timeout_seconds", "without legacy.listen")
-        for key in ("obs_size", "action_size"):
+        for key in ("observation_size", "action_size"):
             if self.listen is not None and getattr(self, key) is None:
                 raise Conflict(key, "is missing, and a LExCI 2 minion does not tell it; add it")
         if self.discrete:
             self.refuse_changed("action_low action_high", "with discrete actions")
             if self.action_size == 1:
                 raise Conflict("action_size", "counts the choices, so it must be at least 2")
-        self._check_bounds("observation", "obs_size")
+        self._check_bounds("observation", "observation_size")
         self._check_bounds("action", "action_size")
         return self
 

@@ -99,7 +99,7 @@ def _minions(new: Conversion, master: Master, offline: bool) -> None:
         "Signals are stored between -1 and 1. For physical units, add the minion's bounds as "
         "observation_low, observation_high, action_low and action_high."
     )
-    new.put("legacy.obs_size", master.obs_size, "obs_size", note)
+    new.put("legacy.observation_size", master.obs_size, "obs_size", note)
     new.put("legacy.action_size", master.action_size, "action_size action_type")
     if master.action_type == "discrete":
         new.put("legacy.discrete", True)

@@ -59,7 +59,7 @@ def check_same_units(config: Config, spec: Spec) -> None:
     if spec.keyed:
         raise config.error("target", "has a dict observation, and LExCI 2's is a list")
     for name, size_key, ours, theirs in (
-        ("observation", "obs_size", stated.observations[0], spec.observations[0]),
+        ("observation", "observation_size", stated.observations[0], spec.observations[0]),
         ("action", "action_size", stated.action, spec.action),
     ):
         if ours.shape != theirs.shape or ours.dtype[:3] != theirs.dtype[:3]:

@@ -56,8 +56,10 @@ class Lexci2Files:
     MAP_KEYS: tuple[str, ...] = ()
 
     def __init__(self, config: Config | None, mapped: bool) -> None:
-        if config and None in (config.legacy.obs_size, config.legacy.action_size):
-            raise config.error("legacy", "needs obs_size and action_size, as lexci convert writes")
+        if config and None in (config.legacy.observation_size, config.legacy.action_size):
+            raise config.error(
+                "legacy", "needs observation_size and action_size, as lexci convert writes"
+            )
         self._mapped, self._warned = mapped, set[str]()
         self._stated = config is not None
         self._spec = _marked(config.legacy) if config else None
@@ -99,7 +101,7 @@ class Lexci2Files:
     def _spec_for(self, steps: Steps, file: Path) -> Spec:
         sizes, action = (steps.obs.shape[1], steps.action.shape[1]), steps.action
         if self._spec is None:
-            self._spec = _marked(Legacy(obs_size=sizes[0], action_size=sizes[1]))
+            self._spec = _marked(Legacy(observation_size=sizes[0], action_size=sizes[1]))
             self._warn("without --config, LExCI 2's signals are stored between -1 and 1")
         spec = self._spec
         if sizes != (ours := (spec.observation_size, spec.action.size)):

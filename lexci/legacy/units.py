@@ -14,8 +14,10 @@ from lexci.core.spec import Signal, Spec
 
 def legacy_spec(legacy: Legacy) -> Spec:
     """Where the section has no bounds, they are -1 and 1."""
-    assert legacy.obs_size is not None and legacy.action_size is not None
-    observation = _signal(PLAIN, legacy.obs_size, legacy.observation_low, legacy.observation_high)
+    assert legacy.observation_size is not None and legacy.action_size is not None
+    observation = _signal(
+        PLAIN, legacy.observation_size, legacy.observation_low, legacy.observation_high
+    )
     if legacy.discrete:
         action = Signal("action", "int64", np.array(0.0), np.array(legacy.action_size - 1.0))
     else:

@@ -77,7 +77,7 @@ def has(section, **values):
 
 def test_a_ddpg_config_keeps_its_values(converted):
     config = converted()
-    has(config.legacy, listen="127.0.0.1:6001", obs_size=5, action_size=2, nn_size=32768)
+    has(config.legacy, listen="127.0.0.1:6001", observation_size=5, action_size=2, nn_size=32768)
     has(config.legacy, minion_params=MASTER["minion_params"], job_timeout_seconds=90)
     has(config.algorithm, name="ddpg", hidden=[32, 16], critic_hidden=[48], activation="tanh")
     has(config.algorithm, actor_learning_rate=2e-4, critic_learning_rate=3e-4, gamma=0.9, l2=1e-5)

@@ -18,7 +18,7 @@ PENDULUM = {
 
 
 def config_with(changes):
-    legacy = {"listen": "127.0.0.1:0", "obs_size": 3, "action_size": 1}
+    legacy = {"listen": "127.0.0.1:0", "observation_size": 3, "action_size": 1}
     overrides = [Override(key, value, "test") for key, value in changes.items()]
     return load_config({"legacy": legacy, "validation": None}, overrides)
 
@@ -44,7 +44,7 @@ def test_with_bounds_the_spec_is_the_one_that_the_same_target_has():
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"legacy.obs_size": None}, "legacy.obs_size is missing"),
+        ({"legacy.observation_size": None}, "legacy.observation_size is missing"),
         ({"legacy.action_low": 0}, "legacy.action_low needs legacy.action_high"),
         ({"legacy.action_low": 1, "legacy.action_high": 1}, "must be below"),
         ({"legacy.observation_low": [0, 0], "legacy.observation_high": 1}, "has 2 values"),
@@ -58,7 +58,10 @@ def test_with_bounds_the_spec_is_the_one_that_the_same_target_has():
         ({"validation": {}}, "state validation.every_steps and validation.episodes"),
         ({"fleet.minions": 1}, "target needs"),
         ({"target.gymnasium": "Pendulum-v1"}, r"observation_low gives the bound \[-1. -1. -1.\]"),
-        ({"target.gymnasium": "MountainCarContinuous-v0"}, "legacy.obs_size gives float32 of"),
+        (
+            {"target.gymnasium": "MountainCarContinuous-v0"},
+            "legacy.observation_size gives float32 of",
+        ),
         (PENDULUM | {"safety.action_high": 1}, "legacy.action_high gives the bound"),
     ],
 )

@@ -34,7 +34,7 @@ BOUNDS = {"observation_low": 100, "observation_high": 300, "action_low": 10, "ac
 
 class Rig:
     def __init__(self, folder, stack, legacy=BOUNDS, **sections):
-        legacy = {"listen": "127.0.0.1:0", "obs_size": 1, "action_size": 1, **legacy}
+        legacy = {"listen": "127.0.0.1:0", "observation_size": 1, "action_size": 1, **legacy}
         validation = {"every_steps": 10, "episodes": 2}
         self.config = config = load_config({"legacy": legacy, "validation": validation, **sections})
         self.spec, self.board, self._stack = gateway_spec(config), Board(), stack

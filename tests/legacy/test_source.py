@@ -14,7 +14,7 @@ from lexci.core.spec import Spec
 from lexci.offline.fitting import fitted_episodes
 
 BOUNDS = {
-    "obs_size": 2,
+    "observation_size": 2,
     "action_size": 1,
     "observation_low": [100, -8],
     "observation_high": [300, 0],
@@ -145,7 +145,7 @@ def test_without_bounds_the_data_fit_only_a_target_that_is_normalised_too(import
 
 def test_discrete_actions_are_not_squashed(imported):
     files = {SAMPLES: BATCH | {"actions": [2, 0, 1, 1]}}
-    legacy = {"obs_size": 2, "action_size": 3, "discrete": True}
+    legacy = {"observation_size": 2, "action_size": 3, "discrete": True}
     assert imported(files, legacy)[0].actions.tolist() == [2, 0, 1]
     with pytest.raises(DataError, match="the action 2, which is no choice"):
         imported(files, legacy | {"action_size": 2})

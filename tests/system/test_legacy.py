@@ -17,7 +17,7 @@ from benchmarks.legacy_minion import Link, Pendulum, serve
 
 LEGACY = {
     "listen": "127.0.0.1:0",
-    "obs_size": 3,
+    "observation_size": 3,
     "action_size": 1,
     "observation_low": [-1, -1, -8],
     "observation_high": [1, 1, 8],
