@@ -82,8 +82,8 @@ class Cycles:
     def _validate(self, last_chance: bool) -> None:
         run = self._run
         self._check()
-        run.start_validation_if_due(last_chance)
-        while run.round is not None:
+        run.validator.start_if_due(last_chance)
+        while run.validator.round is not None:
             run.doing = "validating"
             self._check()
             self._receive(WAIT_SECONDS)

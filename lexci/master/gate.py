@@ -13,8 +13,8 @@ from lexci.core.errors import UsageError
 from lexci.core.learner import State
 from lexci.core.policy import Policy
 from lexci.master.evidence import Evidence
+from lexci.master.round import Round
 from lexci.master.trainer import Trainer
-from lexci.master.validation import Round
 from lexci.offline.evaluation.comparison import compare
 from lexci.offline.evaluation.target import check_possible
 from lexci.wire.policy_codec import decode_policy, encode_policy

@@ -1,5 +1,7 @@
 """Makes jobs: their seeds, their noise, and what they need to know of the run so far."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from lexci.config.schema import Config
@@ -21,10 +23,6 @@ class JobMaker:
         noise = config.exploration
         # It is kept here, not on a minion, so that a job says all that its episode depends on.
         self.weight_sigma = noise.weight_sigma if noise.kind == "parameter" else 0.0
-        self.forget()
-
-    def forget(self) -> None:
-        """All that it has observed."""
         self._worst_reward = 0.0
         self._goals: Array | None = None  # a uniform sample of all goals achieved so far
         self._goals_seen = 0
@@ -96,6 +94,14 @@ class JobMaker:
         her = self._config.postprocess.her
         if her is not None and her.strategy == "random":
             self._sample_goals(named(episode.observations)[ACHIEVED_GOAL][1:])
+
+    def observe_afresh(self, episodes: Iterable[Episode]) -> None:
+        """A bad sensor's rewards and goals must not go on shaping penalties and relabelling."""
+        fresh = JobMaker(self._config)  # other threads go on making jobs meanwhile
+        for episode in episodes:
+            fresh.observe(episode)
+        self._worst_reward = fresh._worst_reward
+        self._goals, self._goals_seen = fresh._goals, fresh._goals_seen
 
     def adapt(self, upload: Upload) -> None:
         """Move parameter noise towards the distance that the upload's job aimed for.

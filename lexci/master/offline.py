@@ -20,8 +20,8 @@ class Offline:
             run.checkpoint_if_due()
             if run.config.validation and run.progress.validation_rounds < self._state["rounds_due"]:
                 run.doing = "validating"
-                if run.round is None:
-                    run.start_validation()
+                if run.validator.round is None:
+                    run.validator.start()
                 run.receive(WAIT_SECONDS)
             elif used := self._budget_used():
                 return used

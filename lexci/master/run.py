@@ -1,6 +1,5 @@
 """The steps that every schedule is made of."""
 
-import copy
 import logging
 import time
 from collections.abc import Callable, Sequence
@@ -26,7 +25,7 @@ from lexci.master.roster import Roster
 from lexci.master.run_folder import RunFolder
 from lexci.master.tally import Tally
 from lexci.master.trainer import Trainer
-from lexci.master.validation import Round
+from lexci.master.validator import Validator
 from lexci.storage.episode_log import EpisodeLog
 from lexci.storage.episodes import whole_episodes
 from lexci.storage.policies import load_policy
@@ -91,7 +90,6 @@ class Run:
         self.progress = Progress()
         self.schedule_state: dict[str, Any] = {}  # a schedule keeps here what a resume needs
         self.pending: list[Receipt] = []  # of training uploads that the learner has yet to get
-        self._rounds: list[Round] = []  # one, or the trial of each member of an ensemble
         self.tally = Tally()  # of the cycle under way
         self.doing = "starting"
         self._position = 0  # uploads before this offset have been received
@@ -102,6 +100,9 @@ class Run:
         else:
             self.trainer.prefill(self.jobs.observe)
         self.gate = self._make_gate(recordings, checkpoint)
+        self.validator = Validator(
+            config, folder, board, self.jobs, self.trainer, self.gate, self.progress
+        )
         self._saved_cycles = self.progress.cycles
         mark = None if checkpoint is None else checkpoint["run"].values["curves"]
         self.curves = Curves(
@@ -116,10 +117,6 @@ class Run:
     def policy(self) -> Policy:
         """The one that minions get."""
         return self.trainer.policy if self.gate is None else self.gate.policy
-
-    @property
-    def round(self) -> Round | None:
-        return self._rounds[0] if self._rounds else None
 
     @property
     def wall_seconds(self) -> float:
@@ -150,15 +147,18 @@ class Run:
         for receipt in self.board.take(timeout):
             self._position = max(self._position, receipt.offset + 1)
             if receipt.key.kind == "validation":
-                for each in self._rounds:
-                    each.record(receipt)
+                self.validator.record(receipt)
             elif receipt.usable:
                 arrived.append(receipt)
             else:
                 self.pass_over(receipt)
         self.pending += arrived
-        if self._rounds and all(each.done == each.episodes for each in self._rounds):
-            self._go_on_with_best()
+        if finished := self.validator.advance():
+            row = self.validator.conclude(finished, self.wall_seconds, self.bench_hours)
+            self.curves.add(self.curves.validation, row)
+            if self._onlooker:
+                self._show(self._onlooker.validated, self.progress.cycles, finished.offsets)
+            self.checkpoint()
         return arrived
 
     def absorb(self, receipts: Sequence[Receipt], epochs: int) -> None:
@@ -216,28 +216,6 @@ class Run:
         if self._onlooker:
             self._show(self._onlooker.trained, progress.cycles - 1, self.tally.offsets)
         self.tally = Tally(now)
-
-    def start_validation_if_due(self, last_chance: bool = False) -> None:
-        """With `last_chance`, any steps since the last round are enough."""
-        settings, progress = self.config.validation, self.progress
-        if settings is None or self.round is not None or (self.gate and self.gate.validated):
-            return
-        every = 1 if last_chance else settings.every_steps
-        # A policy to start from is scored as it is, so that the best is never worse than that.
-        first = self.config.init_from is not None and not progress.validation_rounds
-        if first or progress.steps // every > progress.validated_at // every:
-            self.start_validation()
-
-    def start_validation(self) -> None:
-        assert self.config.validation is not None
-        when = self.progress.steps, (self.gate or self.trainer.learner).updates
-        if (ensemble := self.config.ensemble) is None:
-            self._rounds = [Round(self.policy, *when, self.config.validation.episodes)]
-        else:
-            members = enumerate(self.trainer.policies)
-            self._rounds = [Round(p, *when, ensemble.trial_episodes, n) for n, p in members]
-        for each in self._rounds:
-            self._post_rest(each)
 
     def checkpoint_if_due(self) -> None:
         if every := self.config.checkpoints.every_seconds:
@@ -337,7 +315,7 @@ class Run:
         values = checkpoint["run"].values
         self.jobs.restore(checkpoint["jobs"])
         if not self.trainer.restore(checkpoint):
-            self._observe_afresh()
+            self.jobs.observe_afresh(self.trainer.episodes())
         self.tally = Tally(**values["tally"])
         self.progress = Progress(**values["progress"])
         self.schedule_state = values["schedule"]
@@ -347,64 +325,4 @@ class Run:
 
     def _forget_set_aside(self) -> None:
         if self.trainer.drop_set_aside():
-            self._observe_afresh()
-
-    def _observe_afresh(self) -> None:
-        """A bad sensor's rewards and goals must not go on shaping penalties and relabelling."""
-        jobs = copy.copy(self.jobs)  # other threads go on making jobs meanwhile
-        jobs.forget()
-        for upload in self.trainer.uploads():
-            jobs.observe(upload.episode)
-        self.jobs = jobs
-
-    def _post_rest(self, begun: Round) -> None:
-        episodes = range(begun.done, begun.episodes)
-        self.board.post(self.jobs.validation(begun.policy, i, begun.member) for i in episodes)
-
-    def _go_on_with_best(self) -> None:
-        """The rounds have their episodes. After a trial, the winner's runs to its full length."""
-        assert self.config.validation is not None
-        self.board.withdraw(
-            JobKey("validation", each.policy.version, i)
-            for each in self._rounds
-            for i in range(each.episodes)
-        )
-        best = max(self._rounds, key=lambda r: (r.rank(), r.member == self.trainer.deployed))
-        self._rounds, best.episodes = [best], self.config.validation.episodes
-        if best.done < best.episodes:
-            self._post_rest(best)
-        else:
-            self._conclude(best)
-
-    def _conclude(self, finished: Round) -> None:
-        progress, scores, policy = self.progress, finished.scores(), finished.policy
-        self._rounds, self.trainer.deployed = [], finished.member or 0
-        progress.validation_rounds += 1
-        progress.validated_at = finished.steps
-        score = progress.validation_return = scores["return_mean"] if finished.counts else None
-        progress.validation_success_rate = scores["success_rate"] if finished.counts else None
-        row = {
-            "round": progress.validation_rounds,
-            "steps": finished.steps,
-            "updates": finished.updates,
-            "wall_seconds": round(self.wall_seconds, 3),
-            "policy_version": policy.version,
-            "episodes": finished.episodes,
-            **scores,
-            "rolled_back": int(self.gate.conclude(finished)) if self.gate else None,
-            "member": finished.member,
-            "bench_hours": self.bench_hours,
-        }
-        self.curves.add(self.curves.validation, row)
-        if self._onlooker:
-            self._show(self._onlooker.validated, progress.cycles, finished.offsets)
-        best = progress.best_validation_return
-        if score is not None and (best is None or score > best):
-            try:
-                self._folder.save_policy("best", policy)
-                progress.best_validation_return = score
-            except OSError as error:
-                log.warning("cannot save the best policy: %s", error.strerror)
-        if scores["success_rate"] is None and self.config.stop.validation_success_rate is not None:
-            log.warning("stop.validation_success_rate is set, but this round has no is_success")
-        self.checkpoint()
+            self.jobs.observe_afresh(self.trainer.episodes())

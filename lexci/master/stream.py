@@ -36,11 +36,11 @@ class Stream:
                 self._end_cycle_if_full()
             used = run.progress.budget_used(run.config.stop)
             if not (owed and run.progress.steps >= self._wanted_steps):
-                run.start_validation_if_due(last_chance=used is not None)
+                run.validator.start_if_due(last_chance=used is not None)
             run.board.offer(self._next_job)
             if not owed:
-                run.doing = "collecting" if run.round is None else "validating"
-                if used and run.round is None:
+                run.doing = "collecting" if run.validator.round is None else "validating"
+                if used and run.validator.round is None:
                     if used == "steps" and run.tally.steps:
                         run.end_cycle()
                     return used

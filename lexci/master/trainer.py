@@ -133,9 +133,10 @@ class Trainer:
         """Of the logged uploads in replay memory, oldest first."""
         return [offset for offset, _ in self._ledger]
 
-    def uploads(self) -> Iterator[Upload]:
+    def episodes(self) -> Iterator[Episode]:
         """Those in replay memory, read from the recordings and the log."""
-        return chain(self._recordings.read(DEMONSTRATIONS), self._ordinary())
+        uploads = chain(self._recordings.read(DEMONSTRATIONS), self._ordinary())
+        return (upload.episode for upload in uploads)
 
     def state(self) -> dict[str, State]:
         offsets, rows = np.array(self._ledger, np.int64).reshape(-1, 2).T

@@ -73,7 +73,7 @@ def test_a_run_killed_in_a_trial_ends_as_an_unbroken_one_and_another_can_start_f
     for rig in (unbroken, killed):
         rig.add(edit=scoring(1, 2, 3))
     unbroken.train()
-    killed.kill_when(lambda: killed.progress.steps == 80 and killed.run.round)
+    killed.kill_when(lambda: killed.progress.steps == 80 and killed.run.validator.round)
     with pytest.raises(UsageError, match=r"ensemble\.members"):
         start(tmp_path / "b", ensemble=None)
     resumed = start(tmp_path / "b")

@@ -31,7 +31,7 @@ def test_each_episode_moves_sigma_by_a_hundredth_and_a_killed_run_goes_on_from_t
     )
     assert resumed.column("weight_sigma") == pytest.approx([0.5 * 1.01**n for n in (2, 4, 6, 4, 4)])
     assert resumed.column("noise_distance") == [0.1, 0.1, 0.1, 0.3, None]
-    resumed.run._observe_afresh()  # as after an episode is set aside
+    resumed.run.jobs.observe_afresh([])  # as after an episode is set aside
     assert resumed.run.jobs.weight_sigma == pytest.approx(0.5 * 1.01**4)
     resumed.close()
     restated = Rig(tmp_path, exploration={**NOISE, "weight_sigma": 0.05})

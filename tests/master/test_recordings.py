@@ -137,7 +137,7 @@ def test_offline_a_simulator_only_validates_once_a_cycle_also_across_a_kill(star
     with pytest.raises(DataError, match="never moves hardware"):
         rig.intake.admit(Hello("bench", "bench", SPEC, hardware=True))
     rig.add()
-    rig.kill_when(lambda: rig.progress.cycles == 2 and rig.run.round is not None)
+    rig.kill_when(lambda: rig.progress.cycles == 2 and rig.run.validator.round is not None)
     rig = start(**settings)
     minion = rig.add()
     assert rig.train() == "updates"

@@ -61,7 +61,7 @@ def test_the_real_learner_killed_again_and_again_ends_as_an_unbroken_one(start, 
     rig = master("broken")
     rig.kill_when(lambda: rig.progress.cycles == 1 and rig.run.tally.updates > 50)
     rig = master("broken")
-    rig.kill_when(lambda: rig.run.round and rig.run.round.done)
+    rig.kill_when(lambda: rig.run.validator.round and rig.run.validator.round.done)
     rig = master("broken")
     rig.train(lambda: rig.progress.cycles == 3 and rig.run.pending and "interrupt")
     rig = master("broken")
