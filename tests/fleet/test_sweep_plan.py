@@ -94,7 +94,7 @@ def test_checks_double_until_a_point_has_had_all_its_steps():
         (experiment(validation={"sources": ["rig"]}), "own minions validate"),
         (experiment(fleet={"minions": 0}), "needs its own"),
         (
-            experiment(legacy={"listen": "127.0.0.1:0", "obs_size": 3, "action_size": 1}),
+            experiment(legacy={"listen": "127.0.0.1:0", "observation_size": 3, "action_size": 1}),
             "own minions",
         ),
         (experiment(fleet={"backend": "ray"}), "must be local"),
