@@ -29,6 +29,9 @@ def check(config: Config, steps: int, arm: Arm) -> Iterator[str]:
     stated = check_gateway(config)
     if not opens_target(config):
         yield "config: valid"
+        if stated is None and not config.recordings.given:
+            yield "target: none here; the first minion brings its own"
+            return
         spec = stated or spec_without_target(config)
         check_learner(config, spec)
         yield from (_describe(signal) for signal in (*spec.observations, spec.action))

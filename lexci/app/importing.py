@@ -10,6 +10,7 @@ from lexci.config.recording_map import RecordingMap, load_map
 from lexci.core.errors import DataError, UsageError
 from lexci.core.job import Upload
 from lexci.core.spec import Spec
+from lexci.core.text import same_unit
 from lexci.legacy.source import Lexci2Files
 from lexci.offline.source import Source, is_new, new_id
 from lexci.offline.sources import csv, mdf, minari, rllib, stored
@@ -99,6 +100,6 @@ def _units(first: Spec, other: Spec) -> str | None:
     signals = (*first.observations, first.action), (*other.observations, other.action)
     for ours, theirs in zip(*signals, strict=True):
         for element, (our, their) in enumerate(zip(ours.units, theirs.units, strict=False)):
-            if our and their and our.casefold() != their.casefold():
+            if not same_unit(our, their):
                 return f"{theirs.label(element)} is in {their}, not {our}"
     return None

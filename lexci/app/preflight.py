@@ -3,6 +3,7 @@
 from lexci.app.learners import check_learner
 from lexci.app.prefilling import check_recordings
 from lexci.app.trial import Arm, open_trial, require_armed
+from lexci.config.bench import FOR_SIMULATORS, IF_HARMLESS
 from lexci.config.schema import Config
 from lexci.core.errors import LexciError, UsageError
 from lexci.core.job import Hello, forbidden_parameter
@@ -54,11 +55,8 @@ def check_bench(config: Config) -> None:
 def check_fleet(config: Config) -> None:
     fleet = config.fleet
     if is_hardware(config) and (fleet.backend == "ray" or fleet.randomize):
-        raise config.error(
-            "fleet.backend" if fleet.backend == "ray" else "fleet.randomize",
-            "is for simulators here, and the target is hardware; "
-            "set target.simulator: true if nothing can break",
-        )
+        key = "fleet.backend" if fleet.backend == "ray" else "fleet.randomize"
+        raise config.error(key, FOR_SIMULATORS)
     if fleet.backend == "ray":
         check_ray_fleet(config)
 
@@ -80,15 +78,15 @@ def check_fit(config: Config, hello: Hello, key: str = "target") -> None:
 
 def opens_target(config: Config) -> bool:
     """An offline run opens a simulator at most."""
-    if config.legacy.listen is not None and not config.target.given:
+    if not config.target.given:
         return False
-    if not config.offline or (config.target.given and not is_hardware(config)):
+    if not (config.offline and is_hardware(config)):
         return True
     if config.validation is not None:
         raise config.error(
             "validation",
             "would move hardware, which an offline run never does; set it to null and use "
-            "lexci eval afterwards, or set target.simulator: true if nothing can break",
+            f"lexci eval afterwards, or {IF_HARMLESS}",
         )
     return False
 

@@ -15,6 +15,7 @@ from lexci.app.run_dirs import new_run_dir, newest_run_dir
 from lexci.app.signals import on_stop_signals
 from lexci.app.training import leaving_seconds
 from lexci.app.trial import Arm, require_armed
+from lexci.config.bench import IF_HARMLESS
 from lexci.config.loader import Override, read_draft
 from lexci.core.errors import LexciError, UsageError
 from lexci.fleet.driver import Driver
@@ -104,7 +105,7 @@ class Sweeping:
                 raise bench.error(
                     "target",
                     f"is hardware, and this sweep would run it for up to {self._size()}; add "
-                    "--allow-hardware, or set target.simulator: true if nothing can break",
+                    f"--allow-hardware, or {IF_HARMLESS}",
                 )
             if settings.address is not None:
                 raise config.error("sweep.address", "must be null, since the target is hardware")

@@ -6,6 +6,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 
 from lexci.app.signals import on_stop_signals
+from lexci.config.bench import IF_HARMLESS
 from lexci.config.schema import Config
 from lexci.core.arrays import Array
 from lexci.core.episode import Episode
@@ -26,7 +27,7 @@ def require_armed(config: Config, arm: Arm) -> None:
         raise config.error(
             "target",
             "is hardware and has not been armed; add --arm when the bench is ready to move, "
-            "or set target.simulator: true if nothing can break",
+            f"or {IF_HARMLESS}",
         )
 
 

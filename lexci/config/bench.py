@@ -24,9 +24,8 @@ from lexci.core import limits
 from lexci.core.errors import UsageError
 from lexci.core.job import ExportFormat
 
-FOR_SIMULATORS = (
-    "is for simulators, and the target is hardware; set target.simulator: true if nothing can break"
-)
+IF_HARMLESS = "set target.simulator: true if nothing can break"
+FOR_SIMULATORS = f"is for simulators, and the target is hardware; {IF_HARMLESS}"
 
 
 class Residual(Section):

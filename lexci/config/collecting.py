@@ -1,6 +1,6 @@
 """The sections that say how a minion explores, and what it makes of an episode."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
@@ -14,12 +14,13 @@ from lexci.config.section import (
     Whole,
 )
 from lexci.core import limits
+from lexci.core.job import NoiseKind, Strategy
 
 
 class Exploration(Section):
     """Noise on training episodes. Levels are fractions of half the action range."""
 
-    kind: Literal["gaussian", "ornstein_uhlenbeck", "parameter", "policy", "none"] = "gaussian"
+    kind: NoiseKind = "gaussian"
     """Independent noise, noise that drifts from step to step, [noise on the actor's
     weights](algorithms.md#parameter-noise), a stochastic policy's own, or none. For PPO, always
     `policy`. For SAC too, unless a sigma is given. That spans the whole range at first, so hardware
@@ -60,7 +61,7 @@ class Exploration(Section):
 class Her(Section):
     """Hindsight experience replay, for targets with `achieved_goal` and `desired_goal`."""
 
-    strategy: Literal["final", "future", "episode", "random"] = "future"
+    strategy: Strategy = "future"
     """New goals are what was achieved at the episode's end, later in it, anywhere in it, or
     anywhere in the run."""
     copies: Annotated[int, Field(ge=1, le=limits.HER_COPIES), Whole] = 4

@@ -7,27 +7,22 @@ from collections.abc import Iterable, Mapping
 from os import PathLike, fspath
 from os.path import exists, expanduser, isdir
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
 from lexci.config import yaml_reader
 from lexci.config.schema import Config
-from lexci.config.section import Conflict
+from lexci.config.section import Conflict, Section
 from lexci.config.shipped import shipped_configs
-from lexci.config.source import Source
+from lexci.config.source import Document, Source
 from lexci.core import limits
 from lexci.core.errors import UsageError
 from lexci.core.text import printable, suggestion
 
 ConfigLike = str | PathLike[str] | Mapping[str, Any]
 
-_NULL_IS_OFF = (
-    "validation",
-    "gate",
-    "ensemble",
-    "sweep",
-)  # any other section that is empty has its defaults
+_Kind = TypeVar("_Kind", bound=Section)
 
 
 class Override(NamedTuple):
@@ -72,17 +67,18 @@ class Draft(NamedTuple):
         return Draft(data, source, self.folder)
 
     def load(self) -> Config:
-        # Keys that start with x- only hold anchors, and a section with nothing under it is empty.
         data: dict[Any, Any] = {
-            key: {}
-            if value is None and key not in _NULL_IS_OFF and Config.section_under(key)
-            else value
+            key: {} if value is None and _cannot_be_off(key) else value
             for key, value in self.data.items()
-            if not str(key).startswith("x-")
+            if not str(key).startswith("x-")  # these only hold anchors
         }
-        loaded: Config = validate(Config, data, self.source, self.folder)
-        loaded._source = self.source
-        return loaded
+        return validate(Config, data, self.source, self.folder)
+
+
+def _cannot_be_off(key: Any) -> bool:
+    """Such a section has its defaults if nothing stands under it."""
+    section = Config.section_under(key)
+    return section is not None and Config.model_fields[key].annotation is section
 
 
 def read_draft(config: ConfigLike) -> Draft:
@@ -105,15 +101,18 @@ def dump_config(config: Config) -> str:
     return yaml_reader.dump(config.model_dump())
 
 
-def validate(kind: type[Any], data: Any, source: Source, folder: Path | None = None) -> Any:
+def validate(kind: type[_Kind], data: Any, source: Source, folder: Path | None = None) -> _Kind:
     """An instance of a section, or a UsageError of one line."""
     try:
-        return kind.model_validate(_plain(data), context={"folder": folder or Path.cwd()})
+        loaded = kind.model_validate(_plain(data), context={"folder": folder or Path.cwd()})
     except ValidationError as error:
         # A mistyped key often causes other errors, so it goes first.
         first = min(error.errors(), key=lambda e: e["type"] != "extra_forbidden")
         key, message = _word(kind, dict(first))
         raise UsageError(printable(f"{source.locate(key)}: {message}")) from None
+    if isinstance(loaded, Document):
+        loaded._source = source
+    return loaded
 
 
 def _plain(value: Any) -> Any:

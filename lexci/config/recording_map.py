@@ -4,20 +4,18 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, PrivateAttr, model_validator
+from pydantic import Field, model_validator
 
 from lexci.config.loader import read_file, validate
-from lexci.config.section import Conflict, Count, Reference, Seconds, Section
+from lexci.config.section import Conflict, Count, Reference, Seconds
 from lexci.config.signals import ActionBounds
-from lexci.config.source import Source
+from lexci.config.source import Document
 from lexci.core import limits
-from lexci.core.errors import UsageError
-from lexci.core.text import printable
 
 Name = Annotated[str, Field(min_length=1)]
 
 
-class RecordingMap(Section):
+class RecordingMap(Document):
     """docs/recordings.md describes the keys. Which of them are needed depends on the source."""
 
     observations: list[Name] = []
@@ -44,8 +42,6 @@ class RecordingMap(Section):
     max_episode_steps: Count | None = None
     decimal: Literal[".", ","] | None = None
     normalized_actions: bool | None = None
-
-    _source: Source = PrivateAttr(default_factory=Source)
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
@@ -105,9 +101,6 @@ class RecordingMap(Section):
             return not self.next_observations
         return self.outcome_row == "next"
 
-    def error(self, key: str, message: str) -> UsageError:
-        return UsageError(printable(f"{self._source.locate(key.split('.'))}: {key} {message}"))
-
     def refuse_other_keys(self, keys: Collection[str]) -> None:
         for key in sorted(self.model_dump(exclude_defaults=True).keys() - set(keys)):
             raise self.error(key, "has no effect on files of this kind; remove it")
@@ -115,6 +108,4 @@ class RecordingMap(Section):
 
 def load_map(path: Path) -> RecordingMap:
     data, source = read_file(path, "map", "docs/recordings.md has examples")
-    loaded: RecordingMap = validate(RecordingMap, data, source, path.parent)
-    loaded._source = source
-    return loaded
+    return validate(RecordingMap, data, source, path.parent)

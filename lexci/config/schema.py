@@ -1,10 +1,12 @@
 """The whole config, and the rules that span its sections."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from operator import attrgetter
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, ModelWrapValidatorHandler, PrivateAttr, model_validator
+from pydantic import Field, ModelWrapValidatorHandler, model_validator
 
 from lexci.config.bench import Realtime, Safety, Target
 from lexci.config.collecting import Exploration, Postprocess
@@ -19,16 +21,8 @@ from lexci.config.presets import (
 )
 from lexci.config.replay import Recordings, Replay
 from lexci.config.running import UNDER_OFFLINE, Checkpoints, Gate, Link, Stop, Training, Validation
-from lexci.config.section import (
-    Conflict,
-    FilePath,
-    Natural,
-    Parameters,
-    Section,
-)
-from lexci.config.source import Source
-from lexci.core.errors import UsageError
-from lexci.core.text import printable
+from lexci.config.section import Conflict, FilePath, Natural, Parameters
+from lexci.config.source import Document
 
 _STATED_FOR_HARDWARE = (
     *("exploration.warmup_steps", "exploration.kind", "exploration.sigma"),
@@ -36,8 +30,9 @@ _STATED_FOR_HARDWARE = (
 )
 
 
-class Config(Section):
-    """An experiment. It needs only `target`, or `legacy.listen`, or offline `recordings`."""
+class Config(Document):
+    """An experiment. It needs only `target`. A master may do without that if it starts no minion
+    (`fleet.minions: 0`), and under the `offline` schedule."""
 
     seed: Natural = 0
     """Seeds the networks, the sampling, the resets and the noise."""
@@ -69,12 +64,6 @@ class Config(Section):
     sweep: Sweep | None = None
     """`lexci-master` leaves it aside, and runs the rest of the config once."""
     legacy: Legacy = Field(default_factory=Legacy)
-
-    _source: Source = PrivateAttr(default_factory=Source)
-
-    def error(self, key: str, message: str) -> UsageError:
-        """An error about a key that shows only later, such as when the target is opened."""
-        return UsageError(printable(f"{self._source.locate(key.split('.'))}: {key} {message}"))
 
     @property
     def custom_steps(self) -> int:
@@ -128,10 +117,8 @@ class Config(Section):
                 raise Conflict(dotted, f"{must} for PPO, which learns from its own fresh steps")
         if not self.training.epochs:
             raise Conflict("training.given_batch_epochs", "must be at least 1 for PPO")
-        for name, section in (("replay", Replay), ("recordings", Recordings)):
-            self._refuse_changed_in(
-                name, " ".join(section.model_fields), "on PPO, which has no replay"
-            )
+        for name in ("replay", "recordings"):
+            self._refuse_changed_in(name, "on PPO, which has no replay")
 
     @model_validator(mode="wrap")
     @classmethod
@@ -156,12 +143,10 @@ class Config(Section):
             self._check_on_policy()
         if self.offline:
             self._check_offline()
-        elif "target" not in self.model_fields_set and self.legacy.listen is None:
-            raise Conflict("target", "is missing; add it, such as target: {gymnasium: Pendulum-v1}")
         elif self.stop.updates is not None:
             raise Conflict("stop.updates", "is for the offline schedule; use stop.steps")
-        elif self.legacy.listen is None or self.fleet.minions:
-            self.target.require_kind()
+        elif not self.target.given:
+            self._check_without_target()
         if self.fleet.address is not None and self.link.listen is None:
             raise Conflict(
                 "fleet.address",
@@ -201,6 +186,17 @@ class Config(Section):
             )
         return self
 
+    def _check_without_target(self) -> None:
+        if self.fleet.minions and "target" not in self.model_fields_set:
+            raise Conflict("target", "is missing; add it, such as target: {gymnasium: Pendulum-v1}")
+        if self.fleet.minions:
+            self.target.require_kind()
+        if self.legacy.listen is None:
+            because = "without a target: each minion has its own"
+            self._refuse_changed_in("target", because, "kwargs simulator device residual export")
+            self._refuse_changed_in("safety", because)
+            self._refuse_changed_in("realtime", because)
+
     def _check_offline(self) -> None:
         if not self.recordings.given:
             raise Conflict("recordings.prefill", "is missing, and offline there is no other data")
@@ -210,16 +206,16 @@ class Config(Section):
             )
         if self.stop.steps is not None:
             raise Conflict("stop.steps", f"has no effect {UNDER_OFFLINE}; use stop.updates")
-        self._refuse_changed_in("exploration", " ".join(Exploration.model_fields), UNDER_OFFLINE)
+        self._refuse_changed_in("exploration", UNDER_OFFLINE)
         if self.validation is None:
             if self.fleet.minions:
                 raise Conflict("fleet.minions", f"must be 0 {UNDER_OFFLINE}, unless they validate")
-            self._refuse_changed_in("stop", "bench_hours", f"{UNDER_OFFLINE} without validation")
+            self._refuse_changed_in("stop", f"{UNDER_OFFLINE} without validation", "bench_hours")
         elif not self.target.given:
             raise Conflict("validation", "needs a simulator as the target; set it to null")
         else:
             because = f"{UNDER_OFFLINE}, where training.updates_per_cycle says when"
-            self._refuse_changed_in("validation", "every_steps", because)
+            self._refuse_changed_in("validation", because, "every_steps")
 
     def _check_recordings(self) -> None:
         recordings, share = self.recordings, self.replay.demonstration_share
@@ -237,10 +233,8 @@ class Config(Section):
 
     def _check_units(self) -> None:
         unit, postprocess, recurrent = self.replay.unit, self.postprocess, self.algorithm.gru_size
-        try:
+        with _within("replay"):
             self.replay.check_learner(self.algorithm)
-        except Conflict as conflict:
-            raise Conflict(f"replay.{conflict.key}", str(conflict)) from None
         if unit == "episodes" and self.training.fragment_steps:
             raise Conflict("replay.unit", "is episodes, which refuses training.fragment_steps")
         if unit != "timesteps" and not (self.training.updates_per_step or recurrent):
@@ -279,11 +273,19 @@ class Config(Section):
                     because = "whose episodes run whole and as fast as they can"
                     raise Conflict(dotted, f"must be null with target.{key}, {because}")
 
-    def _refuse_changed_in(self, section: str, keys: str, because: str) -> None:
-        try:
-            getattr(self, section).refuse_changed(keys, because)
-        except Conflict as conflict:
-            raise Conflict(f"{section}.{conflict.key}", str(conflict)) from None
+    def _refuse_changed_in(self, name: str, because: str, keys: str | None = None) -> None:
+        """Those keys of a section, or all."""
+        section = getattr(self, name)
+        with _within(name):
+            section.refuse_changed(keys or " ".join(type(section).model_fields), because)
+
+
+@contextmanager
+def _within(section: str) -> Iterator[None]:
+    try:
+        yield
+    except Conflict as conflict:
+        raise Conflict(f"{section}.{conflict.key}", str(conflict)) from None
 
 
 def _names_a_target(data: dict[str, Any]) -> bool:

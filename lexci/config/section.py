@@ -99,10 +99,12 @@ def _one_or_list(item: dict[str, Any], least: int = 1) -> WithJsonSchema:
     return WithJsonSchema({"anyOf": [item, {"type": "array", "items": item, "minItems": least}]})
 
 
-def _parameter(value: Any) -> Any:
-    def is_number(item: Any) -> bool:
-        return type(item) in (int, float) and abs(item) < (2**63 if type(item) is int else 1e300)
+def is_number(value: Any) -> bool:
+    """One that the wire can carry. A bool is none."""
+    return type(value) in (int, float) and abs(value) < (2**63 if type(value) is int else 1e300)
 
+
+def _parameter(value: Any) -> Any:
     if isinstance(value, list) and all(map(is_number, value)):
         return [float(item) for item in value]
     if not (isinstance(value, bool | str) or is_number(value)):

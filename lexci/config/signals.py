@@ -12,20 +12,17 @@ from lexci.config.section import (
     Seconds,
     Storable,
     TargetKind,
+    is_number,
 )
 
 
-def _is_number(value: Any) -> bool:
-    return type(value) in (int, float) and abs(value) < 1e300
-
-
 def is_span(value: Any) -> bool:
-    is_pair = isinstance(value, list) and len(value) == 2 and all(map(_is_number, value))
+    is_pair = isinstance(value, list) and len(value) == 2 and all(map(is_number, value))
     return is_pair and value[0] <= value[1]
 
 
 def _value(value: Any) -> Any:
-    if not (_is_number(value) or isinstance(value, bool | str)):
+    if not (is_number(value) or isinstance(value, bool | str)):
         raise ValueError("must be a number, true, false or the name of a value")
     return value
 

@@ -3,6 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from pydantic import PrivateAttr
+
+from lexci.config.section import Section
+from lexci.core.errors import UsageError
+from lexci.core.text import printable
+
 
 @dataclass
 class Source:
@@ -15,3 +21,13 @@ class Source:
         while path and path not in self.places:
             path = path[:-1]
         return self.places.get(path, self.name)
+
+
+class Document(Section):
+    """A whole file, which keeps where its keys stand."""
+
+    _source: Source = PrivateAttr(default_factory=Source)
+
+    def error(self, key: str, message: str) -> UsageError:
+        """An error about a key that shows only later, such as when the target is opened."""
+        return UsageError(printable(f"{self._source.locate(key.split('.'))}: {key} {message}"))

@@ -12,7 +12,7 @@ from lexci.core.policy import Policy
 from lexci.core.spec import Spec
 
 Parameter = bool | int | float | str | list[float]
-NoiseKind = Literal["none", "gaussian", "ornstein_uhlenbeck", "policy", "parameter"]
+NoiseKind = Literal["gaussian", "ornstein_uhlenbeck", "parameter", "policy", "none"]
 Strategy = Literal["final", "future", "episode", "random"]
 ExportFormat = Literal["blob", "onnx", "tflite", "tflite_int8", "table"]
 Activity = Literal["running", "resetting", "waiting", "faulted"]

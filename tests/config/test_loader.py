@@ -159,6 +159,15 @@ def test_a_file_that_is_no_config_is_refused(load, text, message):
         load(text)
 
 
+@pytest.mark.parametrize(
+    "text", ["safety: {action_high: 1}", "realtime: {period: 0.1}", "target: {simulator: true}"]
+)
+def test_a_master_without_minions_needs_no_target_and_refuses_what_only_a_minion_reads(load, text):
+    assert not load("fleet: {minions: 0}").target.given
+    with pytest.raises(UsageError, match=r"^my.yaml:2: \S+ has no effect without a target"):
+        load(f"fleet: {{minions: 0}}\n{text}")
+
+
 @pytest.mark.parametrize("name", ["missing.yaml", ".", "~nobody-here/a.yaml", "x" * 300])
 def test_a_wrong_name_lists_the_shipped_configs(name):
     with pytest.raises(UsageError, match=r"give a YAML file or one of .*pendulum"):

@@ -62,7 +62,5 @@ def test_hardware_is_neither_placed_on_ray_nor_randomised(fleet):
     config = load_config(
         {"target": {"gymnasium": "Pendulum-v1", "simulator": False}, "fleet": fleet}
     )
-    with pytest.raises(
-        lexci.LexciError, match="is for simulators here, and the target is hardware"
-    ):
+    with pytest.raises(lexci.LexciError, match="is for simulators, and the target is hardware"):
         preflight(config, lambda _: True)

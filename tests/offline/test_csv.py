@@ -187,11 +187,12 @@ def test_what_evaluation_needs_is_carried(imported):
     assert episode.log_likelihoods.tolist() == [-1, -2, -3, -4]
 
 
-def test_files_in_different_units_do_not_mix(imported, tmp_path):
-    for unit in ("K", "degC"):
-        (tmp_path / unit).write_text(LOG.replace("temp", f"temp [{unit}]"))
-    with pytest.raises(LexciError, match="temp is in degC, not K"):
-        imported(tmp_path / "K", tmp_path / "degC", **MAP)
+@pytest.mark.parametrize("units", [("K", "degC"), ("mW", "MW")])
+def test_files_in_different_units_do_not_mix(imported, tmp_path, units):
+    for name, unit in zip("ab", units, strict=True):
+        (tmp_path / name).write_text(LOG.replace("temp", f"temp [{unit}]"))
+    with pytest.raises(LexciError, match=f"temp is in {units[1]}, not {units[0]}"):
+        imported(tmp_path / "a", tmp_path / "b", **MAP)
 
 
 def long_log(rows):

@@ -114,7 +114,9 @@ def test_it_trains_the_pendulum_over_tls_and_only_with_the_right_join_file(lab, 
 
 def test_a_fault_a_trip_and_a_signal_each_end_in_the_safe_state_with_their_steps_kept(lab, built):
     address = free_address()
-    master = start_master(lab, lab.config(**SHORT, stop={"steps": None}), address)
+    config = lab.config(**{**SHORT, "target": None}, stop={"steps": None})
+    assert "the first minion brings its own" in lab.run("lexci", "check", config)
+    master = start_master(lab, config, address)
     minion = lab.start(built[1], "--master", address)
     wait_until((lab.folder / "waiting").exists)
     assert "another minion is using" in lab.run(built[1], "--master", address, status=2)
