@@ -4,12 +4,13 @@ import argparse
 import contextlib
 import logging
 import os
+import shlex
 import shutil
 import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from lexci import __version__
 from lexci.core.address import Address
@@ -38,12 +39,17 @@ _NOT_IN_THE_LIGHT_INSTALL = (
 
 
 class Parser(argparse.ArgumentParser):
+    """Also of each subcommand. A shortened flag is refused: a new flag could make it ambiguous."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options, allow_abbrev=False)
+
     def error(self, message: str) -> NoReturn:
         raise UsageError(f"{message}; see {self.prog} --help")
 
 
-def make_parser(name: str, description: str) -> Parser:
-    parser = Parser(prog=name, description=description, allow_abbrev=False)
+def program_parser(name: str, description: str) -> Parser:
+    parser = Parser(prog=name, description=description)
     parser.add_argument("--version", action="version", version=f"lexci {__version__}")
     return parser
 
@@ -114,6 +120,12 @@ def say(line: str, error: bool = False) -> None:
     """Print, also after the terminal has gone: a run must still end in good order then."""
     with contextlib.suppress(OSError):
         print(line, file=sys.stderr if error else sys.stdout, flush=True)
+
+
+def say_next(steps: dict[str, list[str]]) -> None:
+    """Commands to copy, by their purpose."""
+    for purpose, (program, *rest) in steps.items():
+        say(f"  {printable(shlex.join([spelling(program), *rest]))}  # {purpose}")
 
 
 class _Lines(logging.Handler):

@@ -1,11 +1,12 @@
 """lexci-master."""
 
 import argparse
-import shlex
+import contextlib
 from typing import TYPE_CHECKING, Any
 
 from lexci.cli import command
 from lexci.cli.command import say
+from lexci.core.errors import LexciError
 
 if TYPE_CHECKING:
     from lexci.app.training import Training
@@ -27,8 +28,8 @@ def main() -> None:
     command.run(_master)
 
 
-def _master() -> int:
-    parser = command.make_parser("lexci-master", "Train a controller on what minions record.")
+def make_parser() -> command.Parser:
+    parser = command.program_parser("lexci-master", "Train a controller on what minions record.")
     add = parser.add_argument
     add("config", metavar="CONFIG", help="a YAML file, or the name of a shipped one: pendulum")
     add("--run-dir", metavar="DIR", help="where the results go (default: a new folder in runs/)")
@@ -44,7 +45,11 @@ def _master() -> int:
     command.add_arm(parser)
     add("--insecure", action="store_true", help="no TLS and no token, even off loopback")
     add("--stop-with-stdin", action="store_true", help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
+    return parser
+
+
+def _master() -> int:
+    arguments = make_parser().parse_args()
 
     from lexci.app.training import Training, choose_run_dir
     from lexci.cli.view import watching
@@ -86,6 +91,8 @@ def _greet(training: "Training") -> None:
 
 
 def _farewell(summary: dict[str, Any], training: "Training", arguments: argparse.Namespace) -> None:
+    from lexci.storage.policies import load_policy
+
     path, config = training.path, training.config
     unit = "updates" if config.offline else "steps"
     status, best = summary["status"], summary["best_validation_return"]
@@ -94,22 +101,20 @@ def _farewell(summary: dict[str, Any], training: "Training", arguments: argparse
         f"{summary['wall_seconds']:.0f} s: {_REASONS[summary['stop_reason']]}."
         + ("" if best is None else f" Best validation return: {best:,.5g}.")
     )
-    say(f"The results are in {path}. Next:")
-    steps = {
-        "score the best policy": [
-            "lexci",
-            "eval",
-            str(path),
-            *([] if config.target.given else ["CONFIG"]),
-        ],
-        "export it": ["lexci", "export", str(path), "--format", "onnx", "--out", "policy.onnx"],
-        "see the curves": ["tensorboard", "--logdir", str(path / "tensorboard")],
-    }
+    steps = {}
     if status != "finished":
         flags = ["--resume", *(["--insecure"] if arguments.insecure else [])]
-        steps = {"go on": ["lexci-master", str(path / "config.yaml"), *flags], **steps}
-    for purpose, (program, *rest) in steps.items():
-        say(f"  {shlex.join([command.spelling(program), *rest])}  # {purpose}")
+        steps["go on"] = ["lexci-master", str(path / "config.yaml"), *flags]
+    with contextlib.suppress(LexciError):  # a run that never began has no policy
+        # C needs no extra.
+        in_c = "convolutional" not in load_policy(path).traits
+        form, out = ("c", "policy") if in_c else ("onnx", "policy.onnx")
+        target = [] if config.target.given else ["CONFIG"]
+        steps["score the best policy"] = ["lexci", "eval", str(path), *target]
+        steps["see curves and episodes"] = ["lexci", "report", str(path)]
+        steps["export the policy"] = ["lexci", "export", str(path), "--format", form, "--out", out]
+    say(f"The results are in {path}." + " Next:" * bool(steps))
+    command.say_next(steps)
 
 
 if __name__ == "__main__":

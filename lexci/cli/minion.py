@@ -12,8 +12,8 @@ def main() -> None:
     command.run(_minion)
 
 
-def _minion() -> None:
-    parser = command.make_parser("lexci-minion", "Run episodes on a target for a lexci master.")
+def make_parser() -> command.Parser:
+    parser = command.program_parser("lexci-minion", "Run episodes on a target for a lexci master.")
     add = parser.add_argument
     add("config", nargs="?", metavar="CONFIG", help="the bench's config; not for a stock simulator")
     add(
@@ -30,6 +30,11 @@ def _minion() -> None:
     command.add_set(parser)
     add("--proxy", action="store_true", help="connect through the proxy in https_proxy")
     add("--stop-with-stdin", action="store_true", help=argparse.SUPPRESS)
+    return parser
+
+
+def _minion() -> None:
+    parser = make_parser()
     arguments = parser.parse_args()
     if arguments.set and arguments.config is None:
         parser.error("--set needs a CONFIG")

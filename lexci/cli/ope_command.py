@@ -19,7 +19,7 @@ _WIDTH = 100
 def register(commands: Any) -> None:
     parser = commands.add_parser("ope", help="judge a policy by recordings, without running it")
     add = parser.add_argument
-    add("policy", type=Path, metavar="POLICY", help="a .lexci file, or a run for its best policy")
+    add("policy", type=Path, metavar="RUN_OR_POLICY", help="a run for its best policy, or a file")
     add("dataset", type=Path, metavar="DATASET", help="a dataset or a run")
     add("--horizon", type=at_least(1), metavar="STEPS", help="of a return (default: an episode's)")
     add("--gamma", type=float, default=1.0, help="the discount (default: 1)")

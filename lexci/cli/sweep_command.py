@@ -1,6 +1,5 @@
 """lexci sweep."""
 
-import shlex
 from argparse import Namespace
 from typing import TYPE_CHECKING, Any
 
@@ -49,8 +48,7 @@ def _sweep(arguments: Namespace) -> int:
         steps["train with the best values"] = ["lexci-master", str(sweep.path / BEST_FILE)]
         steps["compare the curves"] = ["lexci", "report", path]
     say(f"The results are in {printable(path)}. Next:")
-    for purpose, (program, *rest) in steps.items():
-        say(f"  {printable(shlex.join([command.spelling(program), *rest]))}  # {purpose}")
+    command.say_next(steps)
     if sweep.failure:
         raise sweep.failure
     if not sweep.interrupted and ranked[0].status != "finished":

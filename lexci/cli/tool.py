@@ -16,8 +16,8 @@ def main() -> None:
     command.run(_tool)
 
 
-def _tool() -> int | None:
-    parser = command.make_parser("lexci", "Prepare, watch and use lexci runs.")
+def make_parser() -> command.Parser:
+    parser = command.program_parser("lexci", "Prepare, watch and use lexci runs.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
     bench_commands.register(commands)
     run_commands.register(commands)
@@ -26,7 +26,11 @@ def _tool() -> int | None:
     report_command.register(commands)
     sweep_command.register(commands)
     convert_command.register(commands)
-    arguments = parser.parse_args()
+    return parser
+
+
+def _tool() -> int | None:
+    arguments = make_parser().parse_args()
     status: int | None = arguments.handler(arguments)
     return status
 

@@ -4,6 +4,7 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterator
+from typing import get_args
 
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
@@ -13,6 +14,7 @@ from rich.text import Text
 
 from lexci.cli.chart import chart
 from lexci.cli.command import say
+from lexci.core.job import Activity
 from lexci.core.status import MinionStatus, RunStatus
 
 _COLOURS = {"running": "green", "resetting": "cyan", "faulted": "red", "gone": "dim"}
@@ -63,15 +65,12 @@ def render(status: RunStatus, console: Console, all_minions: bool = False) -> Re
             chart(dict(curves), min(console.width, 100), height, console.options.ascii_only)
         )
     if status.bench_hours:
-        spent = (f"{name} {duration(3600 * status.bench_hours[name])}" for name in _ACTIVITIES)
+        spent = (f"{a} {duration(3600 * status.bench_hours[a])}" for a in get_args(Activity))
         parts.append(Text(f"bench: {'  '.join(spent)}", "dim"))
     if status.minions:
         room = len(status.minions) if all_minions else max(4, console.height - 22)
         parts += _minions(status.minions, room)
     return Group(*parts)
-
-
-_ACTIVITIES = ("running", "resetting", "waiting", "faulted")
 
 
 def _scores(status: RunStatus) -> Text:

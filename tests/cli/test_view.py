@@ -1,6 +1,8 @@
 import io
 import os
 import re
+import shlex
+from pathlib import Path
 
 import pytest
 from rich.console import Console
@@ -89,3 +91,8 @@ def test_a_terminal_gets_the_live_view_and_a_pipe_gets_plain_lines(lab):
     assert "\x1b" not in plain
     assert "steps 400" in plain
     assert re.search(r"results are in (\S+)\. Next:\n.*lexci eval \1", plain)
+    for line in plain.partition("Next:\n")[2].splitlines():
+        program, *arguments = shlex.split(line, comments=True)
+        lab.run(Path(program).name, *arguments)
+    assert (lab.folder / "report.html").is_file()
+    assert (lab.folder / "policy/lexci.c").is_file()

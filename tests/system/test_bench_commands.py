@@ -28,6 +28,10 @@ def test_init_overwrites_nothing(lab):
     assert [(p.name, p.read_text()) for p in lab.folder.iterdir()] == [("bench.py", "mine")]
 
 
+def test_a_shortened_flag_is_refused(lab):
+    assert "unrecognized arguments: --ar" in lab.run("lexci", "check", "pendulum", "--ar", status=2)
+
+
 def test_check_moves_hardware_only_when_armed_and_only_for_its_steps(site, lab):
     site.build(factory="GoalBench", postprocess={"her": {"strategy": "final", "copies": 1}})
     assert "--arm" in lab.run("lexci", "check", site.config, status=2)
