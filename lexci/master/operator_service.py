@@ -56,6 +56,8 @@ class OperatorService:
             self._board.finish(Finish("stopped by the operator"), minion)
             if minion is None:
                 self._stop_run()
+            else:
+                self._roster.stopped(minion)
         else:
             self._board.pause(verb == "pause", minion)
             try:

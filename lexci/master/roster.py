@@ -22,6 +22,8 @@ class Roster:
         self._lock = threading.Lock()
         self._rows: dict[str, MinionStatus] = {}
         self._seconds: dict[str, float] = dict.fromkeys(get_args(Activity), 0.0)
+        self._stopped: set[str] = set()  # by the operator, and not back since
+        self.last_is_stopped = False
 
     def joined(self, hello: Hello) -> None:
         with self._lock:
@@ -30,7 +32,22 @@ class Roster:
                 self._rows = {name: row for name, row in self._rows.items() if name in present}
             row = self._rows.setdefault(hello.name, MinionStatus(hello.name))
             row.hardware, row.source = hello.hardware, hello.tag
+            self._stopped.discard(hello.name)
+            self.last_is_stopped = False
         log.info("%s has joined", hello.name)
+
+    def stopped(self, name: str) -> None:
+        """The operator has told this minion to leave."""
+        present = self._board.running_jobs()
+        with self._lock:
+            self._stopped.add(name)
+            self.last_is_stopped = present.keys() <= self._stopped
+        if self.last_is_stopped:
+            log.warning(
+                "no minion is left after %s, so the run waits; "
+                "start another with lexci-minion, or end the run with lexci stop",
+                name,
+            )
 
     def reported(self, name: str, report: Report) -> None:
         self.add_seconds(report.seconds)
@@ -76,7 +93,8 @@ class Roster:
             rows = [replace(row) for row in self._rows.values()]
         for row in rows:
             if row.name not in present:
-                row.activity, row.reason = "gone", ""
+                row.activity = "gone"
+                row.reason = "stopped by the operator" if row.name in self._stopped else ""
             elif row.activity == "waiting" and not row.reason:
                 row.reason = "paused" if self._board.is_paused(row.name) else why_no_job
         return rows

@@ -45,7 +45,8 @@ class StatusMaker:
         doing = "starting" if run is None else run.doing
         why_no_job = self._intake.trouble or _WHY_NO_JOB[doing]
         if self._takes_minions and not board.running_jobs() and doing != "training":
-            doing = "waiting for a minion"
+            why = ", since the operator has stopped the last" * self._roster.last_is_stopped
+            doing = f"waiting for a minion{why}"
         elif doing == "validating" and board.lacks_validator():
             doing = why_no_job = f"waiting for {self._validators} to validate"
         state = "stopping" if board.draining else "paused" if board.paused else "running"
