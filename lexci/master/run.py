@@ -242,9 +242,10 @@ class Run:
         if self.gate:
             parts["gate"] = self.gate.state()
         folder, policy = self._folder, self.policy
-        # With nothing to go by, the latest is the best.
-        unscored = not self.config.validation or (
-            status == "finished" and not self.progress.validation_rounds
+        # With nothing to go by, the latest is the best. A resume may have turned validation off.
+        unscored = self.progress.best_validation_return is None and (
+            not self.config.validation
+            or (status == "finished" and not self.progress.validation_rounds)
         )
         writes = [
             partial(save_checkpoint, folder.checkpoints, parts, self.config.checkpoints.keep),

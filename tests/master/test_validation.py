@@ -105,3 +105,15 @@ def test_a_run_that_finishes_before_any_round_still_has_a_best_policy(start):
     rig.add()
     rig.train(lambda: "seconds" if rig.progress.cycles else None)
     assert lexci.load_policy(rig.path / "policies/best.lexci").version == 2
+
+
+def test_a_resume_without_validation_leaves_the_best_policy_as_it_is(start):
+    rig = start(**settings("cycles", steps=40))
+    rig.add(edit=scoring())
+    rig.train()
+    rig = start(**settings("cycles", steps=80) | {"validation": None})
+    rig.add()
+    rig.train()
+    assert weight(load_policy(rig.path / "policies/latest.lexci")) == 80
+    assert weight(load_policy(rig.path / "policies/best.lexci")) == 40
+    assert rig.progress.best_validation_return == 40
