@@ -44,6 +44,9 @@ class Offline:
     def _train(self) -> None:
         run, learner = self._run, self._run.trainer.learner
         run.doing = "training"
+        if not learner.get_replay_memory_size():  # and nothing more will come
+            problem = f"is {run.config.replay.unit}, and holds none of the recordings"
+            raise run.config.error("replay.unit", f"{problem}; start a run with another unit")
         # Not the tally's count, which leaves out updates that were rolled back.
         cycle_ends = self._state.get("cycle_began", 0) + run.config.training.updates_per_cycle
         due = int(max(0, min(cycle_ends - learner.updates, self._updates_left())))

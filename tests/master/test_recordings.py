@@ -8,10 +8,10 @@ import pytest
 import lexci
 from lexci.app.prefilling import copy_recordings
 from lexci.core.episode import Intervention
-from lexci.core.errors import DataError
+from lexci.core.errors import DataError, UsageError
 from lexci.core.job import Hello
 from lexci.master.recordings import Recordings
-from lexci.offline.source import as_upload
+from lexci.offline.source import FRAGMENT_STEPS, as_upload
 from lexci.storage.episodes import episode_file
 from tests.fixtures.samples import assert_same
 from tests.master.rig import SPEC, Rig, episode, make_config
@@ -151,3 +151,11 @@ def test_offline_a_pause_holds_the_learner(start):
     rig.board.pause(True)
     looks = iter([None, None, "operator"])
     assert (rig.train(lambda: next(looks)), rig.learner.updates) == ("operator", 0)
+
+
+def test_offline_recordings_that_replay_cannot_hold_end_the_run(start, tmp_path):
+    too_long = as_upload(episode(FRAGMENT_STEPS + 1))
+    (tmp_path / "prefill").write_bytes(episode_file(SPEC, [too_long]))
+    rig = start(**OFFLINE, replay={"unit": "episodes"})
+    with pytest.raises(UsageError, match=r"replay\.unit is episodes, and holds none"):
+        rig.train()
