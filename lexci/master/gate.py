@@ -78,7 +78,10 @@ class Gate:
         now = ["the best policy is back on the bench"] if memo.on_probation else []
         if memo.in_a_row:
             now.append(f"holding back, {memo.in_a_row} of at most {self._settings.patience}")
-        so_far = ", ".join(f"{n} {key.replace('_', ' ')}" for key, n in self.counts().items())
+        so_far = (
+            f"{memo.held_back} held back, {memo.overruled} let through although worse, "
+            f"{memo.rolled_back} rolled back"
+        )
         return f"{'; '.join(now) or 'open'} ({so_far})"
 
     def review(self, cycle: int, in_haste: bool) -> tuple[float | None, bool | None]:
@@ -105,7 +108,11 @@ class Gate:
                 log.info("the gate holds back %s", what)
                 return gain, True
             memo.overruled += 1
-            log.warning("gate.patience has run out, so the bench gets %s", what)
+            log.warning(
+                "the bench gets %s although it scores worse: gate.patience has run out; "
+                "raise that to keep such policies off for longer",
+                what,
+            )
         self._install(new, self._trainer.learner.updates, known_best=False)
         return gain, False
 

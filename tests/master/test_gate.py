@@ -108,7 +108,9 @@ def test_when_its_patience_is_out_it_lets_a_policy_through(start, schedule, capl
     minion = rig.add(length=CYCLE, edit=plant())
     assert rig.train() == "steps"
     assert ran(minion) == [0.5, 0.5, 0.5, -0.5, -0.5]
-    assert "gate.patience has run out" in caplog.text
+    (warning,) = [record.message for record in caplog.records if record.levelname == "WARNING"]
+    assert "although it scores worse: gate.patience has run out" in warning
+    assert "2 held back, 1 let through although worse" in rig.run.gate.describe()
 
 
 def test_with_too_few_steps_to_judge_by_it_lets_a_policy_through(start):
