@@ -185,7 +185,10 @@ class MinionService:
         assert request is not None
         future = self._exporter.export(assignment.policy, request)
         if not future.done():
-            future.add_done_callback(lambda _: seat.send(assignment))
+            # A future keeps its callbacks, and the exporter keeps it for as long as its policy
+            # lives. So the callback must let go of that policy.
+            waiting = [assignment]
+            future.add_done_callback(lambda _: seat.send(waiting.pop()))
             return b""
         if problem := too_large(request, future.result()):
             raise DataError(problem)

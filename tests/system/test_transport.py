@@ -1,10 +1,12 @@
 """The gRPC service, as a minion written from the proto files alone would meet it."""
 
 import contextlib
+import gc
 import queue
 import socket
 import threading
 import time
+import weakref
 from types import SimpleNamespace
 
 import numpy as np
@@ -220,6 +222,28 @@ def test_a_slow_export_holds_up_nothing_else_and_is_made_once(master, monkeypatc
     ask(master, requests, the_policy, 2)
     assert next_export(responses) == policy_blob(the_policy)
     assert len(calls) == 1
+
+
+def test_the_master_lets_go_of_a_policy_that_a_minion_had_to_wait_for(master, monkeypatch):
+    done, answer = threading.Event(), exporter.answer
+    monkeypatch.setattr(exporter, "answer", lambda *given: done.wait(PATIENCE) and answer(*given))
+    exported = MinionService._exported
+
+    def noting(*given):
+        result = exported(*given)
+        done.set()
+        return result
+
+    monkeypatch.setattr(MinionService, "_exported", noting)
+    requests, responses = join(master.channel, ExportRequest("blob"))
+    policies = [policy(2).replace(version=version) for version in range(4)]
+    first = weakref.ref(policies[0])
+    for slot in range(len(policies)):
+        ask(master, requests, policies.pop(0), slot)
+        assert next(responses).assignment.exported
+        master.board.withdraw([JobKey("training", 0, slot)])
+    gc.collect()
+    assert first() is None
 
 
 @pytest.mark.parametrize(
