@@ -107,7 +107,10 @@ def _trace(column: Array) -> dict[str, Array]:
         return {"y": column.astype(float)}
     width = math.ceil(2 * len(column) / _POINTS)
     stretches = np.pad(column, (0, -len(column) % width), "edge").reshape(-1, width)
-    extremes = [stretches.argmin(1), stretches.argmax(1)] + width * np.arange(len(stretches))
+    lacking = np.isnan(stretches)  # an info that only some steps have
+    lowest = np.where(lacking, np.inf, stretches).argmin(1)
+    highest = np.where(lacking, -np.inf, stretches).argmax(1)
+    extremes = [lowest, highest] + width * np.arange(len(stretches))
     steps = np.unique([0, *extremes.ravel(), len(column) - 1])
     return {"steps": steps, "y": column[steps].astype(float)}
 

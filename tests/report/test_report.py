@@ -17,6 +17,7 @@ from lexci.core.episode import Intervention
 from lexci.core.errors import UsageError
 from lexci.core.job import JobKey, Upload
 from lexci.report.curves import read_columns, thinned
+from lexci.report.signals import describe_episode
 from lexci.storage.episodes import episode_file
 from lexci.storage.policies import save_policy
 from tests.fixtures import samples
@@ -249,6 +250,16 @@ def test_stored_runs_and_one_just_begun_are_shown_and_left_as_they_are(tmp_path,
         choose(page, "nav select", index)
         assert expected.get(name, "") in page.text("#episode")
         assert "undefined" not in page.text() and "NaN" not in page.text()
+
+
+def test_a_long_episode_keeps_the_peaks_of_an_info_that_most_steps_lack():
+    spec, sparse = make_spec(), np.full(5000, np.nan)
+    sparse[[1231, 1232]] = 99, -7
+    episode = replace(samples.counting_episode(np.zeros(5000)), aux={"knock": sparse})
+    limits = np.full(spec.observation_size, -np.inf), np.full(spec.observation_size, np.inf)
+    shown = describe_episode(episode, spec, limits)["plots"][-1]["trace"]
+    known = np.isfinite(shown["y"])
+    assert (shown["steps"][known].tolist(), shown["y"][known].tolist()) == ([1231, 1232], [99, -7])
 
 
 def test_a_long_run_keeps_its_peaks_and_a_torn_end_costs_only_itself(tmp_path, show, caplog):
