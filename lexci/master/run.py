@@ -196,7 +196,8 @@ class Run:
         progress, learner, now = self.progress, self.trainer.learner, self.wall_seconds
         progress.cycles += 1
         config = self.config
-        no_sigma = config.exploration.kind == "policy" or config.offline or not config.target.given
+        only_legacy = config.legacy.listen is not None and not config.target.given
+        no_sigma = config.exploration.kind == "policy" or config.offline or only_legacy
         row = {
             "cycle": progress.cycles,
             "steps": progress.steps,
@@ -279,7 +280,7 @@ class Run:
             "wall_seconds": round(self.wall_seconds, 3),
             "bench_hours": {name: s / 3600 for name, s in self._roster.seconds().items()},
             "unused_steps": progress.unused_steps,
-            "rollbacks": self.trainer.rollbacks,
+            "divergences": self.trainer.divergences,
             "gate_decisions": self.gate and self.gate.counts(),
         }
 

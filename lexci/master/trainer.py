@@ -24,7 +24,7 @@ from lexci.storage.episode_log import EpisodeLog
 
 log = logging.getLogger(__name__)
 
-_ROLLBACKS_IN_A_ROW = 10
+_DIVERGENCES_IN_A_ROW = 10
 
 
 def batch_of(upload: Upload, spec: Spec, config: Config) -> Batch:
@@ -58,7 +58,7 @@ class Trainer:
         self._good = learner.state()
         self._failures = 0
         self._said_misfit = False
-        self.rollbacks = 0
+        self.divergences = 0
         self._published_at: dict[int, int] = {}  # updates by version, for the recent ones
         self.deployed = 0  # the member of an ensemble that was best in the last validation round
         self.publish()
@@ -146,7 +146,7 @@ class Trainer:
             "takeovers": np.array(self._takeovers, np.int64),
         }
         values = {
-            "rollbacks": self.rollbacks,
+            "rollbacks": self.divergences,
             "prefilled_rows": self._prefilled_rows,
             "recorded_steps": self.recorded_steps,
             "deployed": self.deployed,
@@ -162,7 +162,7 @@ class Trainer:
         self.learner.restore(parts["learner"])
         self._good = parts["learner"]
         arrays, values = parts["trainer"].arrays, parts["trainer"].values
-        self.rollbacks = values["rollbacks"]
+        self.divergences = values["rollbacks"]
         self.deployed = values.get("deployed", 0)
         self._prefilled_rows = values.get("prefilled_rows", 0)
         self.recorded_steps = values.get("recorded_steps", 0)
@@ -230,10 +230,10 @@ class Trainer:
             self._good, self._failures = self.learner.state(), 0
             return metrics
         self.learner.restore(self._good, networks_only=True)
-        self.rollbacks += 1
+        self.divergences += 1
         self._failures += 1
         log.warning("the learner diverged (%s) and went back to its last good state", problem)
-        if self._failures >= _ROLLBACKS_IN_A_ROW:
+        if self._failures >= _DIVERGENCES_IN_A_ROW:
             raise LexciError(
                 f"the learner diverged {self._failures} times in a row: {problem}; "
                 "lower the learning rates and use --resume"

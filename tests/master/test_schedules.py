@@ -163,7 +163,7 @@ def test_a_diverged_learner_goes_back_and_publishes_nothing_of_it(start, schedul
     rig.train()
     assert {weight(assignment.policy) for assignment in minion.assignments} <= {0, 20, 40, 60}
     assert weight(load_policy(rig.path)) == 80
-    assert read_summary(rig.path)["rollbacks"] == 1
+    assert read_summary(rig.path)["divergences"] == 1
     assert "diverged (its weight is NaN) and went back" in caplog.text
 
 
@@ -200,3 +200,10 @@ def test_bench_hours_count_running_and_resetting_over_a_resume(start, schedule):
     assert read_summary(rig.path)["bench_hours"] == pytest.approx(
         {"running": 4 / 3, "resetting": 2 / 3, "waiting": 8, "faulted": 4}
     )
+
+
+def test_a_master_without_a_target_logs_the_sigma_of_its_jobs(start):
+    rig = start(target={}, fleet={"minions": 0}, stop={"steps": 20})
+    minion = rig.add()
+    rig.train()
+    assert rig.column("sigma") == [minion.jobs[0].exploration.sigma] == [0.2]
