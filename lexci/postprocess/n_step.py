@@ -58,8 +58,7 @@ def learned_actions(episode: Episode, spec: Spec) -> Array:
     """Each step's action in the policy's own space.
 
     A shield, a rate limit and a delay are part of the plant, so the critic sees what was proposed,
-    within bounds. Where a person took over, it sees what they did; under a delay that would credit
-    the wrong step, so there the person too counts as part of the plant.
+    within bounds. Where a person took over, it sees what they did.
     """
     proposed = episode.actions if episode.proposed_actions is None else episode.proposed_actions
     base: Array | float = 0.0
@@ -68,8 +67,17 @@ def learned_actions(episode: Episode, spec: Spec) -> Array:
         base = episode.base_actions.astype(np.float64)
         bound = spec.policy_range[1].reshape(spec.action.shape)
         actions = np.clip(actions - base, -bound, bound)
-    if episode.interventions is not None and not spec.loop.delay:
+    if (theirs := taken_over(episode, spec)).any():
         # Also beyond the largest correction: that, and no smaller one, had this outcome.
-        taken_over = episode.interventions & int(Intervention.TAKEN_OVER) != 0
-        actions[taken_over] = (episode.actions - base)[taken_over]
+        actions[theirs] = (episode.actions - base)[theirs]
     return actions.astype(spec.action.dtype)
+
+
+def taken_over(episode: Episode, spec: Spec) -> Array:
+    """Whether each step is learned as a person's, and not as the policy's.
+
+    Under a delay that would credit the wrong step, so there the person is part of the plant.
+    """
+    if episode.interventions is None or spec.loop.delay:
+        return np.zeros(len(episode), bool)
+    return np.not_equal(episode.interventions & int(Intervention.TAKEN_OVER), 0)

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from lexci.core.batch import Batch
-from lexci.core.episode import Episode, Intervention
+from lexci.core.episode import Episode
 from lexci.core.errors import DataError
 from lexci.core.spec import Spec
-from lexci.postprocess.n_step import learned_actions
+from lexci.postprocess.n_step import learned_actions, taken_over
 
 # Extra columns. Actions are flat, unclipped and in the policy's own space.
 PROPOSED = "proposed_actions"
@@ -25,8 +25,7 @@ def with_behaviour(batch: Batch, episode: Episode, spec: Spec) -> Batch:
     if not (inside and np.array_equal(batch.actions, learned_actions(episode, spec)[rows])):
         raise DataError("PPO needs the actions and steps as they were recorded")
     likelihoods, proposed = episode.log_likelihoods.astype(np.float64), episode.own_actions
-    if episode.interventions is not None and not spec.loop.delay:
-        likelihoods[episode.interventions & int(Intervention.TAKEN_OVER) != 0] = np.nan
+    likelihoods[taken_over(episode, spec)] = np.nan
     draws = np.full(proposed.shape, np.nan) if episode.draws is None else episode.draws
     columns = {
         PROPOSED: proposed,

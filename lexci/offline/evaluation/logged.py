@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 
 from lexci.core.arrays import Array
-from lexci.core.episode import Episode, Intervention
+from lexci.core.episode import Episode
 from lexci.core.spec import Spec
-from lexci.postprocess.n_step import learned_actions
+from lexci.postprocess.n_step import learned_actions, taken_over
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,10 +87,9 @@ def _columns(episode: Episode, spec: Spec) -> tuple[Array, ...]:
     if episode.log_likelihoods is not None:
         known = np.isfinite(episode.log_likelihoods)
         likelihoods[known] = episode.log_likelihoods[known]
-    if episode.interventions is not None and not spec.loop.delay:
-        taken_over = episode.interventions & int(Intervention.TAKEN_OVER) != 0
-        actions[taken_over] = learned_actions(episode, spec).reshape(steps, -1)[taken_over]
-        likelihoods[taken_over] = np.nan
+    if (theirs := taken_over(episode, spec)).any():
+        actions[theirs] = learned_actions(episode, spec).reshape(steps, -1)[theirs]
+        likelihoods[theirs] = np.nan
     draws = np.full_like(proposed, np.nan) if episode.draws is None else episode.draws
     rewards = episode.rewards.copy()
     rewards[-1] -= episode.penalty
