@@ -14,21 +14,21 @@ from lexci.core.arrays import Array
 from lexci.core.batch import Batch
 from lexci.core.checks import check_episode
 from lexci.core.episode import Episode
-from lexci.core.errors import DataError, LexciError, UsageError
+from lexci.core.errors import LexciError, UsageError
 from lexci.core.layers import GRU, Dense
 from lexci.core.learner import Metrics, State
 from lexci.core.policy import LOG_SIGMA, MEAN, Policy
 from lexci.core.spec import Spec
 from lexci.learn.arguments import blaming_settings, read_settings, require_count
 from lexci.learn.parameters import CRITICS, critic_names, evaluate, gru, initial_parameters, layers
-from lexci.learn.scaling import Scaling
+from lexci.learn.scaling import Scaling, check_saved
 from lexci.learn.update import ByPriority, Outcome, Rows, Update, make_update
 from lexci.learn.warm_start import rescale_critics, take_actor, take_critics
 from lexci.postprocess.n_step import n_step_batch
 from lexci.replay.columns import columns_of, layout_of
 from lexci.replay.memory import Columns, PrioritizedMemory, ReplayMemory
 from lexci.replay.places import place_columns, place_layout, with_places
-from lexci.replay.sampler import STREAMS, Sampler, demonstrations_state
+from lexci.replay.sampler import DEMONSTRATIONS, IMAGINED, STREAMS, Sampler, part_of
 from lexci.replay.units import UnitMemory
 
 # No return is larger than the largest reward kept up for ever. A critic that claims this many
@@ -203,7 +203,7 @@ class OffPolicyLearner:
         earlier = None if self._settings.critic else earlier  # a user's module starts afresh
         fits = earlier is not None and take_critics(state.arrays, earlier.arrays, self._settings)
         if earlier is not None and fits:
-            scaling.restore({n.removeprefix("scaling."): v for n, v in earlier.arrays.items()})
+            scaling.restore(earlier.arrays)
             rescale_critics(state.arrays, self._settings, scaling, policy)
             self._largest_reward = earlier.values["largest_reward"]
         scaling.fix_inputs(policy)
@@ -230,25 +230,20 @@ class OffPolicyLearner:
         return None
 
     def state(self) -> State:
-        scaling = {f"scaling.{name}": values for name, values in self._scaling.state().items()}
         values = {
             "updates": self._updates,
             "largest_reward": self._largest_reward,
             "rngs": {name: rng.bit_generator.state for name, rng in self._rngs.items()},
         }
         networks = {name: array.copy() for name, array in self._update.parameters().items()}
-        return State(networks | scaling, values)
+        return State(networks | self._scaling.state(), values)
 
     def restore(self, state: State, networks_only: bool = False) -> None:
-        saved = {
-            n: array.shape for n, array in state.arrays.items() if not n.startswith("scaling.")
-        }
-        if saved != {name: array.shape for name, array in self._update.parameters().items()}:
-            raise DataError("the saved networks have other layers than the algorithm's settings")
+        check_saved(state.arrays, self._update.parameters())
         self._update.restore(state.arrays)
         self._last_metrics = {}
         if not networks_only:
-            self._scaling.restore({n.removeprefix("scaling."): v for n, v in state.arrays.items()})
+            self._scaling.restore(state.arrays)
             self._updates = state.values["updates"]
             self._largest_reward = state.values["largest_reward"]
             for name in self._rngs.keys() & state.values["rngs"].keys():
@@ -262,10 +257,11 @@ class OffPolicyLearner:
             self._scaling.forget()
             self._largest_reward = 0.0
         self._refill(self._memory, batches, rows, state)
-        self._sampler.imagination.restore(state if self._replay.imagined_share else None)
+        imagined = part_of(state, IMAGINED) if self._replay.imagined_share else None
+        self._sampler.imagination.restore(imagined)
 
     def refill_demonstrations(self, batches: Iterable[Batch], state: State | None) -> None:
-        own = demonstrations_state(state)
+        own = part_of(state, DEMONSTRATIONS)
         self._refill(self._sampler.demonstrations, batches, own.values["added"] if own else 0, own)
 
     def _refill(
@@ -340,11 +336,8 @@ class OffPolicyLearner:
         if not outcomes:
             return {"updates": 0}
         counts, sums = zip(*outcomes, strict=True)
-        updates, total, scaling = (
-            sum(counts),
-            Outcome(*np.sum(sums, axis=0).tolist()),
-            self._scaling,
-        )
+        updates, total = sum(counts), Outcome(*np.sum(sums, axis=0).tolist())
+        scaling = self._scaling
         self._last_metrics = {
             "updates": updates,
             "critic_loss": total.critic_loss / updates,

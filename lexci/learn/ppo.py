@@ -12,7 +12,7 @@ from lexci.core.arrays import Array, rows
 from lexci.core.batch import CONTEXT, NEXT_CONTEXT, Batch
 from lexci.core.checks import check_batch, check_episode
 from lexci.core.episode import Episode
-from lexci.core.errors import DataError, UsageError
+from lexci.core.errors import UsageError
 from lexci.core.learner import Metrics, State
 from lexci.core.network import vector_places
 from lexci.core.policy import Policy
@@ -23,7 +23,7 @@ from lexci.learn.advantages import advantages, continuing
 from lexci.learn.arguments import blaming_settings, read_settings, require_count
 from lexci.learn.feed import Behaviour, Feed
 from lexci.learn.modules import seeded, to_array
-from lexci.learn.scaling import Scaling
+from lexci.learn.scaling import Scaling, check_saved
 from lexci.learn.torch_update import running
 from lexci.postprocess.n_step import n_step_batch
 from lexci.postprocess.on_policy import with_behaviour
@@ -210,28 +210,23 @@ class PPO:
 
     def state(self) -> State:
         arrays = {name: to_array(tensor) for name, tensor in self._tensors.items()}
-        arrays |= {f"scaling.{name}": values for name, values in self._scaling.state().items()}
         values = {
             "updates": self._updates,
             "knows_values": self._knows_values,
             "kl_factor": self._kl_factor,
             "rng": self._rng.bit_generator.state,
         }
-        return State(arrays, values)
+        return State(arrays | self._scaling.state(), values)
 
     def restore(self, state: State, networks_only: bool = False) -> None:
         """The scaling comes back in any case, since the weights are made for it."""
-        saved = {n: a.shape for n, a in state.arrays.items() if not n.startswith("scaling.")}
-        if saved != {name: tuple(tensor.shape) for name, tensor in self._tensors.items()}:
-            raise DataError("the saved networks have other layers than the algorithm's settings")
+        check_saved(state.arrays, self._tensors)
         with torch.no_grad():
             for name, tensor in self._tensors.items():
                 tensor.copy_(torch.tensor(state.arrays[name]))
-        self._scaling.restore({n.removeprefix("scaling."): v for n, v in state.arrays.items()})
-        self._knows_values, self._kl_factor = (
-            state.values["knows_values"],
-            state.values["kl_factor"],
-        )
+        self._scaling.restore(state.arrays)
+        self._knows_values = state.values["knows_values"]
+        self._kl_factor = state.values["kl_factor"]
         self._last_metrics = {}
         if not networks_only:
             self._updates = state.values["updates"]

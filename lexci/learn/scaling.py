@@ -1,8 +1,12 @@
 """The one place where physical units become the networks' units."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 
 from lexci.core.arrays import Array
+from lexci.core.errors import DataError
 from lexci.core.policy import Policy
 from lexci.core.spec import Spec
 
@@ -10,7 +14,10 @@ from lexci.core.spec import Spec
 # over the usual horizons.
 _VALUE_UNIT = 10.0
 _INPUT_CLIP = 10.0  # standard deviations
-_FIXED = ("fixed_mean", "fixed_scale", "fixed_clip")
+# The names of its arrays, among those of a learner's state.
+_PREFIX = "scaling."
+_SUMS = tuple(_PREFIX + name for name in ("mean", "squares", "products"))
+_FIXED = tuple(_PREFIX + name for name in ("fixed_mean", "fixed_scale", "fixed_clip"))
 
 
 class Scaling:
@@ -34,10 +41,9 @@ class Scaling:
         self.forget()
 
     def forget(self) -> None:
-        size = self._size
-        # `products` sums the products of (reward, 1 - discount, 1) with each other.
-        zeros = {"mean": np.zeros(size), "squares": np.zeros(size), "products": np.zeros((3, 3))}
-        self.restore(zeros | self._fixed)
+        # The third sums the products of (reward, 1 - discount, 1) with each other.
+        zeros = np.zeros(self._size), np.zeros(self._size), np.zeros((3, 3))
+        self.restore(dict(zip(_SUMS, zeros, strict=True)) | self._fixed)
 
     def fix_inputs(self, policy: Policy) -> None:
         """Scale inputs as this policy does, whatever data comes."""
@@ -71,12 +77,11 @@ class Scaling:
         return scaled.astype(np.float32)
 
     def state(self) -> dict[str, Array]:
-        arrays = {"mean": self._mean, "squares": self._squares, "products": self._products}
+        arrays = dict(zip(_SUMS, (self._mean, self._squares, self._products), strict=True))
         return {name: values.copy() for name, values in (arrays | self._fixed).items()}
 
     def restore(self, state: dict[str, Array]) -> None:
-        self._mean, self._squares = state["mean"].copy(), state["squares"].copy()
-        self._products = state["products"].copy()
+        self._mean, self._squares, self._products = (state[name].copy() for name in _SUMS)
         self._fixed = {name: state[name].copy() for name in _FIXED if name in state}
         self._derive()
 
@@ -99,3 +104,10 @@ class Scaling:
             # The floor is for rewards that have been constant so far.
             variance = max(residual @ moments @ residual, 1e-8 * moments[0, 0])
             self.value_scale = _VALUE_UNIT * float(np.sqrt(variance)) or 1.0
+
+
+def check_saved(arrays: Mapping[str, Array], networks: Mapping[str, Any]) -> None:
+    """Raises unless a learner's saved arrays are its scaling's, and ones like its networks'."""
+    saved = {name: array.shape for name, array in arrays.items() if not name.startswith(_PREFIX)}
+    if saved != {name: tuple(values.shape) for name, values in networks.items()}:
+        raise DataError("the saved networks have other layers than the algorithm's settings")

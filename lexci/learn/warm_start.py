@@ -1,7 +1,5 @@
 """Puts an earlier policy, and its run's critics where they fit, into fresh networks."""
 
-import copy
-
 import numpy as np
 
 from lexci.config.learning import Algorithm
@@ -54,13 +52,13 @@ def check_same_target(policy: Policy, spec: Spec) -> None:
 
 
 def with_log_sigma(policy: Policy) -> Policy:
-    mean, result = policy.heads[MEAN], copy.copy(policy)
+    mean = policy.heads[MEAN]
     constant = Dense(np.zeros_like(mean.weight), np.full_like(mean.bias, _LOG_SIGMA), "linear")
-    result.heads = {LOG_SIGMA: constant, **policy.heads}
-    return result
+    return policy.replace(heads={LOG_SIGMA: constant, **policy.heads})
 
 
 def take_actor(parameters: Parameters, policy: Policy) -> None:
+    heads = [with_log_sigma(policy).heads[name] for name in (MEAN, LOG_SIGMA)]
     for network in ("actor", "target_actor"):
         if own := list(layers(parameters, network)):
             *hidden, last = own
@@ -68,7 +66,6 @@ def take_actor(parameters: Parameters, policy: Policy) -> None:
                 _copy(memory, list(vars(policy.trunk[0]).values()))
             for layer, given in zip(hidden, _dense_layers(policy), strict=True):
                 layer["weight"][:], layer["bias"][:] = given.weight, given.bias
-            heads = [with_log_sigma(policy).heads[name] for name in (MEAN, LOG_SIGMA)]
             last["weight"][:] = np.vstack([head.weight for head in heads])[: len(last["bias"])]
             last["bias"][:] = np.hstack([head.bias for head in heads])[: len(last["bias"])]
     parameters["actor_waits"][:] = _WAIT_FOR_FRESH_CRITICS

@@ -28,7 +28,6 @@ _RIDGE = 1e-2
 _TRUSTED_ERROR = 0.1
 _STARTS, _HORIZON = 800, 5
 _NOISE = 0.7
-_PREFIX = "imagined."
 
 
 class Imagination:
@@ -60,12 +59,10 @@ class Imagination:
         return {name: values.take(slots, axis=0) for name, values in self._rows.items()}
 
     def state(self) -> State:
-        arrays = {_PREFIX + name: values for name, values in self._rows.items()}
-        return State(arrays, {"imagined": {"error": self.error, "left": self._updates_left}})
+        return State(self._rows, {"error": self.error, "left": self._updates_left})
 
     def restore(self, state: State | None) -> None:
-        arrays, values = (state.arrays, state.values.get("imagined", {})) if state else ({}, {})
-        self._rows = {n.removeprefix(_PREFIX): v for n, v in arrays.items() if _PREFIX in n}
+        self._rows, values = (state.arrays, state.values) if state else ({}, {})
         self.error, self._updates_left = values.get("error"), values.get("left", 0)
 
     def _renew(self, memory: ReplayMemory, actor: Actor) -> None:

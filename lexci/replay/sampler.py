@@ -16,7 +16,7 @@ from lexci.replay.units import UnitMemory
 # Apart, so that grouping draws changes nothing.
 STREAMS = ("mixup", "partners", "interpolation", "steps", "model")
 
-_DEMONSTRATIONS = "demonstrations"
+DEMONSTRATIONS, IMAGINED = "demonstrations", "imagined"  # parts of a `Sampler.state`
 
 
 class Sampler:
@@ -102,15 +102,14 @@ class Sampler:
             td_errors = td_errors[len(serials) :]
 
     def state(self) -> State:
-        state = self.memory.state()
+        state, parts = self.memory.state(), {}
         if len(self.demonstrations):
-            other = self.demonstrations.state()
-            state.arrays |= {f"{_DEMONSTRATIONS}.{n}": v for n, v in other.arrays.items()}
-            state.values[_DEMONSTRATIONS] = other.values
+            parts[DEMONSTRATIONS] = self.demonstrations.state()
         if self._settings.imagined_share:
-            other = self.imagination.state()
-            state.arrays |= other.arrays
-            state.values |= other.values
+            parts[IMAGINED] = self.imagination.state()
+        for name, part in parts.items():
+            state.arrays |= {f"{name}.{key}": values for key, values in part.arrays.items()}
+            state.values[name] = part.values
         return state
 
     def _rows(self, memory: ReplayMemory, fractions: Array, beta: float) -> tuple[Array, Columns]:
@@ -129,13 +128,12 @@ class Sampler:
         return sample.serials % memory.capacity, sample.columns
 
 
-def demonstrations_state(state: State | None) -> State | None:
-    """Their part of a `Sampler.state`."""
-    if state is None or _DEMONSTRATIONS not in state.values:
+def part_of(state: State | None, name: str) -> State | None:
+    if state is None or name not in state.values:
         return None
-    prefix = f"{_DEMONSTRATIONS}."
+    prefix = f"{name}."
     arrays = {n.removeprefix(prefix): v for n, v in state.arrays.items() if n.startswith(prefix)}
-    return State(arrays, state.values[_DEMONSTRATIONS])
+    return State(arrays, state.values[name])
 
 
 def _side_by_side(parts: list[Columns], count: int) -> Columns:
