@@ -58,12 +58,8 @@ def policy_blob(policy: Policy) -> bytes:
 
 def goal_span(spec: Spec) -> tuple[int, int]:
     """Start and size of the part of the observation that the history leaves out."""
-    start = 0
-    for signal in spec.observations:
-        if signal.name == DESIRED_GOAL:
-            return start, signal.size
-        start += signal.size
-    return 0, 0
+    place = spec.places.get(DESIRED_GOAL, slice(0, 0))
+    return place.start, place.stop - place.start
 
 
 def _inputs(policy: Policy) -> bytes:

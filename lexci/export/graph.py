@@ -199,16 +199,6 @@ def _discrete(
     return apply_constants(graph, index, ("add", spec.first_choice)), previous, probabilities
 
 
-def layers(policy: Policy) -> tuple[Dense, ...]:
-    return (*policy.dense_trunk("this format"), policy.heads[MEAN])
-
-
-def standardised(policy: Policy, inputs: Array) -> Array:
-    """What the first layer sees."""
-    values: Array = (inputs - policy.input_mean) / policy.input_scale
-    return values.clip(-policy.input_clip, policy.input_clip)
-
-
 def _standardising(policy: Policy) -> list[tuple[Operator, Array]]:
     """The mean goes in two parts, so that a small signal on a large offset keeps its digits."""
     coarse = policy.input_mean.astype(np.float32)

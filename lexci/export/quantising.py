@@ -6,8 +6,7 @@ import numpy as np
 
 from lexci.core.arrays import Array
 from lexci.core.layers import Activation
-from lexci.core.policy import Policy
-from lexci.export.graph import layers, standardised
+from lexci.core.policy import MEAN, Policy
 from lexci.export.samples import Samples
 
 _INPUT_MARGIN = 1.1  # beyond the largest input that calibration saw
@@ -45,12 +44,14 @@ def quantise(policy: Policy, samples: Samples) -> Int8Network:
 
     The next layer's weights undo that, which is exact for inputs and for relu units.
     """
-    values = standardised(policy, samples.inputs)
+    layers = [*policy.dense_trunk("int8"), policy.heads[MEAN]]
+    values = (samples.inputs - policy.input_mean) / policy.input_scale
+    values = values.clip(-policy.input_clip, policy.input_clip)
     gain = input_gain = _gain(values)
     grid = input_grid = _grid(_INPUT_MARGIN * values * gain)
     values = _widened(values)
     quantised = []
-    for layer in layers(policy):
+    for layer in layers:
         weight, bias = layer.weight / gain, layer.bias.astype(np.float64)
         values = values @ layer.weight.T + bias
         gain = np.ones(len(bias))
@@ -58,7 +59,7 @@ def quantise(policy: Policy, samples: Samples) -> Int8Network:
             output, values = _grid(np.clip(values, -_FLAT, _FLAT)), np.tanh(values)
         else:
             values = np.maximum(values, 0) if layer.activation == "relu" else values
-            if layer is layers(policy)[-1]:
+            if layer is layers[-1]:
                 values = np.clip(values, -_CLIPPED, _CLIPPED)
             else:
                 gain = _gain(values)

@@ -3,7 +3,6 @@
 import csv
 import io
 import itertools
-from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -12,8 +11,8 @@ from lexci.core.arrays import Array
 from lexci.core.errors import UsageError
 from lexci.core.policy import Policy
 from lexci.core.spec import Spec
+from lexci.core.text import cell_text
 from lexci.export.formats import Format
-from lexci.export.graph import layers, standardised
 from lexci.export.judging import Answers
 from lexci.export.labels import labels
 from lexci.export.samples import Samples, observation_bounds
@@ -47,30 +46,17 @@ def _encode(policy: Policy, samples: Samples, points: int | None) -> bytes:
         )
     mesh = np.meshgrid(*_axes(spec, samples, points), indexing="ij")
     grid = np.stack(mesh, axis=-1).reshape(-1, spec.input_size)
-    centre, half_range = spec.policy_range
-    outputs = centre + half_range * np.clip(_means(policy, grid), -1, 1)
+    blocks = (grid[start : start + _BLOCK_ROWS] for start in range(0, len(grid), _BLOCK_ROWS))
+    outputs = np.concatenate([policy.modes(block) for block in blocks])
     names = labels([spec.action])
     if spec.loop.max_correction:
         names = [f"correction of {name}" for name in names]
     text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    # A spreadsheet would take such a name for a formula.
-    header = [*labels(spec.observations), *names]
-    writer.writerow("'" * name.lstrip().startswith(tuple("=+-@")) + name for name in header)
+    header = map(cell_text, [*labels(spec.observations), *names])
+    csv.writer(text, lineterminator="\n").writerow(header)
     # Every digit of a float32, in a fixed width, so that the size is known before training.
     np.savetxt(text, np.hstack([grid, outputs]).astype(np.float32), "%+.8e", ",")
     return text.getvalue().encode()
-
-
-def _means(policy: Policy, grid: Array) -> Array:
-    """Policy.mean of many rows at a time."""
-    blocks = []
-    for start in range(0, len(grid), _BLOCK_ROWS):
-        values = standardised(policy, grid[start : start + _BLOCK_ROWS]).astype(np.float32).T
-        for layer in layers(policy):
-            values = replace(layer, bias=layer.bias[:, None])(values)
-        blocks.append(values.T)
-    return np.concatenate(blocks)
 
 
 def _axes(spec: Spec, samples: Samples, points: int) -> list[Array]:

@@ -83,15 +83,14 @@ def _places(name: str, spec: Spec) -> Iterator[tuple[int, int]]:
     """Start and stop, in the flat observation, of all that a name could mean."""
     if re.fullmatch(r"[0-9]{1,9}", name) and int(name) < spec.observation_size:
         yield int(name), int(name) + 1
-    start = 0
     for signal in spec.observations:
+        start = spec.places[signal.name].start
         if name == signal.name:
             yield start, start + signal.size
         elements = [i for i, label in enumerate(signal.labels) if label == name]
         if match := re.fullmatch(rf"{re.escape(signal.name)}\[([0-9]{{1,9}})\]", name):
             elements.append(int(match[1]))
         yield from ((start + i, start + i + 1) for i in elements if i < signal.size)
-        start += signal.size
 
 
 def _own_period(target: Any) -> float | None:
