@@ -11,11 +11,11 @@ import gymnasium
 from lexci.config.bench import FOR_SIMULATORS, Target
 from lexci.config.schema import Config
 from lexci.config.section import TargetKind
-from lexci.core.errors import DataError, describe
+from lexci.core.errors import DataError
 from lexci.core.text import suggestion
 from lexci.targets import stock
 from lexci.targets.copies import PlainCopies
-from lexci.targets.references import import_module, resolve
+from lexci.targets.references import imported, resolve
 from lexci.targets.results import extra
 from lexci.targets.vector_env import VectorCopies
 
@@ -89,11 +89,8 @@ def _how_to_install(extra: str) -> str:
 def _find_registered(config: Config, gymnasium_id: str) -> Callable[..., Any]:
     target, key = config.target, target_key(config)
     module, _, name = gymnasium_id.rpartition(":")
-    try:
-        if module:
-            import_module(module)
-    except Exception as error:
-        raise config.error(key, f"cannot be imported: {describe(error)}") from None
+    if module:
+        imported(config, key, module)
     stock.register_stock(name)
     if name not in gymnasium.registry:
         if stock.is_robotics(name) and not any(map(stock.is_robotics, gymnasium.registry)):

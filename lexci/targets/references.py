@@ -23,12 +23,7 @@ class Keys(Protocol):
 def resolve(config: Keys, key: str, reference: str) -> Callable[..., Any]:
     """The callable behind `file.py:name` or `module:name`, which stands under `key`."""
     place, _, name = reference.rpartition(":")
-    if place.endswith(".py") and not Path(place).is_file():
-        raise config.error(key, f"names {place}, which does not exist; paths start at the config")
-    try:
-        module = _import_file(Path(place)) if place.endswith(".py") else import_module(place)
-    except Exception as error:
-        raise config.error(key, f"cannot be imported: {describe(error)}") from None
+    module = imported(config, key, Path(place) if place.endswith(".py") else place)
     try:
         found: Any = reduce(getattr, name.split("."), module)
     except AttributeError:
@@ -39,7 +34,17 @@ def resolve(config: Keys, key: str, reference: str) -> Callable[..., Any]:
     return found  # type: ignore[no-any-return]
 
 
-def import_module(name: str) -> ModuleType:
+def imported(config: Keys, key: str, place: Path | str) -> ModuleType:
+    """The file, or the module of that name, that stands under `key`."""
+    if isinstance(place, Path) and not place.is_file():
+        raise config.error(key, f"names {place}, which does not exist; paths start at the config")
+    try:
+        return _import_file(place) if isinstance(place, Path) else _import_module(place)
+    except (Exception, SystemExit) as error:  # a script may parse arguments, or exit
+        raise config.error(key, f"cannot be imported: {describe(error)}") from None
+
+
+def _import_module(name: str) -> ModuleType:
     # As under `python -m`; a console script would not look in the current folder.
     if (here := str(Path.cwd())) not in sys.path:
         sys.path.append(here)

@@ -31,6 +31,7 @@ def _own_folder(tmp_path, monkeypatch):
     (tmp_path / "lab/my bench.py").write_text(BENCH)
     (tmp_path / "lab/lexci_test_driver.py").write_text("PREFIX = 'port '")
     (tmp_path / "lexci_test_broken.py").write_text("\n1 / 0")
+    (tmp_path / "lexci_test_script.py").write_text("import sys\nsys.exit(0)")
 
 
 def config(**target):
@@ -67,6 +68,8 @@ def test_finding_a_factory_imports_its_neighbours_but_opens_nothing():
         ({"factory": "lab/my bench.py:level"}, "no function or class"),
         ({"factory": "lexci_test_broken.py:make"}, r"ZeroDivisionError.*broken\.py:2"),
         ({"factory": "lexci_test_broken:make"}, r"ZeroDivisionError.*broken\.py:2"),
+        ({"factory": "lexci_test_script.py:make"}, r"SystemExit.*script\.py:2"),
+        ({"gymnasium": "lexci_test_script:A-v0"}, r"SystemExit.*script\.py:2"),
         ({"gymnasium": "lexci_test_absent:A-v0"}, "cannot be imported"),
         ({"gymnasium": "Pendulum"}, "did you mean Pendulum-v1"),
     ],
