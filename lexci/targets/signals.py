@@ -146,13 +146,16 @@ class Task:
         size = len(self.section.actions)
         lows = np.resize(config.safety.action_low or -np.inf, size).tolist()
         highs = np.resize(config.safety.action_high or np.inf, size).tolist()
-        for (name, bounds), low, high in zip(
+        for (name, bounds), lowest, highest in zip(
             self.section.actions.items(), lows, highs, strict=True
         ):
+            low, high = max(lowest, bounds[0]), min(highest, bounds[1])
             with blaming(config, f"{self._key}.actions.{name}"):
                 quantity = action(name)
-                quantity.nearest(bounds[0], *quantity.checked(bounds))
-            yield quantity, max(low, bounds[0]), min(high, bounds[1])
+                quantity.checked(bounds)
+                if low < high:  # or else the safety bounds are refused with the spec
+                    quantity.nearest(low, low, high)
+            yield quantity, low, high
 
     def _function(self, config: Config, name: str) -> Callable[[Values, Values], Any]:
         return signal_function(config, f"{self._key}.{name}", getattr(self.section, name))
@@ -161,18 +164,14 @@ class Task:
 def signal_function(config: Keys, key: str, reference: str) -> Callable[[Values, Values], Any]:
     """The user's function of `(signals)` or `(signals, before)`, to be called with both."""
     function = resolve(config, key, reference)
-    if _takes(function, 2):
-        return function
-    if not _takes(function, 1):
-        raise config.error(key, "must take (signals) or (signals, before)")
-    return lambda signals, _: function(signals)
-
-
-def _takes(function: Callable[..., Any], count: int) -> bool:
-    """Whether it needs that many arguments. One with a default is the function's own."""
     parameters = inspect.signature(function).parameters.values()
     named = [p for p in parameters if p.kind not in (p.VAR_POSITIONAL, p.VAR_KEYWORD)]
-    return count == sum(p.default is p.empty or p.name == "before" for p in named)
+    # Any other with a default is the function's own.
+    given = [p for p in named if p.default is p.empty or p.name == "before"]
+    by_position = [p for p in named if p.kind is not p.KEYWORD_ONLY]
+    if len(given) not in (1, 2) or given != by_position[: len(given)]:
+        raise config.error(key, "must take (signals) or (signals, before)")
+    return function if len(given) == 2 else lambda signals, _: function(signals)
 
 
 class Signals(dict[str, float]):

@@ -36,6 +36,12 @@ def misspelt(signals):
 
 def of_nothing():
     return 0
+
+def out_of_order(signals, weight=2.0, before=None):
+    return weight
+
+def by_keyword(signals, *, before):
+    return 0
 """
 both_versions = pytest.mark.parametrize("version", [2, 3])
 
@@ -278,6 +284,13 @@ def test_a_damaged_file_is_named(lab, experiment, damage):
         ),
         ({"actions": {"pipe.inflow": [0, 6]}}, "pipe.inflow takes -5 to 5, not 6"),
         ({"actions": {"pumps": [1.2, 1.8]}}, "steps of 1, and none lies from 1.2 to 1.8"),
+        (
+            {
+                "actions": {"pumps": [0, 3]},
+                "top": {"safety": {"action_low": 1.2, "action_high": 1.8}},
+            },
+            "steps of 1, and none lies from 1.2 to 1.8",
+        ),
         ({"actions": {"pumps": 3}}, "must be the action's bounds"),
         ({"actions": {}}, "needs a signal with its bounds"),
         ({"start": {"clock": 1}}, "clock takes no start value"),
@@ -288,6 +301,8 @@ def test_a_damaged_file_is_named(lab, experiment, damage):
         ({"top": {"parameters": {"levl": 1}}}, "parameters.levl cannot be used"),
         ({"top": {"validation": {"parameters": {"level": [1, 2, 3]}}}}, "one value or [low, high]"),
         ({"reward": "./task.py:of_nothing"}, "must take (signals) or (signals, before)"),
+        ({"reward": "./task.py:out_of_order"}, "must take (signals) or (signals, before)"),
+        ({"reward": "./task.py:by_keyword"}, "must take (signals) or (signals, before)"),
     ],
 )
 def test_a_config_that_does_not_fit_the_model_is_refused_unopened(experiment, keys, message):
