@@ -18,6 +18,7 @@ _WORDS = {
 _NUMBER = re.compile(r"[-+]?[\d.,]*\d[\d.,]*([eE][-+]?\d+)?")
 _EITHER = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # a decimal mark, or one for thousands
 _GROUPED = re.compile(r"[-+]?[1-9]\d{0,2}([.,' \xa0\u202f\u2019])\d{3}(?:\1\d{3})*(?:([.,])\d*)?")
+_SECONDS = {"ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0}
 _CLOCK = re.compile(r"(\d+):(\d\d):(\d\d(?:[.,]\d+)?)")
 
 
@@ -76,9 +77,10 @@ class Spelling:
                     values[row] = int(cells[row])
         return values
 
-    def seconds(self, cells: Sequence[str]) -> Array:
+    def seconds(self, cells: Sequence[str], unit: str) -> Array:
+        """The unit is that of plain numbers. A clock or a date needs none."""
         if ":" not in cells[0]:
-            return self.numbers(cells)
+            return self.numbers(cells) * _SECONDS.get(unit, 1.0)
         return np.fromiter(map(_moment, cells), np.float64, len(cells))
 
     def _number(self, cell: str) -> float:

@@ -25,7 +25,6 @@ _TOTALS = {
     for word in ("total", "sum", "mean", "average", "summe", "gesamt", "mittelwert")
     for spell in (str.lower, str.title, str.upper)
 }
-_SECONDS = {"ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0}
 
 
 class CsvTable:
@@ -74,7 +73,7 @@ class CsvTable:
         if role == "label":
             return np.array(list(map(str.strip, cells)), object)
         if role == "time":
-            return self._spelling.seconds(cells) * _SECONDS.get(self.unit(name), 1.0)
+            return self._spelling.seconds(cells, self.unit(name))
         return self._spelling.exact(cells) if role == "exact" else self._spelling.numbers(cells)
 
     def _open(self) -> TextIO:

@@ -64,6 +64,7 @@ SAVED = {
     "comments": f"# {HEADER}\n{BODY}# stopped by hand\n",
     "trailing delimiter": f"{HEADER}\n" + BODY.replace("\n", ",\n"),
     "milliseconds": re.sub(r"(?m)^0\.(\d)", r"\g<1>00", LOG).replace("time", "time (ms)"),
+    "clock": re.sub(r"(?m)^0\.", "14:30:00.", LOG).replace("time", "time [h]"),
     "dates": re.sub(r"(?m)^0\.", "2027-01-31 14:30:00.", LOG),
 }
 
