@@ -1,6 +1,5 @@
 """Fits recorded episodes to a target's spec, or says why they do not fit."""
 
-import copy
 import logging
 import math
 from collections.abc import Iterator
@@ -85,7 +84,8 @@ def fitted_policy(policy: Policy, spec: Spec) -> Policy:
     is_mapped = own.action.dtype == "float64" and not any(
         np.isfinite([signal.low, signal.high]).any() for signal in own.observations
     )
-    if not is_mapped or own.loop != spec.loop or not (fit := Fit(own, spec)).keeps_order:
+    is_alike = own.loop == spec.loop and not spec.choices
+    if not (is_mapped and is_alike and (fit := Fit(own, spec)).keeps_order):
         raise DataError(difference)
     for side in ("low", "high"):
         theirs, ours = (getattr(s.action, side).ravel() for s in (own, spec))
@@ -93,10 +93,7 @@ def fitted_policy(policy: Policy, spec: Spec) -> Policy:
             raise DataError(f"action.{side} is {ours}, not {theirs}")
     if fit.renamed:
         log.warning("going by their order, %s", ", ".join(fit.renamed))
-    fitted = copy.copy(policy)
-    fitted.spec = spec
-    fitted.reset()
-    return fitted
+    return policy.replace(spec=spec)
 
 
 def _stored(path: Path) -> Iterator[tuple[Spec, Episode]]:
@@ -206,7 +203,7 @@ class Fit:
                     f"its {theirs[place].shown} is normalised, and the target's is physical; "
                     "import it again with the bounds"
                 )
-            if not same_unit(unit, value.unit):
+            if unit != NORMALISED and not same_unit(unit, value.unit):
                 raise DataError(
                     f"its {theirs[place].shown} is in {unit}, and the target's in {value.unit}"
                 )

@@ -10,7 +10,7 @@ import lexci
 from lexci.core.checks import check_episode
 from lexci.core.errors import DataError, UsageError
 from lexci.core.spec import Loop, Spec
-from lexci.offline.fitting import fitted_episodes, fitted_policy, recorded_spec
+from lexci.offline.fitting import NORMALISED, Fit, fitted_episodes, fitted_policy, recorded_spec
 from lexci.postprocess.n_step import learned_actions
 
 LOG = "x [m],v,goal,u,asked,r\n1,10,7,0.1,0.1,0\n2,20,7,0.9,3,1\n3,30,7,0.2,0.2,2\n4,40,7,0,0,3\n"
@@ -133,3 +133,17 @@ def test_a_policy_from_a_log_fits_only_the_target_of_that_log(imported):
     for other in (target(high=2.0), target(labels=("v", "x")), target(loop=Loop(history=1))):
         with pytest.raises(DataError):
             fitted_policy(policy, other)
+
+
+def test_a_continuous_policy_does_not_fit_choices_between_the_same_bounds(imported):
+    imported(LOG, **MAP)
+    policy = lexci.DDPG(recorded_spec(imported.out)).policy()
+    with pytest.raises(DataError, match=r"is .*, not"):
+        fitted_policy(policy, Spec.from_spaces(box(2), Discrete(3, start=-1)))
+
+
+def test_normalised_values_fit_only_a_signal_from_minus_one_to_one_whatever_its_unit():
+    recorded = target(box(1, 1.0), units=(NORMALISED,))
+    assert Fit(recorded, target(box(1, 1.0), units=("V",))).keeps_order
+    with pytest.raises(DataError, match="import it again with the bounds"):
+        Fit(recorded, target(box(1, 2.0), units=("V",)))
