@@ -8,6 +8,8 @@ import numpy as np
 
 from lexci.config.learning import MODULE_KEYS, Algorithm
 from lexci.config.loader import validate
+from lexci.config.presets import other_defaults
+from lexci.config.replay import Replay
 from lexci.config.section import Conflict
 from lexci.config.source import Source
 from lexci.core.errors import UsageError
@@ -53,6 +55,24 @@ def read_settings(
     with blaming_settings():
         check_settings(settings, spec)
     return settings, makers
+
+
+def read_replay(title: str, algorithm: Algorithm, given: Mapping[str, Any]) -> Replay:
+    """With the defaults that follow from the algorithm's settings, as in a config."""
+    defaults = other_defaults({"algorithm": algorithm.model_dump(), "replay": dict(given)})
+    replay: Replay = validate(Replay, {**defaults.get("replay", {}), **given}, Source(title))
+    try:
+        replay.check_learner(algorithm)
+    except Conflict as conflict:
+        raise UsageError(f"{title}: {conflict.key} {conflict}") from None
+    return replay
+
+
+def check_given_batch_options(add_to_memory: bool, epochs: int) -> None:
+    if not isinstance(add_to_memory, bool | np.bool_):
+        found = f"add_to_memory must be True or False, not {add_to_memory!r}"
+        raise TypeError(f"{found}; give epochs by name, such as epochs=10")
+    require_count("epochs", epochs)
 
 
 def require_count(name: str, value: int, least: int = 0) -> None:

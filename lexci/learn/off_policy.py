@@ -6,10 +6,6 @@ from typing import Any, ClassVar
 
 import numpy as np
 
-from lexci.config.loader import validate
-from lexci.config.replay import Replay
-from lexci.config.section import Conflict
-from lexci.config.source import Source
 from lexci.core.arrays import Array
 from lexci.core.batch import Batch
 from lexci.core.checks import check_episode
@@ -19,7 +15,13 @@ from lexci.core.layers import GRU, Dense
 from lexci.core.learner import Metrics, State
 from lexci.core.policy import LOG_SIGMA, MEAN, Policy
 from lexci.core.spec import Spec
-from lexci.learn.arguments import blaming_settings, read_settings, require_count
+from lexci.learn.arguments import (
+    blaming_settings,
+    check_given_batch_options,
+    read_replay,
+    read_settings,
+    require_count,
+)
 from lexci.learn.parameters import CRITICS, critic_names, evaluate, gru, initial_parameters, layers
 from lexci.learn.scaling import Scaling, check_saved
 from lexci.learn.update import ByPriority, Outcome, Rows, Update, make_update
@@ -59,12 +61,7 @@ class OffPolicyLearner:
         title = type(self).__name__
         self._spec = spec
         self._settings, makers = read_settings(title, self.name, spec, settings)
-        replay = {**({"unit": "sequences"} if self._settings.gru_size else {}), **(replay or {})}
-        self._replay: Replay = validate(Replay, replay, Source(f"{title} replay"))
-        try:
-            self._replay.check_learner(self._settings)
-        except Conflict as conflict:
-            raise UsageError(f"{title} replay: {conflict.key} {conflict}") from None
+        self._replay = read_replay(f"{title} replay", self._settings, replay or {})
         first, *streams = np.random.default_rng(seed).spawn(1 + len(_STREAMS))
         self._rngs = dict(zip(_STREAMS, streams, strict=True))
         parameters = initial_parameters(spec, self._settings, first)
@@ -104,7 +101,7 @@ class OffPolicyLearner:
         self, batch: Batch, add_to_memory: bool = True, epochs: int = 1
     ) -> Metrics:
         """Train on this batch alone, in shuffled minibatches; then store it, if asked."""
-        require_count("epochs", epochs)
+        check_given_batch_options(add_to_memory, epochs)
         columns = self._admit(batch)
         rows = self._items(columns) if self._settings.gru_size and len(batch) else columns
         outcomes, count = [], len(rows["rewards"])
@@ -150,6 +147,8 @@ class OffPolicyLearner:
         check_episode(episode, self._spec)
         if n_step > 1 and self._settings.gru_size:
             raise UsageError("n_step must be 1 with a GRU, which reads every step")
+        if n_step > 1 and self._replay.imagined_share:
+            raise UsageError("imagined steps need an n_step of 1; set replay's imagined_share to 0")
         batch = n_step_batch(episode, self._spec, self._settings.gamma, n_step)
         return with_places(batch, episode, self._spec) if self._has_places else batch
 

@@ -20,7 +20,12 @@ from lexci.core.spec import Spec
 from lexci.learn.actor_critic import ActorCritic, Inputs
 from lexci.learn.adam import Adam
 from lexci.learn.advantages import advantages, continuing
-from lexci.learn.arguments import blaming_settings, read_settings, require_count
+from lexci.learn.arguments import (
+    blaming_settings,
+    check_given_batch_options,
+    read_settings,
+    require_count,
+)
 from lexci.learn.feed import Behaviour, Feed
 from lexci.learn.modules import seeded, to_array
 from lexci.learn.scaling import Scaling, check_saved
@@ -79,7 +84,7 @@ class PPO:
         self, batch: Batch, add_to_memory: bool = False, epochs: int = 1
     ) -> Metrics:
         """Train on episodes of the present policy, in shuffled minibatches."""
-        require_count("epochs", epochs)
+        check_given_batch_options(add_to_memory, epochs)
         check_batch(batch, self._spec)
         if add_to_memory:
             self._no_memory()

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 
-from lexci import SAC, Batch, Episode, LexciError
+from lexci import PPO, SAC, Batch, Episode, LexciError
 from lexci.config.learning import PPO_KEYS, Algorithm
 from lexci.core.batch import join_batches
 from lexci.core.errors import DataError, UsageError
@@ -108,6 +108,12 @@ def test_a_batch_with_a_nan_leaves_no_trace(method):
         getattr(learner, method)(replace(numbered(0, 2), rewards=[1, np.nan]))
     assert_same(learner.state(), before)
     assert learner.get_replay_memory_size() == 0
+
+
+@pytest.mark.parametrize("kind", [SAC, PPO])
+def test_a_number_of_epochs_in_the_place_of_add_to_memory_is_refused(kind):
+    with pytest.raises(TypeError, match="epochs=10"):
+        kind(SPEC).train_on_given_batch(numbered(0, 3), 10)
 
 
 def test_interleaved_episodes_never_mix_after_many_wraps(fed):

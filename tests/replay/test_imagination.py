@@ -7,7 +7,7 @@ from lexci.core.errors import UsageError
 from lexci.replay.columns import columns_of, layout_of
 from lexci.replay.imagination import Imagination
 from lexci.replay.memory import ReplayMemory
-from tests.fixtures.samples import assert_same, make_spec
+from tests.fixtures.samples import assert_same, counting_episode, make_spec
 
 SPEC = make_spec()
 CENTRE, HALF_RANGE = SPEC.policy_range
@@ -119,3 +119,18 @@ def test_where_it_cannot_work_the_preset_leaves_it_out_and_a_stated_one_is_refus
     assert not load("algorithm", preset="efficient").replay.imagined_share
     with pytest.raises(UsageError, match="imagined_share"):
         load("replay", imagined_share=0.5)
+
+
+@pytest.mark.parametrize(
+    ("settings", "imagines"),
+    [({}, True), ({"replay": {"imagined_share": 0}}, False), ({"behavior_cloning": 0.1}, False)],
+    ids=str,
+)
+def test_the_preset_imagines_from_python_as_it_does_in_a_config(settings, imagines):
+    subject = SAC(SPEC, preset="efficient", hidden=[8], **settings)
+    assert ("model_error" in subject.train(steps(200), updates=1)) == imagines
+
+
+def test_a_learner_that_imagines_makes_no_batch_of_longer_transitions():
+    with pytest.raises(UsageError, match="imagined_share"):
+        learner().make_batch(counting_episode([1, 2, 3]), n_step=2)
