@@ -80,4 +80,4 @@ def taken_over(episode: Episode, spec: Spec) -> Array:
     """
     if episode.interventions is None or spec.loop.delay:
         return np.zeros(len(episode), bool)
-    return np.not_equal(episode.interventions & int(Intervention.TAKEN_OVER), 0)
+    return (episode.interventions & int(Intervention.TAKEN_OVER)).astype(bool)

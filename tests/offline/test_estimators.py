@@ -79,5 +79,5 @@ def test_a_resample_gives_what_its_episodes_would_as_a_dataset():
 
 def test_the_bootstrap_finds_the_standard_error_of_a_mean():
     values = np.random.default_rng(2).normal(size=200)
-    means = resamples(200, np.random.default_rng(3)) @ values
+    means = resamples(200, np.random.default_rng(3), 1000) @ values
     assert means.std() == pytest.approx(values.std() / 200**0.5, rel=0.1)

@@ -11,10 +11,8 @@ import numpy as np
 
 from lexci.core.arrays import Array
 
-RESAMPLES = 1000
 
-
-def resamples(episodes: int, rng: np.random.Generator, count: int = RESAMPLES) -> Array:
+def resamples(episodes: int, rng: np.random.Generator, count: int) -> Array:
     """Each episode's share in each bootstrap resample: (count, episodes)."""
     picks = rng.integers(episodes, size=(count, episodes)) + episodes * np.arange(count)[:, None]
     return np.bincount(picks.ravel(), minlength=picks.size).reshape(picks.shape) / episodes

@@ -14,7 +14,6 @@ from lexci.core.episode import Episode
 from lexci.core.errors import DataError, UsageError
 from lexci.core.policy import Policy
 from lexci.core.spec import Spec
-from lexci.offline.evaluation import estimators
 from lexci.offline.evaluation.estimators import Returns, effective_sample_size, resamples
 from lexci.offline.evaluation.fitted_q import Fitted, cross_fit, split, uncertainty
 from lexci.offline.evaluation.logged import Logged, stretches
@@ -37,7 +36,7 @@ LONGEST_HORIZON = 10_000
 _FEWEST_EPISODES = 10
 _FEWEST_WEIGHTED = 30  # with fewer effective episodes, the bootstrap misses the weights' tail
 _MOST_OUTSIDE = 0.1
-_RESAMPLES_AT_ONCE = 100
+_RESAMPLES, _RESAMPLES_AT_ONCE = 1000, 100
 _LARGEST_TABLE = 20_000_000  # episodes times horizon; about ten such tables are held at once
 
 
@@ -214,7 +213,7 @@ def _estimates(
         return found
 
     parts = [estimated(np.full((1, count), 1 / count))]
-    for _ in range(estimators.RESAMPLES // _RESAMPLES_AT_ONCE):
+    for _ in range(_RESAMPLES // _RESAMPLES_AT_ONCE):
         parts.append(estimated(resamples(count, rng, _RESAMPLES_AT_ONCE)))
     values = {name: np.concatenate([part[name] for part in parts]) for name in parts[0]}
     behaviour = values.pop("behaviour")
