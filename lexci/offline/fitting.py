@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import groupby
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -17,8 +17,9 @@ from lexci.core.episode import Episode, Intervention
 from lexci.core.errors import DataError, UsageError
 from lexci.core.loop_state import LoopState
 from lexci.core.policy import Policy
-from lexci.core.spec import Loop, Signal, Spec
+from lexci.core.spec import Loop, Spec
 from lexci.core.text import same_unit
+from lexci.offline.matching import Value, match, observed_values, values_of
 from lexci.storage.episodes import episode_files, read_uploads, whole_episodes
 
 log = logging.getLogger(__name__)
@@ -112,16 +113,6 @@ def _stored(path: Path) -> Iterator[tuple[Spec, Episode]]:
         raise UsageError(f"cannot read {error.filename or path}: {error.strerror}") from None
 
 
-class _Value(NamedTuple):
-    """One element of a signal."""
-
-    signal: str
-    name: str  # empty where it has none
-    unit: str
-    shown: str
-    bounds: tuple[float, float]
-
-
 class Fit:
     """From one spec to another. Making one raises DataError if no episode could fit."""
 
@@ -133,8 +124,8 @@ class Fit:
             raise DataError(f"its period is {theirs:g} s, and the target's {ours:g} s")
         # A whole number among continuous values is still a choice, but a density is no probability.
         self._same_kind = bool(recorded.choices) == bool(wanted.choices)
-        self._observed = self._match("observation", *map(_observed_values, (recorded, wanted)))
-        self._acted = self._match("action", *(_values(s.action) for s in (recorded, wanted)))
+        self._observed = self._match("observation", *map(observed_values, (recorded, wanted)))
+        self._acted = self._match("action", *(values_of(s.action) for s in (recorded, wanted)))
         if len(self._acted) < recorded.action.size:
             raise DataError(
                 f"it has {recorded.action.size} action values, and the target {len(self._acted)}"
@@ -181,22 +172,10 @@ class Fit:
         fitted = replace(given, observations=self._signals(flat, given), context=context, **fields)
         return fitted, possible, reason
 
-    def _match(self, what: str, theirs: list[_Value], ours: list[_Value]) -> list[int]:
-        """For each of the target's values, its place among the recorded ones."""
-        # A name can stand in two signals: a position is often observed and also an achieved goal.
-        by_name = {_plain(value.name): place for place, value in enumerate(theirs) if value.name}
-        alike = [value[:2] for value in theirs] == [value[:2] for value in ours]
-        if not alike and all(_plain(value.name) in by_name for value in ours):
-            places = [by_name[_plain(value.name)] for value in ours]
-        else:
-            places = _by_order(what, theirs, ours)
-            for place, value in zip(places, ours, strict=True):
-                if not value.name or _plain(value.name) == _plain(theirs[place].name):
-                    continue
-                if _plain(value.name) in by_name:
-                    raise DataError(_lacking(what, theirs, ours))
-                if theirs[place].name and value.name != value.signal:
-                    self.renamed.append(f"{theirs[place].name} is taken for {value.name}")
+    def _match(self, what: str, theirs: list[Value], ours: list[Value]) -> list[int]:
+        """For each of the target's values, its place among the recorded ones, in the same unit."""
+        places, renamed = match(what, theirs, ours)
+        self.renamed += renamed
         for place, value in zip(places, ours, strict=True):
             if (unit := theirs[place].unit) == NORMALISED and value.bounds != (-1, 1):
                 raise DataError(
@@ -280,10 +259,9 @@ class Fit:
         return np.array(rows, spec.input_dtype)
 
     def _signals(self, flat: Array, given: Episode) -> Observations:
-        signals, start = {}, 0
+        signals = {}
         for signal in self._wanted.observations:
-            values = flat[:, start : start + signal.size]
-            start += signal.size
+            values = flat[:, self._wanted.places[signal.name]]
             with np.errstate(all="ignore"):
                 cast = values.astype(signal.dtype)
             lost = np.isinf(cast) if cast.dtype.kind == "f" else cast != values
@@ -295,53 +273,6 @@ class Fit:
                 )
             signals[signal.name] = cast.reshape(-1, *signal.shape)
         return signals if self._wanted.keyed else signals[PLAIN]
-
-
-def _values(signal: Signal, keyed: bool = False) -> list[_Value]:
-    """A key of a dict names its value if it has only one."""
-    key = signal.name if keyed else ""
-    names = signal.labels or [key if signal.size == 1 else ""] * signal.size
-    units = signal.units or [""] * signal.size
-    bounds = list(zip(signal.low.ravel().tolist(), signal.high.ravel().tolist(), strict=True))
-    return [_Value(key, names[i], units[i], signal.label(i), bounds[i]) for i in range(signal.size)]
-
-
-def _observed_values(spec: Spec) -> list[_Value]:
-    return [value for signal in spec.observations for value in _values(signal, spec.keyed)]
-
-
-def _by_order(what: str, theirs: list[_Value], ours: list[_Value]) -> list[int]:
-    """Key by key. No order holds between the keys of a dict, so an array never stands for one."""
-    places = []
-    for key, values in groupby(ours, key=lambda value: value.signal):
-        found = [place for place, value in enumerate(theirs) if value.signal == key]
-        if len(found) != (size := len(list(values))):
-            if all(value.name for value in (*theirs, *ours)):
-                raise DataError(_lacking(what, theirs, ours))
-            if found:
-                raise DataError(f"its {key or what} has {len(found)} values, not {size}")
-            raise DataError(
-                f"its observation has no key {key}; name the goals in the map, "
-                "or the columns in target.observation_names"
-                if key
-                else "its observation is a dict, and the target's an array; "
-                "name the recorded values in target.observation_names"
-            )
-        places += found
-    return places
-
-
-def _lacking(what: str, theirs: list[_Value], ours: list[_Value]) -> str:
-    known = {_plain(value.name) for value in theirs if value.name}
-    missing = [value.shown for value in ours if _plain(value.name) not in known]
-    return (
-        f"it has no {what} named {', '.join(missing[:5])}, "
-        f"only {', '.join(value.shown for value in theirs[:20])}"
-    )
-
-
-def _plain(name: str) -> str:
-    return name.casefold().replace(" ", "_")
 
 
 def _place(episode: Episode, step: int) -> str:

@@ -1,0 +1,82 @@
+"""Which recorded value is which of a target's: by name where they have names, or by order."""
+
+from itertools import groupby
+from typing import NamedTuple
+
+from lexci.core.errors import DataError
+from lexci.core.spec import Signal, Spec
+
+
+class Value(NamedTuple):
+    """One element of a signal."""
+
+    signal: str
+    name: str  # empty where it has none
+    unit: str
+    shown: str
+    bounds: tuple[float, float]
+
+
+def match(what: str, theirs: list[Value], ours: list[Value]) -> tuple[list[int], list[str]]:
+    """Each of our values' place among theirs, and in words which were taken under another name."""
+    # A name can stand in two signals: a position is often observed and also an achieved goal.
+    by_name = {_plain(value.name): place for place, value in enumerate(theirs) if value.name}
+    alike = [value[:2] for value in theirs] == [value[:2] for value in ours]
+    if not alike and all(_plain(value.name) in by_name for value in ours):
+        return [by_name[_plain(value.name)] for value in ours], []
+    places, renamed = _by_order(what, theirs, ours), []
+    for place, value in zip(places, ours, strict=True):
+        if not value.name or _plain(value.name) == _plain(theirs[place].name):
+            continue
+        if _plain(value.name) in by_name:
+            raise DataError(_lacking(what, theirs, ours))
+        if theirs[place].name and value.name != value.signal:
+            renamed.append(f"{theirs[place].name} is taken for {value.name}")
+    return places, renamed
+
+
+def values_of(signal: Signal, keyed: bool = False) -> list[Value]:
+    """A key of a dict names its value if it has only one."""
+    key = signal.name if keyed else ""
+    names = signal.labels or [key if signal.size == 1 else ""] * signal.size
+    units = signal.units or [""] * signal.size
+    bounds = list(zip(signal.low.ravel().tolist(), signal.high.ravel().tolist(), strict=True))
+    return [Value(key, names[i], units[i], signal.label(i), bounds[i]) for i in range(signal.size)]
+
+
+def observed_values(spec: Spec) -> list[Value]:
+    return [value for signal in spec.observations for value in values_of(signal, spec.keyed)]
+
+
+def _by_order(what: str, theirs: list[Value], ours: list[Value]) -> list[int]:
+    """Key by key. No order holds between the keys of a dict, so an array never stands for one."""
+    places = []
+    for key, values in groupby(ours, key=lambda value: value.signal):
+        found = [place for place, value in enumerate(theirs) if value.signal == key]
+        if len(found) != (size := len(list(values))):
+            if all(value.name for value in (*theirs, *ours)):
+                raise DataError(_lacking(what, theirs, ours))
+            if found:
+                raise DataError(f"its {key or what} has {len(found)} values, not {size}")
+            raise DataError(
+                f"its observation has no key {key}; name the goals in the map, "
+                "or the columns in target.observation_names"
+                if key
+                else "its observation is a dict, and the target's an array; "
+                "name the recorded values in target.observation_names"
+            )
+        places += found
+    return places
+
+
+def _lacking(what: str, theirs: list[Value], ours: list[Value]) -> str:
+    known = {_plain(value.name) for value in theirs if value.name}
+    missing = [value.shown for value in ours if _plain(value.name) not in known]
+    return (
+        f"it has no {what} named {', '.join(missing[:5])}, "
+        f"only {', '.join(value.shown for value in theirs[:20])}"
+    )
+
+
+def _plain(name: str) -> str:
+    return name.casefold().replace(" ", "_")
