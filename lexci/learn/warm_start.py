@@ -7,10 +7,10 @@ from lexci.core.arrays import Array
 from lexci.core.errors import UsageError
 from lexci.core.layers import GRU, Dense
 from lexci.core.policy import LOG_SIGMA, MEAN, Policy
-from lexci.core.spec import Signal, Spec
-from lexci.core.text import same_unit
+from lexci.core.spec import Spec
 from lexci.learn.parameters import CRITICS, TEMPERATURE, Parameters, critic_names, gru, layers
 from lexci.learn.scaling import Scaling
+from lexci.targets.matching import Value, observed_values, unit_difference, values_of
 
 # Critics that know nothing would undo the actor. It waits this many updates for them.
 _WAIT_FOR_FRESH_CRITICS = 1000
@@ -43,12 +43,14 @@ def check_same_target(policy: Policy, spec: Spec) -> None:
     for what in ours:
         if theirs[what] != ours[what]:
             raise UsageError(f"has {what} {theirs[what]}, and this target {ours[what]}")
-    for before, now in zip(_names(policy.spec), _names(spec), strict=True):
-        if before != now and before and now and (before in _names(spec)):
+    pairs = list(zip(_values(policy.spec), _values(spec), strict=True))
+    names = {_name(now) for _, now in pairs}
+    for before, now in (map(_name, pair) for pair in pairs):
+        if before != now and before and now and before in names:
             raise UsageError(f"has {before} where this target has {now}; keep the signals' order")
-    for before, now in zip(_units(policy.spec), _units(spec), strict=True):
-        if not same_unit(before, now):
-            raise UsageError(f"has a signal in {before} where this target has {now}")
+    for pair in pairs:
+        if difference := unit_difference(*pair):
+            raise UsageError(f"does not fit: {difference}")
 
 
 def with_log_sigma(policy: Policy) -> Policy:
@@ -133,16 +135,10 @@ def _facts(spec: Spec) -> dict[str, object]:
     }
 
 
-def _names(spec: Spec) -> list[str]:
-    """Of each observed and each action value; empty where it has none."""
-
-    def of(signal: Signal) -> list[str]:
-        is_named = spec.keyed and signal is not spec.action
-        return [signal.label(i) if signal.labels or is_named else "" for i in range(signal.size)]
-
-    return [name for signal in (*spec.observations, spec.action) for name in of(signal)]
+def _values(spec: Spec) -> list[Value]:
+    return [*observed_values(spec), *values_of(spec.action)]
 
 
-def _units(spec: Spec) -> list[str]:
-    signals = (*spec.observations, spec.action)
-    return [unit for signal in signals for unit in signal.units or [""] * signal.size]
+def _name(value: Value) -> str:
+    """Its label, or its place in a dict; empty where it has neither."""
+    return value.shown if value.name or value.signal else ""

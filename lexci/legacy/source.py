@@ -23,9 +23,9 @@ from lexci.core.spec import Signal, Spec
 from lexci.core.text import encoding_of
 from lexci.legacy.episode_files import COLUMNS, Steps, read_csv, read_json
 from lexci.legacy.units import legacy_spec, physical_actions, physical_observations
-from lexci.offline.fitting import NORMALISED
 from lexci.offline.source import FRAGMENT_STEPS, as_upload
 from lexci.offline.table import folded
+from lexci.targets.matching import NORMALISED
 
 log = logging.getLogger(__name__)
 

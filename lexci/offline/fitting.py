@@ -18,13 +18,10 @@ from lexci.core.errors import DataError, UsageError
 from lexci.core.loop_state import LoopState
 from lexci.core.policy import Policy
 from lexci.core.spec import Loop, Spec
-from lexci.core.text import same_unit
-from lexci.offline.matching import Value, match, observed_values, values_of
 from lexci.storage.episodes import episode_files, read_uploads, whole_episodes
+from lexci.targets.matching import Value, match, observed_values, unit_difference, values_of
 
 log = logging.getLogger(__name__)
-
-NORMALISED = "normalised"  # the unit of a signal that was scaled to ±1 by unknown bounds
 
 _SLACK = 1e-5  # of an action's range: rounding in a file or a dtype
 _PERIOD_TOLERANCE = 0.01
@@ -177,15 +174,11 @@ class Fit:
         places, renamed = match(what, theirs, ours)
         self.renamed += renamed
         for place, value in zip(places, ours, strict=True):
-            if (unit := theirs[place].unit) == NORMALISED and value.bounds != (-1, 1):
-                raise DataError(
-                    f"its {theirs[place].shown} is normalised, and the target's is physical; "
-                    "import it again with the bounds"
-                )
-            if unit != NORMALISED and not same_unit(unit, value.unit):
-                raise DataError(
-                    f"its {theirs[place].shown} is in {unit}, and the target's in {value.unit}"
-                )
+            recorded = theirs[place]
+            # A log with neither unit nor bounds may well hold normalised values.
+            is_unknown = not recorded.unit and np.isinf(recorded.bounds).all()
+            if not is_unknown and (difference := unit_difference(recorded, value)):
+                raise DataError(difference)
         return places
 
     def _actions(self, actions: Array) -> Array:

@@ -6,7 +6,9 @@ import pytest
 from lexci import DDPG, SAC, TD3
 from lexci.config.learning import Algorithm
 from lexci.core.errors import UsageError
-from lexci.learn.warm_start import check_start
+from lexci.core.policy import centre_policy
+from lexci.learn.warm_start import check_same_target, check_start
+from lexci.targets.matching import NORMALISED
 from tests.fixtures.samples import box, make_spec, random_batch
 
 SPEC = make_spec(box(3), box(2, low=2000, high=6000))
@@ -79,7 +81,7 @@ def labelled(*labels, units=("", "N m", "rad/s")):
         (make_spec(box(3), box(2, low=0, high=6000)), {}, "actions from 2000 to 6000"),
         (replace(SPEC, loop=replace(SPEC.loop, history=1)), {}, "history of 0"),
         (labelled("b", "a", "c"), {}, "has a where this target has b"),
-        (labelled(units=("", "N m", "rpm")), {}, "in rad/s where this target has rpm"),
+        (labelled(units=("", "N m", "rpm")), {}, "its c is in rad/s, and the target's in rpm"),
         (SPEC, {"hidden": [9]}, r"\[8\]; set algorithm.hidden"),
         (SPEC, {"activation": "tanh"}, "relu layers; set algorithm.activation"),
     ],
@@ -90,3 +92,14 @@ def test_a_policy_that_does_not_fit_is_refused(spec, settings, message):
     check_start(policy, respelt, Algorithm(hidden=[8]))
     with pytest.raises(UsageError, match=message):
         check_start(policy, spec, Algorithm(**{"hidden": [8], **settings}))
+
+
+def test_normalised_and_physical_signals_fit_each_other_only_from_minus_one_to_one():
+    unit, wide = (make_spec(box(1, low=-high, high=high)) for high in (1, 8))
+    normalised = replace(unit, observations=(replace(unit.observations[0], units=(NORMALISED,)),))
+    for order in (1, -1):
+        before, now = (normalised, unit)[::order]
+        check_same_target(centre_policy(before), now)
+        before, now = (normalised, wide)[::order]
+        with pytest.raises(UsageError, match="the normalised one with its bounds"):
+            check_same_target(centre_policy(before), now)

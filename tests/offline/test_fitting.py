@@ -10,8 +10,9 @@ import lexci
 from lexci.core.checks import check_episode
 from lexci.core.errors import DataError, UsageError
 from lexci.core.spec import Loop, Spec
-from lexci.offline.fitting import NORMALISED, Fit, fitted_episodes, fitted_policy, recorded_spec
+from lexci.offline.fitting import Fit, fitted_episodes, fitted_policy, recorded_spec
 from lexci.postprocess.n_step import learned_actions
+from lexci.targets.matching import NORMALISED
 
 LOG = "x [m],v,goal,u,asked,r\n1,10,7,0.1,0.1,0\n2,20,7,0.9,3,1\n3,30,7,0.2,0.2,2\n4,40,7,0,0,3\n"
 MAP = {"observations": ["x", "v"], "actions": {"u": [-1, 1]}, "reward": "r", "period": 0.5}
@@ -143,7 +144,11 @@ def test_a_continuous_policy_does_not_fit_choices_between_the_same_bounds(import
 
 
 def test_normalised_values_fit_only_a_signal_from_minus_one_to_one_whatever_its_unit():
-    recorded = target(box(1, 1.0), units=(NORMALISED,))
-    assert Fit(recorded, target(box(1, 1.0), units=("V",))).keeps_order
-    with pytest.raises(DataError, match="import it again with the bounds"):
-        Fit(recorded, target(box(1, 2.0), units=("V",)))
+    normalised = target(box(1, 1.0), units=(NORMALISED,))
+    unit, wide = (target(box(1, high), units=("V",)) for high in (1.0, 2.0))
+    for specs in ((normalised, unit), (unit, normalised), (target(box(1, np.inf)), normalised)):
+        assert Fit(*specs).keeps_order
+    with pytest.raises(DataError, match="is normalised, and the target's is physical"):
+        Fit(normalised, wide)
+    with pytest.raises(DataError, match="is physical, and the target's is normalised"):
+        Fit(target(box(1, 2.0)), normalised)

@@ -1,10 +1,13 @@
-"""Which recorded value is which of a target's: by name where they have names, or by order."""
+"""Which value of a recording or a policy is which of a target's, and whether their units agree."""
 
 from itertools import groupby
 from typing import NamedTuple
 
 from lexci.core.errors import DataError
 from lexci.core.spec import Signal, Spec
+from lexci.core.text import same_unit
+
+NORMALISED = "normalised"  # the unit of a signal that was scaled to ±1 by unknown bounds
 
 
 class Value(NamedTuple):
@@ -33,6 +36,22 @@ def match(what: str, theirs: list[Value], ours: list[Value]) -> tuple[list[int],
         if theirs[place].name and value.name != value.signal:
             renamed.append(f"{theirs[place].name} is taken for {value.name}")
     return places, renamed
+
+
+def unit_difference(theirs: Value, ours: Value) -> str | None:
+    """In words. Only a signal from -1 to 1 is the same whether it is normalised or not."""
+    units = theirs.unit, ours.unit
+    if units.count(NORMALISED) != 1:
+        if same_unit(*units):
+            return None
+        return f"its {theirs.shown} is in {theirs.unit}, and the target's in {ours.unit}"
+    if (ours if theirs.unit == NORMALISED else theirs).bounds == (-1, 1):
+        return None
+    kinds = [unit if unit == NORMALISED else "physical" for unit in units]
+    return (
+        f"its {theirs.shown} is {kinds[0]}, and the target's is {kinds[1]}; "
+        "record or import the normalised one with its bounds"
+    )
 
 
 def values_of(signal: Signal, keyed: bool = False) -> list[Value]:
