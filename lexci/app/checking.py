@@ -3,6 +3,7 @@
 import time
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import zip_longest
 
 import numpy as np
 
@@ -83,7 +84,9 @@ def _recordings(config: Config, spec: Spec) -> Iterator[str]:
 
 
 def _describe(signal: Signal) -> str:
-    names = f" ({', '.join(signal.labels[:12])})" if signal.labels else ""
+    pairs = zip_longest(signal.labels[:12], signal.units[: min(12, len(signal.labels))])
+    labels = ", ".join(f"{label} [{unit}]" if unit else label for label, unit in pairs)
+    names = f" ({labels})" if labels else ""
     bounds = f"from {signal.low.min():g} to {signal.high.max():g}"
     return f"{signal.name}: {signal.dtype} of shape {signal.shape}{names}, {bounds}"
 
@@ -99,6 +102,14 @@ def _warnings(config: Config, trial: Trial, first: Assignment, episode: Episode)
         yield finding
     if episode.missed_ticks:
         yield f"{episode.missed_ticks} ticks were missed; a step takes longer than the period"
+    unpaced = trial.hello.hardware and not (trial.on_device or config.realtime.period)
+    if unpaced and spec.period and episode.timestamps is not None and len(episode) > 1:
+        spacing = np.diff(episode.timestamps).mean()
+        if spacing < spec.period / 2:
+            yield (
+                f"the steps came every {spacing:.2g} s, and the target's dt is {spec.period:g} s; "
+                f"set realtime.period: {spec.period:g}, or wait in step"
+            )
     if config.stop.validation_success_rate is not None and episode.success is None:
         yield "no is_success was in the info so far, and stop.validation_success_rate needs it"
     if not (trial.hello.max_episode_steps or config.training.fragment_steps):

@@ -21,7 +21,7 @@ from lexci.legacy.byte_list import byte_list
 from lexci.master.recordings import Recordings
 from lexci.master.run_folder import RUN_FILE
 from lexci.offline.steps import Recorded
-from lexci.storage.episodes import SUFFIX, episode_files, read_uploads
+from lexci.storage.episodes import SUFFIX, episode_files, read_uploads, stored_uploads
 from lexci.storage.files import drafted, require_vacant
 from lexci.storage.policies import load_policy, policy_file
 
@@ -87,13 +87,11 @@ def export_episodes(source: Path, name: str, out: Path) -> None:
         raise UsageError(f"{out} is no file, and this format is one; give --out a file's name")
     elif out.suffix == ".lexci" or _is_a_record(out.resolve()):
         raise UsageError(f"{out} is a run's or a dataset's own file; choose another --out")
-    files = episode_files(source)
 
     def usable() -> Iterator[tuple[Spec, Upload]]:
-        for file in files:
-            for spec, upload in read_uploads(file):
-                if not (upload.episode.set_aside or non_finite(upload.episode, spec)):
-                    yield spec, upload
+        for spec, upload in stored_uploads(source):
+            if not (upload.episode.set_aside or non_finite(upload.episode, spec)):
+                yield spec, upload
 
     if (first := next(usable(), None)) is None:
         raise DataError(f"{source} holds no episode to export")

@@ -8,11 +8,12 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from lexci.app.run_dirs import RUNS, newest_run_dir
 from lexci.core.episode import Episode
 from lexci.core.errors import LexciError, UsageError
 from lexci.core.status import RunStatus
 from lexci.storage.episode_log import EpisodeLog
-from lexci.storage.episodes import episode_files, read_uploads
+from lexci.storage.episodes import stored_uploads
 from lexci.storage.files import InUseError, hold_lock
 from lexci.storage.join_file import OPERATOR_FILE, read_join_file
 from lexci.wire.session_codec import VERBS, decode_status
@@ -44,7 +45,7 @@ class Operator:
         try:
             return decode_status(self._call("GetStatus", pb.GetStatusRequest()))
         except NoMasterError:
-            if self.folder is None or self._is_live():
+            if self.folder is None or self.is_live():
                 raise
             return last_status(self.folder)
 
@@ -54,7 +55,7 @@ class Operator:
     def set_aside(self, chosen: Callable[[Episode], bool], reason: str) -> list[str]:
         """The ids of the training episodes that are set aside now and were not before."""
         assert self.folder is not None
-        episodes = (u.episode for file in episode_files(self.folder) for _, u in read_uploads(file))
+        episodes = (upload.episode for _, upload in stored_uploads(self.folder))
         usable = (e for e in episodes if e.kind == "training" and not e.set_aside)
         if ids := list(dict.fromkeys(episode.id for episode in usable if chosen(episode))):
             try:
@@ -76,7 +77,7 @@ class Operator:
         finally:
             lock.release()
 
-    def _is_live(self) -> bool:
+    def is_live(self) -> bool:
         try:
             with self._folder_lock():
                 return False
@@ -92,7 +93,7 @@ class Operator:
         # A master holds its folder a little longer than its port, at its start and at its end.
         deadline, file = time.monotonic() + _TIMEOUT_SECONDS, self.folder / OPERATOR_FILE
         # Without the lock held, the address in the folder may by now be another run's.
-        while self._is_live():
+        while self.is_live():
             try:
                 if not file.exists():
                     raise NoMasterError(f"the master in {self.folder} is still starting")
@@ -115,6 +116,14 @@ class Operator:
         if problem := next(filter(None, problems), None):
             raise UsageError(f"the master refuses: {problem}")
         raise NoMasterError(f"no master answers at {' or '.join(endpoint.addresses)}")
+
+
+def meant_run() -> Path:
+    """Where none is named: the one under runs/ that is live, or else the newest."""
+    folders = sorted(file.parent for file in RUNS.glob("*/run.json"))
+    if len(live := [folder for folder in folders if Operator(folder).is_live()]) > 1:
+        raise UsageError(f"several runs are live; name one of {', '.join(map(str, live))}")
+    return live[0] if live else newest_run_dir()
 
 
 def last_status(folder: Path) -> RunStatus:

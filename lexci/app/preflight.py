@@ -1,5 +1,7 @@
 """Everything that can be found wrong with a run before anything is written or moves."""
 
+from operator import attrgetter
+
 from lexci.app.learners import check_learner
 from lexci.app.prefilling import check_recordings
 from lexci.app.trial import Arm, open_trial, require_armed
@@ -43,10 +45,12 @@ def check_bench(config: Config) -> None:
         if problem := forbidden_parameter(parameters, permitted):
             raise config.error(key, f"cannot be set: {problem}")
     if hardware and (missing := config.unstated_for_hardware()):
+        defaults = (f"{key} (default {attrgetter(key)(config)})" for key in missing)
+        wide = ". A new policy's own noise spans the whole range" * ("exploration.kind" in missing)
         raise config.error(
             "target",
-            f"is hardware (unless target.simulator is true), so state {', '.join(missing)}: "
-            "their defaults suit a simulator",
+            "is hardware (unless target.simulator is true), which gets no simulator's defaults; "
+            f"state {', '.join(defaults)}{wide}",
         )
     if hardware:
         require_unlatched(config)

@@ -6,9 +6,17 @@ import re
 import time
 from pathlib import Path
 
+from lexci.config.shipped import STARTER_CONFIG
 from lexci.core.errors import UsageError
 
 RUNS = Path("runs")
+
+
+def run_name(config: Path) -> str:
+    """Every config from lexci init has the same name, so its folder tells the benches apart."""
+    folder = config.resolve().parent
+    in_own_folder = config.name == STARTER_CONFIG and folder != Path.cwd() and folder.name
+    return folder.name if in_own_folder else config.stem
 
 
 def new_run_dir(name: str) -> Path:

@@ -3,19 +3,18 @@
 from pathlib import Path
 
 from lexci.config.reference import json_schema
-from lexci.config.shipped import shipped_folder
+from lexci.config.shipped import STARTER_CONFIG, shipped_folder
 from lexci.core.errors import UsageError
 
 SCHEMA_FILE = "lexci.schema.json"
-_CONFIG_FILE = "experiment.yaml"
 _SUFFIXES = (".yaml", ".py", ".c", ".xml", ".dbc")
 
 
 def write_starter(folder: Path, kind: str) -> list[Path]:
     """The config, the stub's files and the schema, in that order. Nothing is overwritten."""
     texts = _stub(kind)
-    config = f"# yaml-language-server: $schema={SCHEMA_FILE}\n{texts.pop(_CONFIG_FILE)}"
-    texts = {_CONFIG_FILE: config, **texts, SCHEMA_FILE: json_schema()}
+    config = f"# yaml-language-server: $schema={SCHEMA_FILE}\n{texts.pop(STARTER_CONFIG)}"
+    texts = {STARTER_CONFIG: config, **texts, SCHEMA_FILE: json_schema()}
     files = {folder / name: text for name, text in texts.items()}
     if taken := [path for path in files if path.exists()]:
         raise UsageError(f"{taken[0]} exists; name another folder: lexci init FOLDER")
@@ -34,4 +33,4 @@ def _stub(kind: str) -> dict[str, str]:
     config, code = (
         (stubs / "python" / f"{kind}{suffix}").read_text("utf-8") for suffix in (".yaml", ".py")
     )
-    return {_CONFIG_FILE: config.replace(f"./{kind}.py:", "./bench.py:"), "bench.py": code}
+    return {STARTER_CONFIG: config.replace(f"./{kind}.py:", "./bench.py:"), "bench.py": code}

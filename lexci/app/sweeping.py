@@ -11,7 +11,7 @@ from pathlib import Path
 from lexci.app.learners import check_learner
 from lexci.app.prefilling import check_recordings
 from lexci.app.preflight import check_bench, check_fleet, opens_target
-from lexci.app.run_dirs import new_run_dir, newest_run_dir
+from lexci.app.run_dirs import new_run_dir, newest_run_dir, run_name
 from lexci.app.signals import on_stop_signals
 from lexci.app.training import leaving_seconds
 from lexci.app.trial import Arm, require_armed
@@ -51,7 +51,7 @@ class Sweeping:
         elif run_dir is not None:
             self.path = Path(run_dir).expanduser()
         else:
-            name = named.stem
+            name = run_name(named)
             self.path = newest_run_dir(name, SWEEP_FILE) if resume else new_run_dir(name)
         self._folder = SweepFolder(self.path.resolve())
         self._resume = resume

@@ -13,12 +13,12 @@ from lexci.app.learners import make_learner, prepare_learner
 from lexci.app.listening import Listener
 from lexci.app.prefilling import copy_recordings, spec_without_target
 from lexci.app.preflight import preflight
-from lexci.app.run_dirs import new_run_dir, newest_run_dir
+from lexci.app.run_dirs import new_run_dir, newest_run_dir, run_name
 from lexci.app.signals import on_stop_signals
 from lexci.app.trial import Arm
 from lexci.config.loader import ConfigLike, Override, load_config
 from lexci.config.schema import Config
-from lexci.core.errors import UsageError, describe
+from lexci.core.errors import LexciError, UsageError, describe
 from lexci.core.job import Finish
 from lexci.core.status import RunStatus
 from lexci.fleet.local import LocalFleet
@@ -52,6 +52,11 @@ SCHEDULES: dict[str, Callable[[Run], Schedule]] = {
     "offline": Offline,
 }
 _STATUS_AFTER = {"interrupt": "interrupted", "operator": "stopped"}
+_NOTHING_DONE: dict[str, Any] = {
+    **dict.fromkeys(("steps", "episodes", "recorded_steps", "cycles", "updates"), 0),
+    **dict.fromkeys(("wall_seconds", "unused_steps", "divergences"), 0),
+    **dict.fromkeys(("best_validation_return", "validation_success_rate", "gate_decisions")),
+}
 _LEAVING_SECONDS = 15.0  # for minions to store their last episodes
 
 
@@ -88,7 +93,7 @@ def choose_run_dir(config: ConfigLike, run_dir: str | PathLike[str] | None, resu
     path = Path(config)
     if resume and (path.parent / "run.json").exists():
         return path.parent
-    return newest_run_dir(path.stem) if resume else new_run_dir(path.stem)
+    return newest_run_dir(run_name(path)) if resume else new_run_dir(run_name(path))
 
 
 def leaving_seconds(config: Config, hardware: bool) -> float:
@@ -110,6 +115,7 @@ class Training:
         )
         self._roster = Roster(self._board)
         self._stop_reason: str | None = None
+        self._failure: LexciError | None = None  # of the minions that it started
         self._interrupts = 0
         self.gateway: Gateway | None = None
 
@@ -182,13 +188,15 @@ class Training:
         except Exception as error:
             # No checkpoint: the learner may be half way through something. The last one and the
             # log lose nothing.
-            self._dismiss(Finish(f"the master has failed: {describe(error)}", resumable=True))
-            with contextlib.suppress(OSError):
-                self._folder.write_summary(run.summary("failed", describe(error)))
+            self._fail(run, None, error)
             raise
         return self._end(run, schedule, reason)
 
     def _end(self, run: Run | None, schedule: Schedule | None, reason: str) -> dict[str, Any]:
+        if self._failure is not None:
+            if run is not None:
+                self._fail(run, schedule, self._failure)
+            raise self._failure
         status, interrupted = _STATUS_AFTER.get(reason, "finished"), reason == "interrupt"
         self._board.drain()
         if interrupted and any(self._board.running_jobs().values()):
@@ -198,13 +206,22 @@ class Training:
         self._dismiss(Finish(f"the run is {status}", resumable=interrupted))
         self._status.ended = status
         if run is None or schedule is None:
-            counters = dict.fromkeys(("steps", "episodes", "cycles", "updates", "wall_seconds"), 0)
-            summary = {"status": status, "stop_reason": reason, "best_validation_return": None}
-            self._folder.write_summary(summary | counters)
-            return summary | counters
+            summary = _NOTHING_DONE | {"status": status, "stop_reason": reason, "bench_hours": {}}
+            self._folder.write_summary(summary)
+            return summary
         schedule.settle()
         run.checkpoint(status, reason)
         return run.summary(status, reason)
+
+    def _fail(self, run: Run, stopped: Schedule | None, error: Exception) -> None:
+        """Only a schedule that has stopped in good order gets a checkpoint."""
+        self._dismiss(Finish(f"the master has failed: {describe(error)}", resumable=True))
+        with contextlib.suppress(OSError):
+            if stopped is None:
+                self._folder.write_summary(run.summary("failed", describe(error)))
+            else:
+                stopped.settle()
+                run.checkpoint("failed", describe(error))
 
     def _dismiss(self, finish: Finish) -> None:
         self._board.finish(finish)
@@ -278,7 +295,10 @@ class Training:
 
     def _outside_stop(self) -> str | None:
         if self._stop_reason is None:
-            self._fleet.check(others_connected=bool(self._board.running_jobs()))
+            try:
+                self._fleet.check(others_connected=bool(self._board.running_jobs()))
+            except LexciError as error:  # the learner is sound, so the run ends with a checkpoint
+                self._failure, self._stop_reason = error, describe(error)
         return self._stop_reason
 
     def _interrupt(self) -> None:

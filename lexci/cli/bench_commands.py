@@ -14,33 +14,38 @@ from lexci.core.text import printable
 
 
 def register(commands: Any) -> None:
-    init = commands.add_parser("init", help="write a starter config and stub")
-    init.add_argument("folder", nargs="?", type=Path, default=Path(), metavar="FOLDER")
+    init = command.add_command(commands, "init", _init, "write a starter config and stub")
+    init.add_argument(
+        "folder",
+        nargs="?",
+        type=Path,
+        default=Path(),
+        metavar="FOLDER",
+        help="default: the current one",
+    )
     init.add_argument(
         "--kind",
         choices=("stepped", "on_device", "goal", "fmu", "can"),
         default="stepped",
-        help="a Python class that the minion steps (stepped, goal), a device that runs the policy, "
-        "an FMU, or a plant on a CAN bus",
+        help="stepped (default): a Python class that the minion steps; goal: the same, with HER; "
+        "on_device: a device that runs the policy; fmu: a model; can: a plant on a CAN bus",
     )
-    init.set_defaults(handler=_init)
 
-    check = commands.add_parser("check", help="try a config and its target before a run")
-    check.add_argument("config", metavar="CONFIG")
+    check = command.add_command(
+        commands, "check", _check, "try a config and its target before a run"
+    )
+    check.add_argument("config", metavar="CONFIG", help="a YAML file, or a shipped one")
     check.add_argument("--steps", type=command.at_least(1), default=20, help="to try (default: 20)")
-    check.set_defaults(handler=_check)
 
-    score = commands.add_parser("eval", help="score a saved policy")
-    score.add_argument("policy", type=Path, metavar="RUN_OR_POLICY")
+    score = command.add_command(commands, "eval", _eval, "score a saved policy")
+    score.add_argument("policy", type=Path, metavar="RUN_OR_POLICY", help="a run: its best policy")
     score.add_argument("config", nargs="?", metavar="CONFIG", help="default: the run's own")
     score.add_argument("--episodes", type=command.at_least(1), help="default: as in validation")
     score.add_argument("--seed", type=command.at_least(0), help="default: as in validation")
     score.add_argument("--json", action="store_true", help="print the result as JSON")
-    score.set_defaults(handler=_eval)
 
-    clear = commands.add_parser("clear", help="let a latched bench move again")
-    clear.add_argument("config", metavar="CONFIG")
-    clear.set_defaults(handler=_clear)
+    clear = command.add_command(commands, "clear", _clear, "let a latched bench move again")
+    clear.add_argument("config", metavar="CONFIG", help="the bench's")
 
     for parser in (check, score, clear):
         command.add_set(parser)

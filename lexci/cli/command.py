@@ -54,6 +54,14 @@ def program_parser(name: str, description: str) -> Parser:
     return parser
 
 
+def add_command(
+    commands: Any, name: str, handler: Callable[[argparse.Namespace], int | None], purpose: str
+) -> Parser:
+    parser: Parser = commands.add_parser(name, help=purpose, description=purpose)
+    parser.set_defaults(handler=handler)
+    return parser
+
+
 def address(text: str) -> str:
     try:
         return str(Address.parse(text))

@@ -4,14 +4,13 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from lexci.cli.command import say
+from lexci.cli.command import add_command, say
 
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser("convert", help="turn a LExCI 2 config into one of ours")
+    parser = add_command(commands, "convert", _convert, "turn a LExCI 2 config into one of ours")
     parser.add_argument("config", type=Path, metavar="LEXCI2_CONFIG")
     parser.add_argument("--out", required=True, type=Path, metavar="CONFIG", help="a new file")
-    parser.set_defaults(handler=_convert)
 
 
 def _convert(arguments: Namespace) -> None:

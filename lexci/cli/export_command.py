@@ -4,7 +4,7 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from lexci.cli.command import at_least, say
+from lexci.cli.command import add_command, at_least, say
 from lexci.core.errors import UsageError
 from lexci.export.formats import NAMES
 
@@ -12,15 +12,25 @@ _OF_EPISODES = ("csv", "mdf", "minari")
 
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser("export", help="write a policy or episodes for other tools")
+    parser = add_command(commands, "export", _export, "write a policy or episodes for other tools")
     add = parser.add_argument
     add("source", type=Path, metavar="RUN_OR_POLICY", help="a run: its best policy or its episodes")
-    add("--format", required=True, choices=(*NAMES, "lexci2", *_OF_EPISODES))
-    add("--out", required=True, type=Path, metavar="PATH")
+    add(
+        "--format",
+        required=True,
+        choices=(*NAMES, "lexci2", *_OF_EPISODES),
+        help="the last three are of episodes, the others of a policy",
+    )
+    add(
+        "--out",
+        required=True,
+        type=Path,
+        metavar="PATH",
+        help="a folder for c and minari, otherwise a file",
+    )
     add("--episodes", type=Path, metavar="RUN_OR_DATASET", help="to check on (default: the run's)")
     add("--points", type=at_least(2), metavar="N", help="on each axis of a table")
     add("--nn-size", type=at_least(1), metavar="BYTES", help="of lexci2 (default: the run's)")
-    parser.set_defaults(handler=_export)
 
 
 def _export(arguments: Namespace) -> None:

@@ -6,22 +6,10 @@ from typing import TYPE_CHECKING, Any
 
 from lexci.cli import command
 from lexci.cli.command import say
-from lexci.core.errors import LexciError
+from lexci.core.errors import LexciError, UsageError
 
 if TYPE_CHECKING:
     from lexci.app.training import Training
-
-_REASONS = {
-    "steps": "the budget of steps is used",
-    "updates": "the budget of updates is used",
-    "cycles": "the budget of cycles is used",
-    "seconds": "the time is up",
-    "bench_hours": "the bench hours are used",
-    "validation_return": "the validation return is reached",
-    "validation_success_rate": "the success rate is reached",
-    "operator": "the operator said stop",
-    "interrupt": "nothing is lost",
-}
 
 
 def main() -> None:
@@ -31,7 +19,7 @@ def main() -> None:
 def make_parser() -> command.Parser:
     parser = command.program_parser("lexci-master", "Train a controller on what minions record.")
     add = parser.add_argument
-    add("config", metavar="CONFIG", help="a YAML file, or the name of a shipped one: pendulum")
+    add("config", metavar="CONFIG", help="a YAML file, or a shipped one such as pendulum")
     add("--run-dir", metavar="DIR", help="where the results go (default: a new folder in runs/)")
     add("--listen", type=command.address, metavar="HOST:PORT", help="where minions connect")
     add(
@@ -67,8 +55,14 @@ def _master() -> int:
         at_end_of_stdin(training.stop)
     with training.prepared(command.arming(arguments)):
         _greet(training)
-        with watching(training.status):
-            summary = training.run()
+        try:
+            with watching(training.status):
+                summary = training.run()
+        except LexciError as error:
+            if not isinstance(error, UsageError):
+                say("The run has failed. Once the cause below is fixed:")
+                command.say_next({"go on": _resuming(training, arguments)})
+            raise
     _farewell(summary, training, arguments)
     return command.INTERRUPTED if summary["status"] == "interrupted" else 0
 
@@ -90,7 +84,13 @@ def _greet(training: "Training") -> None:
         say(f"Start a minion with: lexci-minion [CONFIG] --master {server.addresses()[0]}")
 
 
+def _resuming(training: "Training", arguments: argparse.Namespace) -> list[str]:
+    flags = ["--resume", *(["--insecure"] if arguments.insecure else [])]
+    return ["lexci-master", str(training.path / "config.yaml"), *flags]
+
+
 def _farewell(summary: dict[str, Any], training: "Training", arguments: argparse.Namespace) -> None:
+    from lexci.cli.view import STOP_REASONS
     from lexci.storage.policies import load_policy
 
     path, config = training.path, training.config
@@ -98,13 +98,12 @@ def _farewell(summary: dict[str, Any], training: "Training", arguments: argparse
     status, best = summary["status"], summary["best_validation_return"]
     say(
         f"{status.capitalize()} after {summary[unit]:,} {unit} and "
-        f"{summary['wall_seconds']:.0f} s: {_REASONS[summary['stop_reason']]}."
+        f"{summary['wall_seconds']:.0f} s: {STOP_REASONS[summary['stop_reason']]}."
         + ("" if best is None else f" Best validation return: {best:,.5g}.")
     )
     steps = {}
     if status != "finished":
-        flags = ["--resume", *(["--insecure"] if arguments.insecure else [])]
-        steps["go on"] = ["lexci-master", str(path / "config.yaml"), *flags]
+        steps["go on"] = _resuming(training, arguments)
     with contextlib.suppress(LexciError):  # a run that never began has no policy
         # C needs no extra.
         in_c = "convolutional" not in load_policy(path).traits

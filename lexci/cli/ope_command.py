@@ -8,7 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lexci.cli.command import at_least, say
+from lexci.cli.command import add_command, at_least, say
 
 if TYPE_CHECKING:
     from lexci.offline.evaluation.report import Evaluation
@@ -17,7 +17,7 @@ _WIDTH = 100
 
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser("ope", help="judge a policy by recordings, without running it")
+    parser = add_command(commands, "ope", _ope, "judge a policy by recordings, without running it")
     add = parser.add_argument
     add("policy", type=Path, metavar="RUN_OR_POLICY", help="a run for its best policy, or a file")
     add("dataset", type=Path, metavar="DATASET", help="a dataset or a run")
@@ -29,7 +29,6 @@ def register(commands: Any) -> None:
     add("--cut", action="store_true", help="cut long episodes into stretches of the horizon")
     add("--seed", type=at_least(0), default=0, help="of the folds and the bootstrap")
     add("--json", action="store_true", help="print JSON")
-    parser.set_defaults(handler=_ope)
 
 
 def _ope(arguments: Namespace) -> None:

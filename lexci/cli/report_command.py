@@ -4,12 +4,14 @@ from argparse import Namespace
 from pathlib import Path
 from typing import Any
 
-from lexci.cli.command import say
+from lexci.cli.command import add_command, say
 from lexci.core.text import printable
 
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser("report", help="write one HTML page about runs, live or finished")
+    parser = add_command(
+        commands, "report", _report, "write one HTML page about runs, live or finished"
+    )
     add = parser.add_argument
     runs = "a run, or a folder of runs (default: the newest in runs/)"
     add("runs", type=Path, nargs="*", metavar="RUN", help=runs)
@@ -17,7 +19,6 @@ def register(commands: Any) -> None:
     add("--title", help="of the page")
     inputs = "two observations for the policy map (default: those that move the action most)"
     add("--inputs", nargs=2, default=(), metavar="NAME", help=inputs)
-    parser.set_defaults(handler=_report)
 
 
 def _report(arguments: Namespace) -> None:

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from lexci.cli import command
 from lexci.cli.command import say
 from lexci.core.errors import UsageError
+from lexci.core.text import printable
 
 if TYPE_CHECKING:
     from lexci.app.operating import Operator
@@ -26,37 +27,47 @@ _LIVE = ("running", "paused", "stopping")
 
 
 def register(commands: Any) -> None:
-    status = commands.add_parser("status", help="show a run and its minions")
+    status = command.add_command(commands, "status", _status, "show a run and its minions")
     status.add_argument("--watch", action="store_true", help="keep showing it until it ends")
     status.add_argument("--json", action="store_true", help="print JSON, a line at a time")
-    status.set_defaults(handler=_status)
     _add_run(status)
     for verb, (purpose, _) in _VERBS.items():
-        parser = commands.add_parser(verb, help=purpose)
+        parser = command.add_command(commands, verb, _command, purpose)
         parser.add_argument("--minion", metavar="NAME", help="only this one, not the whole run")
-        parser.set_defaults(handler=_command, verb=verb)
+        parser.set_defaults(verb=verb)
         _add_run(parser)
 
-    aside = commands.add_parser("set-aside", help="never train on some of a run's episodes again")
-    aside.add_argument("run", type=Path, metavar="RUN")
+    aside = command.add_command(
+        commands, "set-aside", _set_aside, "never train on some of a run's episodes again"
+    )
+    aside.add_argument("run", type=Path, metavar="RUN", help="its folder")
     aside.add_argument("--reason", required=True, help="kept with the episodes")
     aside.add_argument("--minion", metavar="NAME", help="only this minion's")
-    aside.add_argument("--episode", action="append", metavar="ID", help="only these")
-    aside.add_argument("--since", type=_moment, metavar="TIME", help="only those with a step since")
-    aside.add_argument("--until", type=_moment, metavar="TIME", help="only those with a step until")
-    aside.set_defaults(handler=_set_aside)
+    aside.add_argument(
+        "--episode", action="append", metavar="ID", help="only this one; may be repeated"
+    )
+    for word in ("since", "until"):
+        purpose = f"only those with a step {word} then, such as 2027-01-31T14:30 in local time"
+        aside.add_argument(f"--{word}", type=_moment, metavar="TIME", help=purpose)
 
-    copy = commands.add_parser("import", help="make a dataset of recordings, spools or runs")
-    copy.add_argument("files", nargs="+", type=Path, metavar="FILE")
-    copy.add_argument("--out", required=True, type=Path, metavar="DATASET")
+    copy = command.add_command(
+        commands, "import", _import, "make a dataset of recordings, spools or runs"
+    )
+    copy.add_argument("files", nargs="+", type=Path, metavar="FILE", help="or a folder")
+    copy.add_argument("--out", required=True, type=Path, metavar="DATASET", help="a new folder")
     copy.add_argument("--map", type=Path, metavar="MAP.yaml", help="what the signals mean")
     copy.add_argument("--config", metavar="CONFIG", help="with the bounds for LExCI 2's files")
-    copy.set_defaults(handler=_import)
 
 
 def _add_run(parser: Any) -> None:
     add = parser.add_argument
-    add("run", nargs="?", type=Path, metavar="RUN", help="default: the newest folder in runs/")
+    add(
+        "run",
+        nargs="?",
+        type=Path,
+        metavar="RUN",
+        help="default: the live one in runs/, or the newest",
+    )
     add("--master", type=command.address, metavar="HOST:PORT", help="instead of a run folder")
     add("--join", type=Path, metavar="FILE", help="operator.json from the run folder")
 
@@ -69,22 +80,21 @@ def _moment(text: str) -> float:
 
 
 def _operator(arguments: Namespace) -> "Operator":
-    from lexci.app.operating import Operator
-    from lexci.app.run_dirs import newest_run_dir
+    from lexci.app.operating import Operator, meant_run
     from lexci.app.serving import choose_endpoint
 
     if arguments.master or arguments.join:
         if arguments.run:
             raise UsageError("give a run folder, or --master or --join, but not both")
         return Operator(endpoint=choose_endpoint(None, arguments.master, arguments.join))
-    return Operator(folder=arguments.run or newest_run_dir())
+    return Operator(folder=arguments.run or meant_run())
 
 
 def _status(arguments: Namespace) -> None:
     from rich.console import Console
 
     from lexci.app.operating import NoMasterError
-    from lexci.cli.view import render, watching
+    from lexci.cli.view import STOP_REASONS, render, watching
 
     operator = _operator(arguments)
     status = operator.status()
@@ -109,10 +119,11 @@ def _status(arguments: Namespace) -> None:
     elif arguments.watch and status.status in _LIVE:
         with watching(lambda: status):
             follow()
-        say(f"{status.status}: {status.doing}")
+        say(f"{status.status}: {STOP_REASONS.get(status.doing, status.doing)}")
     else:
         console = Console(highlight=False)
         console.print(render(status, console, all_minions=True))
+        say(f"Run folder {printable(status.run_dir)}")
 
 
 def _command(arguments: Namespace) -> None:

@@ -16,7 +16,9 @@ _ROWS = 30  # results.csv has all
 
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser("sweep", help="try the values in a config's sweep, and rank them")
+    parser = command.add_command(
+        commands, "sweep", _sweep, "try the values in a config's sweep, and rank them"
+    )
     add = parser.add_argument
     add("config", metavar="CONFIG", help="a config, or a sweep's folder to show or to resume")
     add("--run-dir", metavar="DIR", help="where the results go (default: a new folder in runs/)")
@@ -24,7 +26,6 @@ def register(commands: Any) -> None:
     add("--resume", action="store_true", help="run only what the sweep still lacks")
     add("--allow-hardware", action="store_true", help="let the target be hardware")
     command.add_arm(parser)
-    parser.set_defaults(handler=_sweep)
 
 
 def _sweep(arguments: Namespace) -> int:

@@ -11,6 +11,8 @@ from lexci.cli import (
     sweep_command,
 )
 
+_OTHER_PROGRAMS = "To train, run lexci-master CONFIG. At a bench, run lexci-minion."
+
 
 def main() -> None:
     command.run(_tool)
@@ -26,6 +28,7 @@ def make_parser() -> command.Parser:
     report_command.register(commands)
     sweep_command.register(commands)
     convert_command.register(commands)
+    parser.epilog = _OTHER_PROGRAMS
     return parser
 
 

@@ -17,6 +17,17 @@ from lexci.cli.command import say
 from lexci.core.job import Activity
 from lexci.core.status import MinionStatus, RunStatus
 
+STOP_REASONS = {
+    "steps": "the budget of steps is used",
+    "updates": "the budget of updates is used",
+    "cycles": "the budget of cycles is used",
+    "seconds": "the time is up",
+    "bench_hours": "the bench hours are used",
+    "validation_return": "the validation return is reached",
+    "validation_success_rate": "the success rate is reached",
+    "operator": "the operator said stop",
+    "interrupt": "nothing is lost",
+}
 _COLOURS = {"running": "green", "resetting": "cyan", "faulted": "red", "gone": "dim"}
 _QUIET_SECONDS = 30.0  # between two plain lines when no validation round has ended
 
@@ -40,7 +51,8 @@ def one_line(status: RunStatus) -> str:
 
 
 def render(status: RunStatus, console: Console, all_minions: bool = False) -> RenderableType:
-    heading = Text.assemble((status.status, "bold"), f": {status.doing}" if status.doing else "")
+    doing = STOP_REASONS.get(status.doing, status.doing)
+    heading = Text.assemble((status.status, "bold"), f": {doing}" if doing else "")
     counters = (
         f"{status.steps:,} steps   {status.episodes:,} episodes   {status.updates:,} updates   "
         f"{duration(status.wall_seconds)} elapsed"

@@ -4,6 +4,7 @@ import copy
 import re
 import shlex
 from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
 from os import PathLike, fspath
 from os.path import exists, expanduser, isdir
 from pathlib import Path
@@ -14,7 +15,7 @@ from pydantic import ValidationError
 from lexci.config import yaml_reader
 from lexci.config.schema import Config
 from lexci.config.section import Conflict, Section
-from lexci.config.shipped import shipped_configs
+from lexci.config.shipped import STARTER_CONFIG, shipped_configs
 from lexci.config.source import Document, Source
 from lexci.core import limits
 from lexci.core.errors import UsageError
@@ -49,8 +50,14 @@ def find_config(name: str | PathLike[str]) -> Path:
         return path
     if (stem := fspath(name).removesuffix(".yaml")) in shipped:
         return shipped[stem]
+    if is_folder:
+        meant = [str(path / own) for own in (STARTER_CONFIG, "config.yaml") if exists(path / own)]  # noqa: PTH110
+    else:
+        meant = get_close_matches(stem, shipped, cutoff=0.8)
+    advice = f"give a YAML file or one of {', '.join(shipped)}"
+    advice = f"did you mean {meant[0]}?" if meant else advice
     problem = "is a folder" if is_folder else "no such file"
-    raise UsageError(f"{fspath(name)}: {problem}; give a YAML file or one of {', '.join(shipped)}")
+    raise UsageError(f"{fspath(name)}: {problem}; {advice}")
 
 
 class Draft(NamedTuple):

@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+STARTER_CONFIG = "experiment.yaml"  # what lexci init writes
+
 
 def shipped_folder(name: str) -> Path:
     """`configs` or `minion_stubs`: inside the package in a wheel, beside it in a checkout."""

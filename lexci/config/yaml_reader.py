@@ -114,6 +114,8 @@ def _syntax_advice(error: yaml.MarkedYAMLError) -> str:
         return f"{problem}; put its &anchor further up, or quote text that starts with *"
     if "single document" in problem:
         return "a second document; remove this ---"
+    if "flow" in problem and "got '['" in problem:
+        return 'a [ inside a list or a mapping; put a name with a unit in quotes: "level [m]"'
     if "deep" in problem:
         return problem
     start = error.context_mark

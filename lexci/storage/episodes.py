@@ -95,10 +95,17 @@ def episode_files(path: Path) -> list[Path]:
     return files
 
 
-def _stored_parts(path: Path) -> Iterator[Episode]:
+def stored_uploads(path: Path) -> Iterator[tuple[Spec, Upload]]:
+    """All that those files hold. Specs that follow each other are one object if they are equal."""
+    last: Spec | None = None
+    checked: Spec | None = None
     try:
         for file in episode_files(path):
-            yield from (upload.episode for _, upload in read_uploads(file))
+            for spec, upload in read_uploads(file):
+                if last is None or (spec is not checked and last.difference(spec)):
+                    last = spec
+                checked = spec
+                yield last, upload
     except OSError as error:
         raise UsageError(f"cannot read {error.filename or path}: {error.strerror}") from None
 
@@ -108,7 +115,7 @@ def load_episodes(path: str | PathLike[str], *, include_set_aside: bool = False)
 
     Fragments are joined, and an episode whose last fragment never came counts as truncated.
     """
-    parts = _stored_parts(Path(path).expanduser())
+    parts = (upload.episode for _, upload in stored_uploads(Path(path).expanduser()))
     return list(whole_episodes(p for p in parts if include_set_aside or not p.set_aside))
 
 

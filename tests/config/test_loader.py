@@ -174,6 +174,14 @@ def test_a_wrong_name_lists_the_shipped_configs(name):
         load_config(name)
 
 
+def test_a_near_miss_of_a_config_s_name_gets_what_was_meant(load):
+    Path("rig").mkdir()
+    Path("rig/experiment.yaml").touch()
+    for name, meant in (("pendulm", "pendulum"), ("rig", "rig/experiment.yaml")):
+        with pytest.raises(UsageError, match=f"did you mean {meant}[?]"):
+            load_config(name)
+
+
 def test_a_file_beats_the_shipped_config_of_its_name_but_a_folder_does_not(load):
     Path("pendulum").mkdir()
     Path("oven").write_text(TARGET)

@@ -63,6 +63,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{i + 1}: &a{i + 1} [*a{i}, *a{i}]\n" for 
         ('a: 1\nb: "C:\\Users"', "line 2: .*single quotes"),
         ("a: 1\nb: *c", "line 2: .*&anchor"),
         ("a: 1\n---\nb: 2", "line 2: a second document"),
+        ("a: [level [m]]", "put a name with a unit in quotes"),
         ("```yaml\na: 1\n```", "line 1: a backtick"),
         ("a: 1\nb: \x07", "line 2: a control character"),
         ("a: !!python/name:print", "line 1: the tag .* is not supported"),

@@ -96,6 +96,10 @@ class Bench(gymnasium.Env):
         return None
 
 
+class SlowBench(Bench):
+    dt = 1000.0
+
+
 class GoalBench(Bench):
     observation_space = Dict(
         dict.fromkeys(("achieved_goal", "desired_goal"), Bench.observation_space)

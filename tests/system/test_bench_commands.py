@@ -2,12 +2,15 @@
 
 import json
 import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
 
 import lexci
+from lexci.app.run_dirs import run_name
 from tests.minion.fakes import make_policy
+from tests.processes import read_summary
 from tests.system import scripted_master
 from tests.system.mock_bench import Bench
 from tests.system.scripted_master import MOCK
@@ -40,6 +43,27 @@ def test_check_moves_hardware_only_when_armed_and_only_for_its_steps(site, lab):
     assert "stepped hardware" in output and "6 transitions" in output and "warning" not in output
     assert site.story == "open safe reset step safe compute_reward safe close"
     assert site.events.count("step") == 3
+
+
+def test_check_warns_of_hardware_that_nothing_holds_to_its_period(site, lab):
+    site.build(factory="SlowBench")
+    assert "set realtime.period: 1000" in lab.run("lexci", "check", site.config, "--arm")
+
+
+def test_a_run_whose_bench_latches_ends_with_a_checkpoint_and_says_how_to_go_on(site, lab):
+    small = {"algorithm": {"batch_size": 4}, "training": {"steps_per_cycle": 5}}
+    site.build({"step 12": "raise"}, safety={"max_faults": 1}, **small)
+    output = lab.run("lexci-master", site.config, "--arm", "--run-dir", "run", status=1)
+    assert "run/config.yaml --resume" in output
+    summary = read_summary(lab.folder / "run")
+    assert (summary["status"], summary["cycles"]) == ("failed", 2)
+    assert lexci.load_policy(lab.folder / "run").version > 1
+
+
+def test_the_runs_of_two_starter_configs_go_by_their_folders(lab, monkeypatch):
+    monkeypatch.chdir(lab.folder)
+    names = ["oven/experiment.yaml", "rig/experiment.yaml", "rig/fast.yaml", "experiment.yaml"]
+    assert [run_name(Path(name)) for name in names] == ["oven", "rig", "fast", "experiment"]
 
 
 @pytest.mark.parametrize(

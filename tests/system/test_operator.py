@@ -1,6 +1,7 @@
 import json
 
 import lexci
+from tests.master.rig import Rig
 from tests.processes import read_csv, read_summary, wait_until
 from tests.system.gated_plant import Gate, experiment
 from tests.system.watching import present, status_when, training_episodes
@@ -54,7 +55,7 @@ def test_an_operator_watches_pauses_resumes_and_stops_a_run(lab):
     lab.run("lexci", "stop")
     assert "the operator said stop" in master.expect(0)
     assert json.loads(watcher.expect(0).splitlines()[-1])["status"] == "stopped"
-    assert "stopped: operator" in plain_watcher.expect(0)
+    assert "stopped: the operator said stop" in plain_watcher.expect(0)
 
     episodes = lexci.load_episodes(run_dir, include_set_aside=True)
     cut = [(e.minion, e.truncated) for e in episodes if e.cause == "stop"]
@@ -90,7 +91,24 @@ def test_bench_hours_end_a_run(lab):
 
 def test_the_time_limit_ends_a_run_that_no_minion_ever_joins(lab):
     config = experiment(lab, stop={"seconds": 0.1}, fleet={"minions": 0})
-    assert lexci.train(config, lab.folder / "run")["stop_reason"] == "seconds"
+    summary = lexci.train(config, lab.folder / "run")
+    assert summary["stop_reason"] == "seconds"
+    rig = Rig(lab.folder / "other")
+    assert summary.keys() == {"run_dir", *rig.run.summary("finished", "steps")}
+
+
+def test_a_command_without_a_run_goes_to_the_live_one_and_never_guesses_among_two(lab):
+    config = experiment(lab, fleet={"minions": 0})
+    masters = []
+    for name in ("runs/older", "runs/newer"):
+        masters.append(lab.start("lexci-master", config, "--run-dir", name))
+        masters[-1].wait_for("listening on")
+    assert "one of runs/newer, runs/older" in lab.run("lexci", "stop", status=2)
+    lab.run("lexci", "stop", "runs/newer")
+    masters[1].expect(0)
+    assert "Run folder runs/older" in lab.run("lexci", "status")
+    lab.run("lexci", "stop")
+    masters[0].expect(0)
 
 
 def test_a_pause_outlasts_the_master(lab):
