@@ -3,6 +3,7 @@
 import numpy as np
 
 from lexci import __version__
+from lexci.config.legacy import Legacy
 from lexci.core.arrays import Array
 from lexci.core.errors import UsageError
 from lexci.core.layers import Dense
@@ -12,7 +13,7 @@ from lexci.export import graph
 from lexci.export.formats import find_format
 from lexci.legacy.units import observation_range
 
-NN_SIZE = 65536  # the Simulink block's, as it is shipped
+NN_SIZE: int = Legacy.model_fields["nn_size"].default  # that of the block as it is shipped
 _BLOCK = "LExCI 2's block"
 _TRAITS: tuple[Trait, ...] = ("discrete",)
 

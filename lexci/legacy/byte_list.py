@@ -11,7 +11,7 @@ from lexci.export.formats import Format
 from lexci.export.judging import Answers
 from lexci.export.samples import Samples
 from lexci.legacy.block import block_bytes
-from lexci.legacy.units import observation_range, physical_actions
+from lexci.legacy.units import normalised_observations, physical_actions
 
 
 def byte_list(nn_size: int) -> Format[bytes]:
@@ -27,8 +27,7 @@ def _run(content: bytes, policy: Policy, samples: Samples) -> dict[str, Answers]
     from lexci.export.tflite import runtimes
 
     spec, found = policy.spec, {}
-    centre, half_range = observation_range(spec)
-    inputs = ((samples.inputs - centre) / half_range).astype(np.float32)
+    inputs = normalised_observations(spec, samples.inputs).astype(np.float32)
     for name, call in runtimes(bytes(json.loads(content))).items():
         outputs = np.concatenate([call([row[None]])[0] for row in inputs])
         if spec.choices:

@@ -17,7 +17,7 @@ from lexci.export.stand_in import stand_in
 from lexci.learn.fit import check_settings
 from lexci.legacy.block import block_model
 from lexci.legacy.messages import as_sent
-from lexci.legacy.units import legacy_spec
+from lexci.legacy.units import legacy_spec, marked
 from lexci.targets.describing import describe_recorded
 
 _BEYOND_A_MINION = {
@@ -50,7 +50,8 @@ def gateway_spec(config: Config) -> Spec:
             f"is {config.legacy.nn_size:,}, and this run's policies take {size:,} bytes; "
             "narrow algorithm.hidden, or raise it if the minions have the room",
         )
-    return spec
+    # A target must have the same bounds, so then even -1 and 1 are physical.
+    return spec if config.target.given else marked(spec, config.legacy)
 
 
 def check_same_units(config: Config, spec: Spec) -> None:

@@ -4,12 +4,15 @@ Its observations run from -1 to 1 between the bounds. Its continuous actions are
 their tanh runs from -1 to 1. Rows are flat.
 """
 
+from dataclasses import replace
+
 import numpy as np
 
 from lexci.config.legacy import Legacy
 from lexci.core.arrays import PLAIN, Array
 from lexci.core.errors import UsageError
 from lexci.core.spec import Signal, Spec
+from lexci.offline.fitting import NORMALISED
 
 
 def legacy_spec(legacy: Legacy) -> Spec:
@@ -31,6 +34,19 @@ def _signal(name: str, size: int, low: list[float] | None, high: list[float] | N
     return Signal(name, "float32", lower, upper)
 
 
+def marked(spec: Spec, legacy: Legacy) -> Spec:
+    """Signals without stated bounds say so, lest they be taken for physical values later."""
+
+    def mark(signal: Signal, is_physical: object) -> Signal:
+        return signal if is_physical else replace(signal, units=(NORMALISED,) * signal.size)
+
+    return replace(
+        spec,
+        observations=(mark(spec.observations[0], legacy.observation_low),),
+        action=mark(spec.action, legacy.action_low or legacy.discrete),
+    )
+
+
 def observation_range(spec: Spec) -> tuple[Array, Array]:
     """Centre and half-width of each value of an observation."""
     for signal in spec.observations:
@@ -41,6 +57,12 @@ def observation_range(spec: Spec) -> tuple[Array, Array]:
     low = np.concatenate([signal.low.ravel() for signal in spec.observations])
     high = np.concatenate([signal.high.ravel() for signal in spec.observations])
     return (high + low) / 2, (high - low) / 2
+
+
+def normalised_observations(spec: Spec, physical: Array) -> Array:
+    centre, half_range = observation_range(spec)
+    normalised: Array = (physical - centre) / half_range
+    return normalised
 
 
 def physical_observations(spec: Spec, normalised: Array) -> Array:

@@ -4,9 +4,10 @@ from lexci.app.learners import first_policy
 from lexci.app.listening import Listener
 from lexci.app.preflight import preflight
 from lexci.config.loader import Override, load_config
-from lexci.core.errors import UsageError
+from lexci.core.errors import DataError, UsageError
 from lexci.legacy.block import block_model
 from lexci.legacy.gateway import Gateway
+from lexci.offline.fitting import Fit
 
 PENDULUM = {
     "target.gymnasium": "Pendulum-v1",
@@ -35,6 +36,16 @@ def test_without_bounds_the_spec_is_from_minus_one_to_one_and_no_minion_is_start
     assert config_with({}).fleet.minions == 0
 
 
+def test_only_signals_without_bounds_are_marked_so_that_no_physical_target_takes_them():
+    physical = spec_with(PENDULUM)
+    with pytest.raises(DataError, match="normalised"):
+        Fit(spec_with({}), physical)
+    spec = spec_with(
+        {"legacy.action_low": -2, "legacy.action_high": 2, "target.observation_names": list("xyw")}
+    )
+    assert (spec.observations[0].units, spec.action.units) == (("normalised",) * 3, ())
+
+
 def test_with_bounds_the_spec_is_the_one_that_the_same_target_has():
     bounds = {key: value for key, value in PENDULUM.items() if key.startswith("legacy")}
     own = spec_with(bounds | {"realtime.period": 0.05})
@@ -52,11 +63,12 @@ def test_with_bounds_the_spec_is_the_one_that_the_same_target_has():
         ({"algorithm.gru_size": 8}, "algorithm.gru_size needs a state"),
         ({"realtime.observation_history": 1}, "observation_history needs a state"),
         ({"postprocess.her": {}}, "postprocess.her needs lexci's own minion"),
+        ({"training.fragment_steps": 20}, "fragment_steps needs lexci's own minion"),
         ({"algorithm": {"name": "ppo", "gaussian": "clipped"}}, "gaussian must be tanh"),
         ({"legacy.discrete": True, "legacy.action_size": 3}, "use ppo"),
         ({"safety.observation_limits": {0: [0, 1]}}, "does not guard LExCI 2's minions"),
         ({"validation": {}}, "state validation.every_steps and validation.episodes"),
-        ({"fleet.minions": 1}, "target needs"),
+        ({"fleet.minions": 1}, "target is missing"),
         ({"target.gymnasium": "Pendulum-v1"}, r"observation_low gives the bound \[-1. -1. -1.\]"),
         (
             {"target.gymnasium": "MountainCarContinuous-v0"},
