@@ -17,7 +17,8 @@ from lexci.core.episode import Episode
 from lexci.core.errors import UsageError
 from lexci.core.spec import Spec
 from lexci.core.text import cell_text
-from lexci.legacy.units import observation_range, physical_actions
+from lexci.legacy.messages import DONE, NEW_OBS
+from lexci.legacy.units import normalised_observations, observation_range, physical_actions
 from lexci.storage.files import write_atomically
 
 FOLDER = "lexci2"
@@ -26,17 +27,23 @@ _LOG_COLUMNS = (
     *("timestamp", "cycle_no", "episode_reward_max", "episode_reward_min"),
     *("episode_reward_mean", "num_episodes"),
 )
-_OWN_NAMES = ("obs", "action", "new_obs", "reward", "done", "t", "next_observation")
+_OWN_NAMES = ("obs", "action", "new_obs", "reward", "done", "t", NEW_OBS, DONE)
+
+
+def check_writable(config: Config, spec: Spec) -> None:
+    """Raises if the config asks for these files, and the spec does not allow them."""
+    try:
+        if config.legacy.csv_files:
+            observation_range(spec)
+    except UsageError as error:
+        raise config.error("legacy.csv_files", f"cannot be written: {error}") from None
 
 
 class CsvFiles:
     """A `lexci.master.run.Onlooker`."""
 
     def __init__(self, config: Config, spec: Spec, run_folder: Path) -> None:
-        try:
-            self._centre, self._half_range = observation_range(spec)
-        except UsageError as error:
-            raise config.error("legacy.csv_files", f"cannot be written: {error}") from None
+        check_writable(config, spec)
         self._spec, self._folder = spec, run_folder / FOLDER
         self._log = self._folder / "log.csv"
         self._with_training = config.legacy.csv_files == "all"
@@ -77,7 +84,8 @@ class CsvFiles:
             write_atomically(path, content, sync=False)
 
     def _columns(self, episode: Episode) -> dict[str, Array]:
-        observations = (self._spec.flatten(episode.observations) - self._centre) / self._half_range
+        spec, aux = self._spec, episode.aux
+        observations = normalised_observations(spec, spec.flatten(episode.observations))
         columns = {
             "obs": observations[:-1],
             "action": self._action(episode),
@@ -85,14 +93,14 @@ class CsvFiles:
             "reward": episode.rewards,
             "done": (np.arange(len(episode)) == len(episode) - 1) & episode.terminated,
         }
-        if {"next_observation", "done"} <= episode.aux.keys():  # the gateway's, for one with gaps
-            columns["new_obs"] = (episode.aux["next_observation"] - self._centre) / self._half_range
-            columns["done"] = episode.aux["done"]
-        if "t" in episode.aux:
-            columns["t"] = episode.aux["t"]
+        if DONE in aux and np.shape(aux.get(NEW_OBS, ())) == observations[1:].shape:
+            columns["new_obs"] = normalised_observations(spec, aux[NEW_OBS])
+            columns["done"] = aux[DONE]
+        if "t" in aux:
+            columns["t"] = aux["t"]
         elif episode.timestamps is not None:
             columns["t"] = episode.timestamps - episode.timestamps[0]
-        return columns | {k: episode.aux[k] for k in sorted(episode.aux) if k not in _OWN_NAMES}
+        return columns | {name: aux[name] for name in sorted(aux) if name not in _OWN_NAMES}
 
     def _action(self, episode: Episode) -> Array:
         """As applied, and before its tanh."""

@@ -3,8 +3,7 @@
 import itertools
 import json
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +12,8 @@ import numpy as np
 from lexci.core.arrays import Array
 from lexci.core.errors import DataError
 from lexci.core.text import encoding_of
-from lexci.offline.cells import CellError, Spelling
+from lexci.legacy.steps import Steps
+from lexci.offline.cells import CellError, Spelling, is_value
 from lexci.offline.csv_table import CsvTable
 from lexci.offline.table import Role, folded, joined, require
 
@@ -24,21 +24,8 @@ _INDEXED = re.compile(r"(.+?)\s*\[([0-9]{1,9})\]")
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-@dataclass(frozen=True)
-class Steps:
-    """One of its episodes, with a row for each step."""
-
-    obs: Array
-    action: Array
-    new_obs: Array
-    reward: Array
-    done: Array
-    log_likelihood: Array | None = None  # of the action before its tanh
-    aux: dict[str, Array] = field(default_factory=dict)
-
-
-def read_csv(path: Path) -> Iterator[Steps]:
-    table = CsvTable(path, COLUMNS)
+def read_csv(path: Path, decimal: str | None, warn: Callable[[str, Path], None]) -> Steps:
+    table = CsvTable(path, COLUMNS, decimal)
     groups: dict[str, list[str]] = {}
     for name in sorted(filter(None, table.names), key=_index):
         indexed = _INDEXED.fullmatch(name)
@@ -61,27 +48,26 @@ def read_csv(path: Path) -> Iterator[Steps]:
         values[key] = np.stack([rows.columns[name] for name in names], axis=1)
         require(table, rows.places, names, abs(values[key]) <= _LARGEST, "has no finite number")
     require(table, rows.places, ["done"], np.isin(values["done"], (0, 1)), "is not True or False")
-    aux = {}
+    # An auxiliary column alone may not show whether 1.013 has a decimal mark.
+    spelling, aux = Spelling(decimal, None), {}
+    shown = next(table.read(dict.fromkeys(roles, "label")))
+    spelling.learn(cells.tolist() for cells in shown.columns.values())
     for key, names in others.items():
-        if (numbers := _numbers([rows.columns[name].tolist() for name in names])) is not None:
+        columns = [rows.columns[name].tolist() for name in names]
+        spelling.learn(columns)
+        try:
+            numbers = np.stack([spelling.numbers(cells) for cells in columns], axis=1)
             aux[key] = numbers[:, 0] if names == [key] else numbers
+        except CellError as error:  # text, which no episode keeps
+            if any(is_value(cell) for cells in columns for cell in cells):
+                warn(f"the column {key} is left out: {error}", path)
     obs, action, new_obs, reward, done = values.values()
-    yield Steps(obs, action, new_obs, reward[:, 0], done[:, 0] == 1, aux=aux)
+    return Steps(obs, action, new_obs, reward[:, 0], done[:, 0] == 1, aux=aux)
 
 
 def _index(name: str) -> int:
     indexed = _INDEXED.fullmatch(name)
     return int(indexed[2]) if indexed else 0
-
-
-def _numbers(columns: list[list[str]]) -> Array | None:
-    """None for text, which no episode keeps."""
-    spelling = Spelling(None, None)
-    spelling.learn(columns)
-    try:
-        return np.stack([spelling.numbers(cells) for cells in columns], axis=1)
-    except CellError:
-        return None
 
 
 def read_json(path: Path) -> Iterator[Steps]:

@@ -3,7 +3,6 @@
 import json
 import secrets
 from dataclasses import replace
-from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -19,9 +18,14 @@ from lexci.core.job import Assignment, Job, Upload
 from lexci.core.policy import MEAN, Policy
 from lexci.core.spec import Spec
 from lexci.legacy.block import block_bytes
+from lexci.legacy.steps import Steps
 from lexci.legacy.units import physical_actions, physical_observations
 from lexci.postprocess.n_step import n_step_batch
 
+# In the `aux` of an episode with gaps, whose observations and ending do not tell these.
+NEW_OBS, DONE = "lexci2.new_obs", "lexci2.done"
+
+_TRUTH = {"True": True, "False": False}
 _NO_NUMBERS = (TypeError, ValueError, OverflowError)
 
 
@@ -66,7 +70,8 @@ def read_reply(
     uploads, problems, job = [], [], assignment.job
     for number, entry in enumerate(cycle, start=1):
         try:
-            if steps := _experiences(entry):
+            if experiences := _experiences(entry):
+                steps = _steps(experiences, assignment.policy.spec)
                 with np.errstate(all="ignore"):  # the intake sets aside what is not finite
                     uploads.append(_upload(steps, assignment, minion, config.algorithm.on_policy))
         except DataError as error:
@@ -94,47 +99,49 @@ def _experiences(entry: Any) -> list[dict[str, Any]]:
     return steps
 
 
-def _upload(
-    steps: list[dict[str, Any]], assignment: Assignment, minion: str, on_policy: bool
-) -> Upload:
-    job, policy = assignment.job, assignment.policy
-    spec = policy.spec
-    before, after = (
-        physical_observations(spec, _column(steps, key, spec.observation_size)).astype(
-            spec.observations[0].dtype
-        )
-        for key in ("obs", "new_obs")
+def _steps(experiences: list[dict[str, Any]], spec: Spec) -> Steps:
+    return Steps(
+        obs=_column(experiences, "obs", spec.observation_size),
+        action=_column(experiences, "action", spec.action.size),
+        new_obs=_column(experiences, "new_obs", spec.observation_size),
+        reward=_column(experiences, "reward", 1)[:, 0],
+        done=_column(experiences, "done", 1)[:, 0] > 0,
+        aux=_aux(experiences),
     )
-    raw, done = _column(steps, "action", spec.action.size), _column(steps, "done", 1)[:, 0] > 0
-    actions = _actions(raw, spec)
+
+
+def _upload(steps: Steps, assignment: Assignment, minion: str, on_policy: bool) -> Upload:
+    job, policy, raw = assignment.job, assignment.policy, steps.action
+    spec = policy.spec
+    observations, actions = _physical(steps.observations(), spec), _actions(raw, spec)
     likelihoods = None
     if on_policy and job.key.kind == "training":
-        among = policy.distribution(before)
+        among = policy.distribution(observations[:-1])
         likelihoods = (
             among.log_likelihood(actions, raw)
             if isinstance(among, Gaussian)
             else among.log_likelihood(raw)
         )
-    # Each experience stands for itself there, so a minion may have left some out.
-    gaps = np.flatnonzero((after[:-1] != before[1:]).any(axis=1) | done[:-1]) + 1
+    has_gaps = len(steps.stretches()) > 1
+    of_gaps = {NEW_OBS: _physical(steps.new_obs, spec), DONE: steps.done} if has_gaps else {}
     episode = Episode(
-        observations=np.vstack([before, after[-1:]]),
+        observations=observations,
         actions=actions,
-        rewards=_column(steps, "reward", 1)[:, 0],
-        terminated=done[-1],
-        truncated=not done[-1],
+        rewards=steps.reward,
+        terminated=steps.done[-1],
+        truncated=not steps.done[-1],
         id=secrets.token_hex(8),
         minion=minion,
         kind=job.key.kind,
         policy_version=policy.version,
         draws=None if spec.choices else raw,
         log_likelihoods=likelihoods,
-        aux=_aux(steps) | ({"next_observation": after, "done": done} if gaps.size else {}),
+        aux=steps.aux | of_gaps,
         set_aside="" if np.isfinite(raw).all() else "an action is not finite",
     )
     batch = None
-    if gaps.size and job.key.kind == "training":
-        batch = _batch_with_gaps(episode, [0, *gaps, len(steps)], after, done, job, spec)
+    if has_gaps and job.key.kind == "training":
+        batch = _batch_with_gaps(episode, steps, job, spec)
     # It is unseeded and cannot be stopped, so it counts as hardware whatever it drives.
     return Upload(episode, job, hardware=True, batch=batch)
 
@@ -151,6 +158,10 @@ def _column(steps: list[dict[str, Any]], key: str, size: int) -> Array:
     return values
 
 
+def _physical(observations: Array, spec: Spec) -> Array:
+    return physical_observations(spec, observations).astype(spec.observations[0].dtype)
+
+
 def _actions(raw: Array, spec: Spec) -> Array:
     if not spec.choices:
         return physical_actions(spec, raw).astype(spec.action.dtype)
@@ -160,10 +171,7 @@ def _actions(raw: Array, spec: Spec) -> Array:
 
 def _aux(steps: list[dict[str, Any]]) -> dict[str, Array]:
     """The time, and the auxiliary data that are numbers. A step that lacks one has NaN."""
-    rows = [
-        {"t": step.get("t")} | (aux if isinstance(aux := step.get("aux_data"), dict) else {})
-        for step in steps
-    ]
+    rows = list(map(_auxiliary_data, steps))
     firsts: dict[str, Any] = {}
     for row in rows:
         for name, value in row.items():
@@ -185,15 +193,30 @@ def _aux(steps: list[dict[str, Any]]) -> dict[str, Array]:
     return columns
 
 
-def _batch_with_gaps(
-    episode: Episode, edges: list[int], after: Array, done: Array, job: Job, spec: Spec
-) -> Batch:
+def _auxiliary_data(step: dict[str, Any]) -> dict[str, Any]:
+    given = aux if isinstance(aux := step.get("aux_data"), dict) else {}
+    data = {name: _unquoted(value) for name, value in given.items() if name not in (NEW_OBS, DONE)}
+    return data if step.get("t") is None else data | {"t": step["t"]}
+
+
+def _unquoted(value: Any) -> Any:
+    """A minion sends as text what JSON has no type for, such as NumPy's float32 and bool."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return float(value)
+    except ValueError:
+        return _TRUTH.get(value, value)
+
+
+def _batch_with_gaps(episode: Episode, steps: Steps, job: Job, spec: Spec) -> Batch:
     """Each unbroken stretch ends in its own last observation, and no window spans a gap."""
     batches = []
-    for start, stop in pairwise(edges):
-        part = episode.part(start, stop)
-        assert isinstance(part.observations, np.ndarray)
-        observations = np.vstack([part.observations[:-1], after[stop - 1]])
-        part = replace(part, observations=observations, terminated=done[stop - 1])
+    for rows in steps.stretches():
+        part = replace(
+            episode.part(rows.start, rows.stop),
+            observations=_physical(steps.observations(rows), spec),
+            terminated=steps.done[rows][-1],
+        )
         batches.append(n_step_batch(part, spec, job.gamma, job.n_step))
     return join_batches(batches)

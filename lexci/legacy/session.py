@@ -66,7 +66,7 @@ class Session:
         self._may_read = threading.Semaphore(0)  # so that at most one frame waits
         self._seat = Seat(hello, self._events.put, fills_share=True)
         self._open: _Command | None = None
-        self._dismissed = False
+        self._dismissed = self._had_gaps = False
         self._cut = threading.Event()
         self._problem = ""
         self._activity: Activity = "waiting"
@@ -186,6 +186,7 @@ class Session:
                     text, asked.identity, asked.assignment, self._name, desk.config
                 )
             usable = sum(map(self._store, uploads))
+            self._mention_gaps(uploads)
         except Exception as error:
             usable, problems = 0, [describe(error)]
         problem = problems and f"{problems[0]}; {desk.keep(text)}"
@@ -208,6 +209,15 @@ class Session:
                 if last_try:
                     raise LexciError(f"a reply is not in the log: {error.strerror}") from None
             self._desk.closing.wait(_RETRY_SECONDS)
+
+    def _mention_gaps(self, uploads: list[Upload]) -> None:
+        if not self._had_gaps and any(upload.batch is not None for upload in uploads):
+            self._had_gaps = True
+            log.warning(
+                "%s has sent an episode with an early done, or an obs that is not the new_obs "
+                "before it; n-step returns and PPO's advantages end at each such place",
+                self._name,
+            )
 
     def _dismiss(self) -> None:
         self._dismissed = True

@@ -1,11 +1,9 @@
 """LExCI 2's episode files and run folders, as a source for `lexci import`."""
 
 import hashlib
-import itertools
 import logging
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,13 +17,13 @@ from lexci.core.distributions import Gaussian, log_slope
 from lexci.core.episode import Episode, Kind
 from lexci.core.errors import DataError, UsageError
 from lexci.core.job import Upload
-from lexci.core.spec import Signal, Spec
+from lexci.core.spec import Spec
 from lexci.core.text import encoding_of
-from lexci.legacy.episode_files import COLUMNS, Steps, read_csv, read_json
-from lexci.legacy.units import legacy_spec, physical_actions, physical_observations
+from lexci.legacy.episode_files import COLUMNS, read_csv, read_json
+from lexci.legacy.steps import SLACK, Steps
+from lexci.legacy.units import legacy_spec, marked, physical_actions, physical_observations
 from lexci.offline.source import FRAGMENT_STEPS, as_upload
 from lexci.offline.table import folded
-from lexci.targets.matching import NORMALISED
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +33,6 @@ _NAME = re.compile(
 )
 _AGENTS_BY_NAME = re.compile(r'"agent_index":\s*\[\s*"')  # RLlib's own files number them
 _SEARCHED_BYTES = 2**22
-_SLACK = 1e-6  # between two normalised observations that count as the same
 
 
 class _Name(NamedTuple):
@@ -53,7 +50,7 @@ class _Name(NamedTuple):
 class Lexci2Files:
     """`config` has the bounds. With `mapped`, a CSV by another name is left to the map."""
 
-    MAP_KEYS: tuple[str, ...] = ()
+    MAP_KEYS: tuple[str, ...] = ("decimal",)
 
     def __init__(self, config: Config | None, mapped: bool) -> None:
         if config and None in (config.legacy.observation_size, config.legacy.action_size):
@@ -78,8 +75,11 @@ class Lexci2Files:
     def read(self, path: Path, mapping: RecordingMap | None) -> Iterator[tuple[Spec, Upload]]:
         for file in self._files(path) if path.is_dir() else [path]:
             name = _Name.of(file)
-            is_json = _is_json(file, _beginning(file))
-            for index, steps in enumerate((read_json if is_json else read_csv)(file), start=1):
+            if _is_json(file, _beginning(file)):
+                found = list(read_json(file))
+            else:
+                found = [read_csv(file, mapping.decimal if mapping else None, self._warn)]
+            for index, steps in enumerate(found, start=1):
                 spec = self._spec_for(steps, file)
                 episode_id = _identity(name._replace(number=name.number or index), steps)
                 for episode in self._episodes(steps, spec, name, episode_id, file):
@@ -113,7 +113,7 @@ class Lexci2Files:
             raise DataError(f"{file} has the action {action[~known][0]:g}, which is no choice")
         if not self._stated and sizes[1] == 1 and action.max() > 0 and not (action % 1).any():
             raise UsageError(f"{file} has only whole actions; --config says if they are discrete")
-        if abs(steps.obs).max() > 1 + _SLACK:
+        if abs(steps.obs).max() > 1 + SLACK:
             self._warn(
                 "an observation is beyond -1 and 1, and is taken as normalised even so", file
             )
@@ -123,22 +123,19 @@ class Lexci2Files:
         self, steps: Steps, spec: Spec, name: _Name, episode_id: str, file: Path
     ) -> Iterator[Episode]:
         """Each transition stays as it is, so an episode is cut where the next does not follow."""
-        jumps = (abs(steps.obs[1:] - steps.new_obs[:-1]) > _SLACK).any(axis=1)
-        if jumps.any():
+        if steps.jumps.any():
             self._warn("episodes are cut where obs is not the new_obs of the row before", file)
         kind: Kind = "training" if name.trains else "validation"
         columns = _actions(steps, spec, kind)
-        cuts = (np.flatnonzero(jumps | steps.done[:-1]) + 1).tolist()
-        for start, stop in itertools.pairwise([0, *cuts, len(steps.obs)]):
-            rows = slice(start, stop)
-            observations = np.concatenate([steps.obs[rows], steps.new_obs[rows][-1:]])
+        for rows in steps.stretches():
+            observations, done = steps.observations(rows), steps.done[rows][-1]
             yield Episode(
-                id=f"{episode_id}-{start}",
+                id=f"{episode_id}-{rows.start}",
                 kind=kind,
                 observations=physical_observations(spec, observations).astype(np.float32),
                 rewards=steps.reward[rows],
-                terminated=steps.done[stop - 1],
-                truncated=not steps.done[stop - 1],
+                terminated=done,
+                truncated=not done,
                 aux={key: values[rows] for key, values in steps.aux.items()},
                 **{key: values[rows] for key, values in columns.items()},  # type: ignore[arg-type]
             )
@@ -165,14 +162,7 @@ def _is_json(path: Path, beginning: str) -> bool:
 
 
 def _marked(legacy: Legacy) -> Spec:
-    """Signals without bounds say so, lest they be taken for physical values later."""
-
-    def mark(signal: Signal, is_physical: object) -> Signal:
-        return signal if is_physical else replace(signal, units=(NORMALISED,) * signal.size)
-
-    spec = legacy_spec(legacy)
-    observation = mark(spec.observations[0], legacy.observation_low)
-    return Spec((observation,), mark(spec.action, legacy.action_low or legacy.discrete))
+    return marked(legacy_spec(legacy), legacy)
 
 
 def _identity(name: _Name, steps: Steps) -> str:

@@ -12,7 +12,7 @@ from lexci.config.legacy import Legacy
 from lexci.core.arrays import PLAIN, Array
 from lexci.core.errors import UsageError
 from lexci.core.spec import Signal, Spec
-from lexci.offline.fitting import NORMALISED
+from lexci.targets.matching import NORMALISED
 
 
 def legacy_spec(legacy: Legacy) -> Spec:

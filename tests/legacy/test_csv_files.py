@@ -83,6 +83,17 @@ def test_validation_episodes_alone_are_named_for_the_cycle_that_they_open(tmp_pa
     ]
 
 
+@pytest.mark.parametrize("names", [("next_observation", "done"), ("lexci2.new_obs", "lexci2.done")])
+def test_no_auxiliary_data_take_the_place_of_a_steps_own(tmp_path, names):
+    files = CsvFiles(make_config(legacy={"csv_files": "all"}), SPEC, tmp_path)
+    aux = dict.fromkeys(names, np.ones(3))
+    episode = Episode(observations=[[4, 4]] * 4, actions=[[0.0]] * 3, rewards=[1] * 3, aux=aux)
+    files.begin(0)
+    files.validated(0, [episode])
+    rows = read(tmp_path / "lexci2/Validation_Data/Cycle_0_ValidationData_1.csv")
+    assert [(row["new_obs[1]"], row["done"]) for row in rows] == [("0.5", "False")] * 3
+
+
 def test_files_that_cannot_be_written_do_not_end_the_run(tmp_path):
     rig = rig_in(tmp_path)
     (tmp_path / "lexci2/Training_Data").rmdir()

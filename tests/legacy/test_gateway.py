@@ -16,6 +16,7 @@ from lexci.core.job import Finish, JobKey
 from lexci.core.layers import Dense
 from lexci.export.stand_in import stand_in
 from lexci.legacy import gateway, session
+from lexci.legacy.csv_files import CsvFiles
 from lexci.legacy.fit import gateway_spec
 from lexci.master.board import Board
 from lexci.master.intake import Intake
@@ -118,6 +119,16 @@ def test_a_job_goes_out_as_a_command_and_its_episodes_are_stored_in_physical_uni
     assert [upload.completes_job for upload in rig.uploads(2)] == [False, True]
 
 
+def test_numbers_that_a_minion_has_sent_as_text_are_kept(rig):
+    rig = rig()
+    link, command = rig.asked()
+    first = step(t=0.5)
+    first["aux_data"] = {"volts": "1.5", "warm": "True", "gear": "1", "t": 9, "lexci2.done": 1}
+    link.reply(command, [episode(first, step(t=0.75, volts=2, warm="False", gear="N"))])
+    aux = {name: values.tolist() for name, values in rig.uploads(1)[0].episode.aux.items()}
+    assert aux == {"t": [0.5, 0.75], "volts": [1.5, 2], "warm": [True, False]}
+
+
 def test_sac_is_sent_as_ddpg_is(rig):
     _, command = rig(algorithm={"name": "sac"}).asked()
     assert Network(bytes(command["nn_bytes"]))([0.0]).tolist() == [0.5]
@@ -139,14 +150,15 @@ def test_a_discrete_action_is_a_list_of_one_and_one_that_is_no_choice_is_set_asi
     rig = rig({"discrete": True, "action_size": 3}, algorithm={"name": "ppo"})
     link, command = rig.asked()
     weights = np.exp(Network(bytes(command["nn_bytes"]))([0.0]))
-    link.reply(command, [episode(step(action=u)) for u in (1.5, 3, 2)])
-    between, beyond, good = (upload.episode for upload in rig.uploads(3))
-    assert "no choice" in between.set_aside and "no choice" in beyond.set_aside
+    link.reply(command, [episode(step(action=u)) for u in (1.5, 3, -7, math.nan, 2)])
+    *bad, good = (upload.episode for upload in rig.uploads(5))
+    assert ["no choice" in episode.set_aside for episode in bad] == [True, True, True, False]
+    assert "not finite" in bad[-1].set_aside
     assert (good.actions.tolist(), good.set_aside) == ([2], "")
     np.testing.assert_allclose(np.exp(good.log_likelihoods), weights[2] / weights.sum(), rtol=1e-6)
 
 
-def test_no_transition_spans_a_gap_where_the_minion_has_left_experiences_out(rig):
+def test_no_transition_spans_a_gap_where_the_minion_has_left_experiences_out(rig, tmp_path, caplog):
     rig = rig(algorithm={"gamma": 0.5}, postprocess={"n_step": 2})
     link, command = rig.asked()
     steps = step(0, 0.25), step(0.25, 0.5, reward=2), step(-1, 1, reward=4, done=True), step(1, 0)
@@ -157,6 +169,20 @@ def test_no_transition_spans_a_gap_where_the_minion_has_left_experiences_out(rig
     assert batch.next_observations[:, 0].tolist() == [250, 250, 300, 200]
     assert (batch.rewards.tolist(), batch.discounts.tolist()) == ([2, 2, 4, 1], [0.25, 0.5, 0, 0.5])
     assert upload.episode.total_reward == 8
+    wait_until(lambda: "not the new_obs before it" in caplog.text, "the warning")
+
+    files = CsvFiles(rig.config, rig.spec, tmp_path)
+    files.begin(0)
+    files.validated(0, [upload.episode])
+    assert (
+        tmp_path / "lexci2/Validation_Data/Cycle_0_ValidationData_1.csv"
+    ).read_text().split() == [
+        "obs[0];action[0];new_obs[0];reward;done",
+        "0.0;0.0;0.25;1.0;False",
+        "0.25;0.0;0.5;2.0;False",
+        "-1.0;0.0;1.0;4.0;True",
+        "1.0;0.0;0.0;1.0;False",
+    ]
 
 
 def test_each_episode_of_a_validation_reply_answers_a_slot_so_the_bench_runs_no_more(rig):
@@ -222,9 +248,10 @@ def test_a_minion_without_a_command_may_send_only_heartbeats(rig):
 def test_sound_episodes_are_stored_beside_bad_ones_and_the_reply_is_kept(rig, tmp_path):
     rig = rig()
     link, command = rig.asked()
-    cycle = [episode(step(obs=math.nan)), episode(step(action=math.inf)), episode(), {"exps": 1}]
+    bad = step(obs=math.nan), step(action=math.inf), step(new_obs=math.nan)
+    cycle = [*(episode(first, step()) for first in bad), episode(), {"exps": 1}]
     link.reply(command, cycle)
-    assert [bool(u.episode.set_aside) for u in rig.uploads(3)] == [True, True, False]
+    assert [bool(u.episode.set_aside) for u in rig.uploads(4)] == [True, True, True, False]
     rig.post(1)
     assert link.command()
     (kept,) = (tmp_path / "refused_replies").iterdir()

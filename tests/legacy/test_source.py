@@ -49,7 +49,7 @@ def imported(tmp_path):
     """Writes a LExCI 2 run, and imports its files or, with `folder`, the run."""
     numbers = itertools.count()
 
-    def run(files, legacy=BOUNDS, folder=False):
+    def run(files, legacy=BOUNDS, folder=False, mapping=None):
         (home := tmp_path / str(next(numbers))).mkdir()
         for name, content in files.items():
             (home / name).parent.mkdir(exist_ok=True)
@@ -58,7 +58,8 @@ def imported(tmp_path):
         config, run.out = tmp_path / "config.yaml", home / "data"
         config.write_text(yaml.safe_dump({"legacy": {"listen": "127.0.0.1:0", **(legacy or {})}}))
         paths = [home] if folder else [home / name for name in files]
-        import_episodes(paths, run.out, config=legacy and str(config))
+        (map_file := tmp_path / "map.yaml").write_text(yaml.safe_dump(mapping))
+        import_episodes(paths, run.out, mapping and map_file, legacy and str(config))
         return load_episodes(run.out)
 
     return run
@@ -90,6 +91,30 @@ def test_an_episode_csv_comes_in_physical_units(imported, name, text):
     assert np.exp(episode.log_likelihoods) == pytest.approx(
         [physical_density(*e) for e in expected]
     )
+
+
+def with_column(cells, text=CSV):
+    return "\n".join(map(";".join, zip(text.splitlines(), ["bar", *cells], strict=True)))
+
+
+def test_an_auxiliary_column_has_the_files_decimal_mark_or_is_left_out_with_a_warning(
+    imported, caplog
+):
+    for text, cell in ((CSV, "1.013"), (CSV.replace(".", ","), "1,013")):
+        (episode,) = imported({TRAINING: with_column([cell] * 3, text)})
+        assert episode.aux["bar"].tolist() == [1.013] * 3
+    assert not caplog.text
+    (episode,) = imported({TRAINING: with_column(["2", "#DIV/0!", "2"])})
+    assert "bar" not in episode.aux
+    assert "the column bar is left out: '#DIV/0!' is no number" in caplog.text
+
+
+def test_the_map_settles_a_mark_that_could_be_for_thousands(imported):
+    files = {TRAINING: with_column(["1,500"] * 3, CSV.replace(";4.0;", ";1,234;"))}
+    with pytest.raises(DataError, match="state the file's in the map"):
+        imported(files)
+    (episode,) = imported(files, mapping={"decimal": "."})
+    assert (episode.rewards[-1], episode.aux["bar"][0]) == (1234, 1500)
 
 
 @pytest.mark.parametrize("name", [SAMPLES, "renamed.json"])
