@@ -76,7 +76,11 @@ def _start(new: Conversion, master: Master, agent: Agent) -> None:
                 f"checkpoint_file is {master.checkpoint_file}, a pickle, which lexci never opens; "
                 "empty it, and name that cycle's folder in NN_h5 as model_h5_folder"
             )
-        note = f"A checkpoint is a pickle, so this names the same cycle's networks. {fresh}"
+        note = (
+            f"A checkpoint is a pickle, so this names the same cycle's networks. {fresh} "
+            f"cycle_no begins at 0, not at {int(match[2])}: "
+            "noise that a minion lets decay with it is back at its first level."
+        )
         new.put("init_from", _path(f"{match[1]}NN_h5/Cycle_{match[2]}"), "checkpoint_file", note)
     elif master.model_h5_folder:
         new.put("init_from", _path(master.model_h5_folder), "model_h5_folder", fresh)
@@ -188,7 +192,10 @@ def _replay(new: Conversion, agent: Ddpg, master: Master, out: Path) -> None:
     if folder := master.offline_data_import_folder:
         dataset = out.with_name(f"{out.stem}-data")
         words = ["lexci", "import", _path(folder), "--config", str(out), "--out", str(dataset)]
-        note = f"A dataset, which you make first:{COMMAND}{shlex.join(words)}"
+        note = (
+            "Validation episodes are not trained on. "
+            f"This is a dataset, which you make first:{COMMAND}{shlex.join(words)}"
+        )
         new.put("recordings.prefill", f"./{dataset.name}", "offline_data_import_folder", note)
 
 

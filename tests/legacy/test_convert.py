@@ -137,6 +137,7 @@ def test_a_start_and_offline_data_are_carried_over(converted, tmp_path, monkeypa
     assert config.init_from == str(tmp_path.parent / "old/NN_h5/Cycle_4")
     config = converted(master={"checkpoint_file": "/old/Checkpoints/checkpoint-12"})
     assert config.init_from == "/old/NN_h5/Cycle_12"
+    assert "cycle_no begins at 0, not at 12" in converted.report
     with pytest.raises(UsageError, match="a pickle, which lexci never opens"):
         converted(master={"checkpoint_file": "/old/state"})
 
