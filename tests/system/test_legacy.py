@@ -110,6 +110,23 @@ def test_under_stream_the_commands_that_are_out_count_against_the_budget(lab):
     assert read_summary(lab.folder / "run")["steps"] == 100
 
 
+def test_an_ensemble_is_tried_on_such_a_minion_and_its_best_member_does_the_rest(lab):
+    config = lab.config(
+        legacy=LEGACY,
+        ensemble={"members": 2},
+        training={"steps_per_cycle": 20},
+        validation={"every_steps": 40, "episodes": 2},
+        stop={"steps": 40},
+    )
+    run_dir, (master, address) = lab.folder / "run", start(lab, config)
+    serve(Link(address, PATIENCE), Pendulum("ddpg", 0, 10))
+    master.expect(0)
+    *trials, rest = (e for e in lexci.load_episodes(run_dir) if e.kind == "validation")
+    assert len({episode.policy_version for episode in trials}) == len(trials) == 2
+    assert rest.policy_version == max(trials, key=lambda e: e.total_reward).policy_version
+    assert read_summary(run_dir)["best_validation_return"] == pytest.approx(rest.total_reward)
+
+
 def test_ppo_learns_from_such_a_minion_beside_one_of_lexcis_own(lab):
     config = lab.config(
         target={"gymnasium": "Pendulum-v1", "max_episode_steps": 10},
