@@ -235,10 +235,7 @@ class Minion:
             self._config, opened, self._name, self._spool.identity, self._hardware, self._own_config
         )
         self._hello = replace(hello, source=self._source)
-        pipeline, lanes = (
-            self._make_pipeline(opened.spec),
-            min(self._hello.copies, _UPLOADS_AT_ONCE),
-        )
+        pipeline, lanes = self._make_pipeline(opened.spec), min(hello.copies, _UPLOADS_AT_ONCE)
         self._uploader = Uploader(self._spool, pipeline, self._events.put, lanes)
         self._connection = Connection(self._endpoint, self._hello, self._report, self._from_link)
 
@@ -332,9 +329,9 @@ class Minion:
     def _report(self) -> Report:
         trouble = self._uploader.trouble if self._uploader and len(self._spool) else ""
         reason = self._fault or self._holding or (trouble and f"uploads fail: {trouble}")
-        report = self._timesheet.report(reason, 0, self._spool.kept_aside)
+        report = self._timesheet.report(reason)
         # A master that stops must never see a minion idle and empty with an episode on its way.
         # So these are read in the order in which an episode passes them.
         if report.activity == "waiting" and self._sent > self._spooled:
             report = replace(report, activity="running")
-        return replace(report, spooled=len(self._spool))
+        return replace(report, spooled=len(self._spool), kept_aside=self._spool.kept_aside)

@@ -12,10 +12,9 @@ import psutil
 import pytest
 
 from lexci.config.loader import load_config
-from lexci.core.job import Assignment, Hello, Relabelling
+from lexci.core.job import Assignment, Hello, Relabelling, Report
 from lexci.minion.link import connection
 from lexci.minion.link.spool import Spool
-from lexci.minion.link.timesheet import Timesheet
 from lexci.minion.minion import Minion
 from lexci.wire.transport import Endpoint
 from tests.minion.fakes import Counter, Rig
@@ -155,9 +154,7 @@ def test_a_slow_safe_state_does_not_use_up_the_patience_for_the_last_upload(site
 def test_a_job_that_arrives_after_a_suspension_ends_the_session_unheard(master, suspend):
     master.heartbeats = False
     events, hello = queue.SimpleQueue(), Hello("rig", "id", Rig(Counter()).spec)
-    link = connection.Connection(
-        Endpoint((master.address,)), hello, lambda: Timesheet().report("", 0, 0), events.put
-    )
+    link = connection.Connection(Endpoint((master.address,)), hello, Report, events.put)
     with contextlib.closing(link):
         session = events.get(timeout=PATIENCE).session
         suspend()

@@ -10,10 +10,12 @@ from lexci.config.schema import Config
 from lexci.core import limits
 from lexci.core.arrays import Array
 from lexci.core.errors import LexciError, describe
-from lexci.core.job import Job
+from lexci.core.job import Assignment, Job
 from lexci.core.loop_state import LoopState
+from lexci.minion.control.exploration import has_draws
 from lexci.minion.control.guard import Guard
 from lexci.minion.control.port import Port
+from lexci.minion.control.recorder import Ending
 from lexci.minion.control.stop_signals import stop_signals_held
 from lexci.targets.describing import describe_target, observation_limits
 from lexci.targets.opening import is_on_device, longest_episode, target_key
@@ -96,6 +98,25 @@ class Bench:
 
     def new_episode_id(self) -> str:
         return f"{self._id_prefix}-{next(self._id_counter)}"
+
+    def unused_columns(self, assignment: Assignment) -> list[str]:
+        """The optional ones that this job's episode has nothing for."""
+        used = {
+            "log_likelihoods": assignment.job.exploration.has_likelihood,
+            "draws": has_draws(assignment.job, assignment.policy),
+            "lateness": self.config.realtime.period is not None,
+            "base_actions": self.surroundings.controller is not None,
+        }
+        return [name for name, is_used in used.items() if not is_used]
+
+    def episode_fields(self, job: Job, ending: Ending, rewards: Array) -> dict[str, Any]:
+        """Those that follow from the job and from how the episode ended."""
+        return {
+            "kind": job.key.kind,
+            "policy_version": job.policy_version,
+            "penalty": self.guard.penalty(job, rewards) if ending.cause == "trip" else 0,
+            **vars(ending),
+        }
 
     def in_fragments_if_endless(self, job: Job) -> Job:
         """Otherwise one episode of the untrained policy could use up a run's whole budget."""

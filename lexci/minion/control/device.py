@@ -16,8 +16,9 @@ from lexci.core.loop_state import LoopState
 from lexci.core.on_device import EpisodeRequest, Limits, Recording
 from lexci.core.text import printable
 from lexci.minion.control.bench import Bench, UnsafeError
-from lexci.minion.control.exploration import Explorer
+from lexci.minion.control.exploration import Explorer, has_draws
 from lexci.minion.control.messages import Doing, Recorded
+from lexci.minion.control.recorder import Ending
 from lexci.targets.opening import target_key
 from lexci.targets.results import extra
 
@@ -107,7 +108,8 @@ class DeviceRunner:
         if len(recording.rewards):
             episode = self._episode(recording, job, actor)
             breach = self._breach(episode)
-            episode = self._ended(episode, job, breach or printable(recording.fault), steps)
+            ending = self._ending(episode, breach or printable(recording.fault), steps)
+            episode = replace(episode, **bench.episode_fields(job, ending, episode.rewards))
             size = job.fragment_steps or len(episode)
             for start in range(0, len(episode), size):
                 part = episode.part(start, min(start + size, len(episode)))
@@ -148,18 +150,15 @@ class DeviceRunner:
         if proposed is None and len(actor.steps) >= steps:
             proposed, flags, likelihoods, drawn = zip(*actor.steps[:steps], strict=True)
             draws = actions(drawn) if actor.has_draws else None
-            likelihoods = likelihoods if actor.noisy else None
+            likelihoods = likelihoods if job.exploration.has_likelihood else None
         elif proposed is None and spec.loop.delay:
             raise DataError("under an action delay, a Recording needs its proposed_actions")
         episode = Episode(
             id=self._bench.new_episode_id(),
-            kind=job.key.kind,
-            policy_version=job.policy_version,
             observations=signals if spec.keyed else signals[PLAIN],
             actions=actions(recording.actions),
             rewards=np.array(recording.rewards),
-            terminated=bool(recording.terminated),
-            truncated=not recording.terminated,
+            terminated=recording.terminated,
             timestamps=None if recording.timestamps is None else np.array(recording.timestamps),
             aux={name: np.array(values, np.float64) for name, values in recording.aux.items()},
             context=np.zeros((steps + 1, spec.context_size)) if spec.context_size else None,
@@ -205,24 +204,15 @@ class DeviceRunner:
             return f"the device went on although {self._bench.guard.trip(seen[outside.argmax()])}"
         return None
 
-    def _ended(self, episode: Episode, job: Job, fault: str, steps: int) -> Episode:
+    def _ending(self, episode: Episode, fault: str, steps: int) -> Ending:
         bench = self._bench
         bad = non_finite(episode, bench.spec) or ""
-        if detail := fault or bad:
-            episode = replace(episode, terminated=False, truncated=True)
-            return replace(episode, cause="fault", detail=detail, set_aside=bad)
-        if trip := bench.guard.trip(bench.spec.flatten(episode.observations)[-1]):
-            penalty = bench.guard.penalty(job, episode.rewards)
-            return replace(
-                episode,
-                terminated=True,
-                truncated=False,
-                cause="trip",
-                detail=trip,
-                penalty=penalty,
-            )
-        stopped = bench.port.halted() and episode.truncated and len(episode) < steps
-        return replace(episode, cause="stop") if stopped else episode
+        if fault or bad:
+            return Ending(cause="fault", detail=fault or bad, set_aside=bad)
+        last = bench.spec.flatten(episode.observations)[-1]
+        if ending := bench.guard.ending(last, 0.0, episode.terminated, False):
+            return ending
+        return Ending(cause="stop" if bench.port.halted() and len(episode) < steps else "")
 
 
 class _Actor:
@@ -232,8 +222,7 @@ class _Actor:
         self._bench = bench
         self._explorer = Explorer(assignment.job, assignment.policy)
         self._state = LoopState(bench.spec)
-        self.noisy = self._explorer.has_likelihood
-        self.has_draws = self._explorer.has_draws
+        self.has_draws = has_draws(assignment.job, assignment.policy)
         self.steps: list[tuple[Array, int, float, Array]] = []
 
     def __call__(self, observation: Any) -> Any:

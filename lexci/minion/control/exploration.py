@@ -20,6 +20,10 @@ def noise_generator(job: Job) -> np.random.Generator:
     return np.random.default_rng([job.seed, _NOISE_STREAM])
 
 
+def has_draws(job: Job, policy: Policy) -> bool:
+    return job.exploration.kind == "policy" and policy.distribution_name == "tanh_gaussian"
+
+
 class Explorer:
     """Proposes one job's actions. `previous` is the explorer of the fragment before, if any."""
 
@@ -36,8 +40,6 @@ class Explorer:
         self._draws: list[tuple[Array, float]] = []
         self._centre, self._half_range = policy.spec.policy_range
         self._log_volume = float(np.log(self._half_range).sum())
-        self.has_likelihood = noise.has_likelihood
-        self.has_draws = self._own_noise and policy.distribution_name == "tanh_gaussian"
         self.draw: Array | None = None  # of the last step, before the tanh
         self._memory: Memory | None = policy.new_memory()
         if previous and previous._memory and self._memory and self._memory.fits(previous._memory):

@@ -1,7 +1,7 @@
 """Collects the steps of one episode or fragment."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,7 @@ from lexci.core import limits
 from lexci.core.arrays import PLAIN, Array
 from lexci.core.episode import Cause, Episode
 from lexci.core.spec import Spec
+from lexci.core.text import printable
 
 # The arrays start at most this large, and double when they are full. That copy can cost a tick,
 # so they start large: pages that are never written take no memory.
@@ -30,7 +31,6 @@ _SCALARS = np.dtype(
     ],
     align=True,
 )
-_OPTIONAL = {"log_likelihoods", "lateness", "base_actions", "draws"}
 
 
 @dataclass(frozen=True)
@@ -43,14 +43,18 @@ class Ending:
     detail: str = ""
     set_aside: str = ""
 
+    @classmethod
+    def fault(cls, problem: str) -> "Ending":
+        return cls(cause="fault", detail=printable(problem))
+
 
 class Recorder:
     """Writes into preallocated arrays, so that a step and a cut both take little time."""
 
     def __init__(
-        self, spec: Spec, steps: int, first: list[Array], context: Array, columns: tuple[str, ...]
+        self, spec: Spec, steps: int, first: list[Array], context: Array, without: Collection[str]
     ) -> None:
-        """`columns` names those of `_OPTIONAL` that are to be kept."""
+        """`without` names the columns that its episode is not to have."""
         self._spec = spec
         self._rows = rows = min(steps, _FIRST_STEPS, _FIRST_BYTES // (8 * spec.input_size) + 1) + 1
         self.steps = 0
@@ -59,11 +63,11 @@ class Recorder:
         self._actions = {
             n: np.empty_like(action) for n in ("actions", "proposed_actions", "base_actions")
         }
-        if "draws" in columns:
+        if "draws" not in without:
             self._actions["draws"] = np.empty_like(action)
         self._scalars = np.empty(rows, _SCALARS)
         self._context = np.empty((rows, spec.context_size), spec.input_dtype)
-        self._unused = _OPTIONAL - set(columns)
+        self._without = without
         self._aux: dict[str, Array] = {}
         self._aux_dtypes: dict[str, np.dtype[Any]] = {}
         self._ignored: set[Any] = set()
@@ -112,7 +116,7 @@ class Recorder:
         columns: dict[str, Any] = {
             **{n: v[:steps].reshape(steps, *spec.action.shape) for n, v in self._actions.items()},
             **{name: self._scalars[name][:steps] for name in _SCALARS.names or ()},
-            **dict.fromkeys(self._unused),
+            **dict.fromkeys(self._without),
             "context": self._context[: steps + 1] if spec.context_size else None,
         }
         return Episode(

@@ -10,7 +10,6 @@ from lexci.core.arrays import Array
 from lexci.core.errors import DataError, LexciError, describe
 from lexci.core.job import Assignment, Job, Upload
 from lexci.core.loop_state import LoopState
-from lexci.core.text import printable
 from lexci.minion.control.bench import Bench
 from lexci.minion.control.clock import Spacer, Ticker
 from lexci.minion.control.exploration import Explorer
@@ -30,9 +29,9 @@ class _Running:
     id: str
     state: LoopState
     ticker: Ticker | None
-    observation: Any = None  # as the target gave it
-    signals: list[Array] | None = None
-    input: Array | None = None
+    observation: Any  # as the target gave it
+    signals: list[Array]
+    input: Array
     explorer: Explorer | None = None
     steps: int = 0  # in earlier fragments
     journalled: int = 0  # steps of this fragment
@@ -60,24 +59,17 @@ class SteppedRunner:
         if self._running and (not job.fragment_steps or self._steps_left(job) < 1):
             self.abandon()
         running = self._running = self._running or self._reset(job)
-        assert running.signals is not None and running.input is not None
         running.explorer = Explorer(job, assignment.policy, running.explorer)
-        columns = {
-            "log_likelihoods": running.explorer.has_likelihood,
-            "draws": running.explorer.has_draws,
-            "lateness": running.ticker,
-            "base_actions": bench.surroundings.controller,
-        }
         allowed = self._steps_left(job)
         steps = min(allowed, job.fragment_steps or allowed)
         context = running.input[bench.spec.observation_size :]
-        kept = tuple(name for name, used in columns.items() if used)
-        recorder = Recorder(bench.spec, steps, running.signals, context, kept)
+        without = bench.unused_columns(assignment)
+        recorder = Recorder(bench.spec, steps, running.signals, context, without)
         self._port.send(Doing("running"))
         try:
             ending = self._loop(job, running, recorder, steps)
         except BaseException as error:
-            ending = Ending(cause="fault", detail=printable(describe(error)))
+            ending = Ending.fault(describe(error))
         if ending is _GOES_ON and (steps == allowed or (self.live and not self._job_follows())):
             ending = Ending()
         if ending is _GOES_ON and running.ticker:
@@ -134,7 +126,7 @@ class SteppedRunner:
     def _loop(self, job: Job, running: _Running, recorder: Recorder, steps: int) -> Ending:
         bench, port, guard = self._bench, self._port, self._bench.guard
         spec, state, ticker, explorer = bench.spec, running.state, running.ticker, running.explorer
-        assert explorer is not None and running.input is not None
+        assert explorer is not None
         size, shape, has_context = spec.observation_size, spec.action.shape, spec.context_size > 0
         timeout = bench.config.safety.step_timeout_seconds + 2 * (spec.period or 0)
         journal_due = time.monotonic() + _JOURNAL_SECONDS
@@ -200,14 +192,9 @@ class SteppedRunner:
     ) -> Upload:
         episode = recorder.episode(
             id=running.id,
-            kind=job.key.kind,
-            policy_version=job.policy_version,
             first_step=running.steps,
             missed_ticks=running.ticker.missed_ticks if running.ticker and not start else 0,
-            penalty=self._bench.guard.penalty(job, recorder.rewards)
-            if ending.cause == "trip"
-            else 0,
-            **vars(ending),
+            **self._bench.episode_fields(job, ending, recorder.rewards),
         )
         if start:
             episode = episode.part(start, len(episode))

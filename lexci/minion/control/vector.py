@@ -11,7 +11,6 @@ from lexci.core.arrays import Array
 from lexci.core.errors import DataError, LexciError, describe
 from lexci.core.job import Assignment, Upload
 from lexci.core.loop_state import LoopState
-from lexci.core.text import printable
 from lexci.minion.control.bench import Bench, Surroundings
 from lexci.minion.control.messages import Doing, Recorded
 from lexci.minion.control.recorder import Ending
@@ -79,7 +78,7 @@ class _Episodes:
             while self._left and not port.halted():
                 self._step()
         except BaseException as error:
-            ending = _fault(describe(error))
+            ending = Ending.fault(describe(error))
         for row in self._running_rows():
             self._end(row, ending)
         return self._faults
@@ -133,10 +132,10 @@ class _Episodes:
                 try:
                     self._spec.choosable(self._inputs[row])
                 except DataError as error:
-                    self._end(row, _fault(str(error)))
+                    self._end(row, Ending.fault(str(error)))
         if not (finite := np.isfinite(proposed)).all():
             for row in self._running_rows(~finite.all(axis=1)):
-                self._end(row, _fault(f"the policy's action is {proposed[row]}"))
+                self._end(row, Ending.fault(f"the policy's action is {proposed[row]}"))
 
     def _guarded(self, proposed: Array) -> dict[str, Any]:
         if not self._surroundings:
@@ -151,7 +150,7 @@ class _Episodes:
                 )
                 bases[row] = 0 if base is None else base
             except Exception as error:
-                self._end(row, _fault(describe(error)))
+                self._end(row, Ending.fault(describe(error)))
         return {
             "actions": applied,
             "proposed_actions": bases + proposed,
@@ -168,38 +167,19 @@ class _Episodes:
 
     def _end_faulty(self, outcome: Outcome) -> None:
         for row, problem in outcome.faults.items():
-            self._end(row, _fault(problem))
+            self._end(row, Ending.fault(problem))
 
     def _end(self, row: int, ending: Ending) -> None:
-        bench, recorder, steps = self._bench, self._recorder, self._recorder.steps
-        job, policy = self._assignments[row].job, self._assignments[row].policy
+        bench, recorder, assignment = self._bench, self._recorder, self._assignments[row]
         self._running[row] = False
         self._left -= 1
         if ending.cause == "fault":
             self._faults.append(ending.detail)
-        if not steps:
+        if not recorder.steps:
             return
-        squashed = job.exploration.kind == "policy" and policy.distribution_name == "tanh_gaussian"
-        kept = {
-            "log_likelihoods": job.exploration.has_likelihood,
-            "draws": squashed,
-            "base_actions": bench.surroundings.controller,
-        }
-        tripped = ending.cause == "trip"
-        episode = recorder.episode(
-            row,
-            steps,
-            without=[name for name, used in kept.items() if not used],
-            id=bench.new_episode_id(),
-            kind=job.key.kind,
-            policy_version=job.policy_version,
-            penalty=bench.guard.penalty(job, recorder.rewards(row, steps)) if tripped else 0,
-            **vars(ending),
-        )
+        fields = bench.episode_fields(assignment.job, ending, recorder.rewards(row))
+        without = bench.unused_columns(assignment)
+        episode = recorder.episode(row, without, id=bench.new_episode_id(), **fields)
         distance = self._explorer.distance(row)
-        upload = Upload(episode, job, not episode.interrupted, noise_distance=distance)
+        upload = Upload(episode, assignment.job, not episode.interrupted, noise_distance=distance)
         bench.port.send(Recorded(upload))
-
-
-def _fault(problem: str) -> Ending:
-    return Ending(cause="fault", detail=printable(problem))

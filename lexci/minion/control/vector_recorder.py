@@ -52,12 +52,12 @@ class VectorRecorder:
         self.steps += 1
         self._observe(outcome, context)
 
-    def rewards(self, row: int, steps: int) -> Array:
-        return self._columns["rewards"][:steps, row]
+    def rewards(self, row: int) -> Array:
+        return self._columns["rewards"][: self.steps, row]
 
-    def episode(self, row: int, steps: int, without: Collection[str], **fields: Any) -> Episode:
-        """A copy of a row's first steps, less the optional columns named."""
-        spec = self._spec
+    def episode(self, row: int, without: Collection[str], **fields: Any) -> Episode:
+        """A copy of a row's steps so far, less the optional columns named."""
+        spec, steps = self._spec, self.steps
         pairs = zip(spec.observations, self._signals, strict=True)
         signals = {signal.name: values[: steps + 1, row].copy() for signal, values in pairs}
         for name, values in self._columns.items():

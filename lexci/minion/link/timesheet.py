@@ -28,13 +28,13 @@ class Timesheet:
         with self._lock:
             self._errors.append(message)
 
-    def report(self, reason: str, spooled: int, kept_aside: int) -> Report:
+    def report(self, reason: str) -> Report:
         with self._lock:
             self._book()
             seconds, errors = dict(self._seconds), tuple(self._errors)
             self._seconds.clear()
             self._errors.clear()
-            return Report(self._activity, reason, seconds, spooled, kept_aside, errors)
+            return Report(self._activity, reason, seconds, errors=errors)
 
     def _book(self) -> None:
         now = time.monotonic()
