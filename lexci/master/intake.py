@@ -156,8 +156,8 @@ class Intake:
         check_name(episode.minion)
         if not 0 < len(episode.id) <= _ID_CHARACTERS or not episode.id.isprintable():
             raise DataError(f"an episode's id needs 1 to {_ID_CHARACTERS} printable characters")
-        if episode.kind != upload.job.key.kind or episode.first_step >= 2**53:
-            raise DataError("the episode's kind or first step does not fit its job")
+        if episode.kind != upload.job.key.kind:
+            raise DataError("the episode's kind does not fit its job")
         problem = episode.set_aside or non_finite(episode, spec) or ""
         if not problem and episode.kind == "training":
             try:

@@ -7,7 +7,7 @@ import numpy as np
 from lexci.core.episode import Intervention
 from lexci.core.job import JobKey, Upload
 
-_BY_GUARD = int(Intervention.SHIELDED | Intervention.TAKEN_OVER)
+BY_GUARD = int(Intervention.SHIELDED | Intervention.TAKEN_OVER)
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -36,7 +36,7 @@ class Receipt:
     @classmethod
     def of(cls, upload: Upload, offset: int) -> "Receipt":
         episode = upload.episode
-        by_guard = 0 if episode.interventions is None else episode.interventions & _BY_GUARD
+        by_guard = 0 if episode.interventions is None else episode.interventions & BY_GUARD
         interventions = int(np.count_nonzero(by_guard))
         live = upload.hardware or episode.lateness is not None
         whole = episode.first_step == 0 and (episode.terminated or episode.truncated)

@@ -52,7 +52,7 @@ def check_run_folder(path: Path, config: Config, resume: bool) -> None:
         raise UsageError(f"{path} holds no run to resume; leave out --resume, or fix --run-dir")
     if not resume and is_run:
         raise UsageError(f"{path} holds a run; add --resume, or choose another --run-dir")
-    if not resume and path.exists() and not _is_vacant(path):
+    if not resume and not is_vacant(path, RUN_FILE):
         raise UsageError(f"{path} is not an empty folder; choose another --run-dir")
     if resume:
         before = read_run_file(path)
@@ -62,10 +62,11 @@ def check_run_folder(path: Path, config: Config, resume: bool) -> None:
                 raise config.error(key, f"is {new}, but the run to resume has {old}; set it back")
 
 
-def _is_vacant(path: Path) -> bool:
-    """Empty, but for what a master that was killed in its first instant leaves."""
-    names = {entry.name for entry in path.iterdir()} if path.is_dir() else {"a file"}
-    return names <= {".lock", f".{RUN_FILE}.tmp"}
+def is_vacant(path: Path, first_file: str) -> bool:
+    """Missing, or empty but for what a process leaves that was killed in writing its first file."""
+    if not path.is_dir():
+        return not path.exists()
+    return {entry.name for entry in path.iterdir()} <= {".lock", f".{first_file}.tmp"}
 
 
 def _fixed_values(config: Config) -> dict[str, Any]:

@@ -51,19 +51,18 @@ class Tally:
             for name in metrics.keys() & {*_OFF_POLICY_METRICS, *_ON_POLICY_METRICS}:
                 self._add(name, metrics[name], updates)
 
-    def row(self, now: float, on_policy: bool = False) -> dict[str, float | None]:
+    def row(self, now: float, on_policy: bool) -> dict[str, float | None]:
         seconds = max(now - self.began, 1e-9)
-        means = {name: total / weight for name, (total, weight) in self.means.items()}
         metrics = _ON_POLICY_METRICS if on_policy else _OFF_POLICY_METRICS
         return {
-            "return_mean": means.get("return_mean"),
+            "return_mean": self.mean("return_mean"),
             "return_min": self.return_min,
             "return_max": self.return_max,
-            **{name: means.get(name) for name in metrics},
+            **{name: self.mean(name) for name in metrics},
             "steps_per_second": self.steps / seconds,
             "updates_per_second": self.updates / seconds,
             "updates_per_step": self.updates / self.steps if self.steps else None,
-            "policy_lag": means.get("policy_lag"),
+            "policy_lag": self.mean("policy_lag"),
             "trips": self.trips,
             "interventions": self.interventions,
             "missed_ticks": self.missed_ticks,

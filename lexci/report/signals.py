@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lexci.core.arrays import Array, named
-from lexci.core.episode import Episode, Intervention
+from lexci.core.episode import Episode
 from lexci.core.spec import ACTION_MASK, Signal, Spec
+from lexci.master.receipt import BY_GUARD
 
 _POINTS = 2000
 _MOST = {"observation": 32, "action": 16, "info": 8}
 _FRAMES = 8
 _PIXELS = 128  # along a side of a frame
 _UNBOUNDED = 1e30  # Gymnasium's spaces often give the largest float for infinity
-_BY_GUARD = int(Intervention.SHIELDED | Intervention.TAKEN_OVER)
 
 
 class Value(NamedTuple):
@@ -80,7 +80,7 @@ def describe_episode(episode: Episode, spec: Spec, limits: tuple[Array, Array]) 
     shown = {role: plots[role][:most] for role, most in _MOST.items()}
     reward = {"name": "reward", "role": "reward", "trace": _trace(episode.rewards)}
     flags = np.zeros(steps, int) if episode.interventions is None else episode.interventions
-    edges = np.flatnonzero(np.diff((flags & _BY_GUARD) > 0, prepend=False, append=False))
+    edges = np.flatnonzero(np.diff((flags & BY_GUARD) > 0, prepend=False, append=False))
     signals = named(episode.observations)
     return {
         **{key: getattr(episode, key) for key in ("minion", "cause", "detail", "terminated")},

@@ -15,6 +15,7 @@ from lexci.core.text import printable
 from lexci.fleet.space import as_text
 from lexci.fleet.sweep.plan import Plan, Point
 from lexci.fleet.sweep.scores import Curve, Record, Yardstick
+from lexci.master.run_folder import is_vacant
 from lexci.storage.files import InUseError, hold_lock, write_atomically
 from lexci.storage.tables import read_table
 
@@ -98,10 +99,7 @@ class SweepFolder:
 
     @property
     def is_vacant(self) -> bool:
-        """Empty, but for what a sweep that was killed in its first instant leaves."""
-        if not self.path.is_dir():
-            return not self.path.exists()
-        return {entry.name for entry in self.path.iterdir()} <= {".lock", f".{SWEEP_FILE}.tmp"}
+        return is_vacant(self.path, SWEEP_FILE)
 
     def point(self, number: int) -> PointFolder:
         return PointFolder(self.path / f"point-{number:03d}")
