@@ -38,6 +38,7 @@ def test_one_perturbation_holds_for_a_job_follows_from_its_seed_and_spares_the_p
     assert_same(actions(explorer(policy)), tried)
     assert np.abs(actions(explorer(policy, seed=8)) - tried).max() > 100
     assert_same(policy.trunk, random_policy(SPEC).trunk)
+    assert np.isnan(first.propose(INPUTS[0])[1])  # it has no likelihood
 
 
 def test_every_weight_and_bias_gets_noise_of_the_jobs_size():
