@@ -65,6 +65,7 @@ class Log:
         reference = mapping.reward_function
         self._function = reference and signal_function(mapping, "reward_function", reference)
         self._was_active = False
+        self._intervals = np.empty(0)  # between the rows that were read last
         self._noticed: Counter[str] = Counter()
         self._id = ""
         self._steps = 0  # of this stretch so far
@@ -167,7 +168,8 @@ class Log:
         apart = np.diff(time)
         self._require(rows[1:], "time", (apart != 0) | cut, "repeats the time of the row before")
         gaps: Array = ((apart < 0) | (apart > 1.5 * period)) & ~cut
-        usual = apart[~cut & (apart > 0)]
+        # With some of the rows before, since the last ones to be read may be few.
+        usual = self._intervals = np.append(self._intervals[-16:], apart[~cut & (apart > 0)])
         if len(usual) >= 3 and abs((median := np.median(usual)) - period) > 0.2 * period:
             problem = (
                 f"rows are {median:.4g} s apart, but a row is a step, and period is {period:g}"

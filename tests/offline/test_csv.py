@@ -220,3 +220,10 @@ def test_memory_does_not_grow_with_the_file(imported, tmp_path, monkeypatch):
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
     assert peaks[1] < 1.2 * peaks[0]
+
+
+def test_pauses_in_the_last_few_rows_are_not_taken_for_another_period(imported, monkeypatch):
+    monkeypatch.setattr("lexci.offline.csv_table.CELLS", 1)  # so 16 rows are read at once
+    time = [*range(16), 20, 21, 30]
+    log = table(t=time, temp=time, power=[0] * 19, reward=[0] * 19)
+    assert [len(episode) for episode in imported(log, **BASIC, time="t", period=1)] == [15, 1]
