@@ -82,6 +82,12 @@ def test_a_large_image_goes_only_to_minari_and_loses_nothing(imported, tmp_path)
     assert dataset.action_space == Discrete(4) and np.array_equal(dataset[0].observations, pixels)
 
 
+def test_an_unbounded_counter_lies_within_its_space_in_minari(tmp_path):
+    spec = make_spec(box(2, dtype=np.int64))
+    export_episodes(store(tmp_path, spec, [random_episode(spec)]), "minari", tmp_path / "out")
+    assert np.array([-(2**62), 2**62]) in MinariDataset(tmp_path / "out/data").observation_space
+
+
 @pytest.mark.parametrize("name", ["steps.csv", "steps.mf4", "steps-v0"])
 def test_exports_of_version_1_open(imported, tmp_path, name):
     shutil.copytree(STORED / "exports", tmp_path / "exports")

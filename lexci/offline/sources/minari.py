@@ -141,7 +141,10 @@ def write(recorded: Recorded, path: Path) -> None:
 
     def box(signal: Signal) -> spaces.Box:
         dtype: Any = np.dtype(signal.dtype)
-        return spaces.Box(signal.low.astype(dtype), signal.high.astype(dtype), signal.shape, dtype)
+        high = signal.high
+        if dtype.kind in "iu":  # as a float, the largest int64 is rounded up and would wrap around
+            high = np.minimum(high, np.nextafter(np.iinfo(dtype).max + 1.0, 0))
+        return spaces.Box(signal.low.astype(dtype), high.astype(dtype), signal.shape, dtype)
 
     kind, spec = _storage(), recorded.spec
     boxes: Mapping[str, Any] = {escaped(signal.name): box(signal) for signal in spec.observations}
