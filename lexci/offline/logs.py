@@ -223,7 +223,10 @@ class Log:
         low, high = np.array(list(self._map.actions.values()), np.float64).T
         actions, slack = self._finite(rows, "actions"), 1e-6 * (high - low)
         inside = (actions >= low - slack) & (actions <= high + slack)
-        self._require(rows, "actions", inside, "is outside the bounds that the map gives it")
+        if not inside.all():
+            row, at = np.argwhere(~inside)[0]
+            bounds = f"the bounds that the map gives it, {low[at]:g} to {high[at]:g}"
+            self._require(rows, "actions", inside, f"{actions[row, at]:.9g} is outside {bounds}")
         fields = {"actions": actions.clip(low, high), "log_likelihoods": c.get("log_likelihood")}
         if "time" in c and c["time"][0] > _UNIX_TIME:
             fields["timestamps"] = c["time"]

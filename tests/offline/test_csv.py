@@ -87,7 +87,7 @@ def test_the_dataset_has_the_spec_that_map_and_header_give(imported):
         (LOG.replace("1021.5", "hot"), "row 3, column temp: 'hot' is no number"),
         ("Title\n\n" + LOG.replace("1021.5", ""), "row 5, column temp: has no finite number"),
         (LOG.replace("-2.5", "inf"), "row 3, column reward: has no finite"),
-        (LOG.replace(",0.5,", ",50,"), "row 3, column power: is outside the bounds"),
+        (LOG.replace(",0.5,", ",50,"), "row 3, column power: 50 is outside .*, 0 to 1"),
         (LOG.replace("True", "2"), "row 6, column tripped: must be true or false"),
         (LOG.replace("0.1,1,", "0.1,,"), "row 3, column run: is empty"),
         (LOG.replace("0.1,1,", "0.0,1,"), "row 3, column time: repeats"),
