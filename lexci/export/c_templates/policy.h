@@ -9,10 +9,6 @@
 
 #include "lexci.h"
 
-#if ($choices && !LEXCI_DISCRETE) || ($memory && !LEXCI_RECURRENT)
-#error "this policy needs a switch that lexci.h has off; take the lexci.h of its own export"
-#endif
-
 #ifdef __cplusplus
 extern "C" {
 #endif
@@ -25,6 +21,10 @@ $action_names
 $period
 #define POLICY_CHOICES $choices /* of a discrete action; 0 if it is continuous */
 #define POLICY_MEMORY $memory /* values that a recurrent policy keeps from step to step */
+
+#if (POLICY_CHOICES && !LEXCI_DISCRETE) || (POLICY_MEMORY && !LEXCI_RECURRENT)
+#error "this policy needs a switch that lexci.h has off; take the lexci.h of its own export"
+#endif
 
 /* Call this before each episode's first step. The first call also checks the blob. */
 lexci_status policy_reset(void);
