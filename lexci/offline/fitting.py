@@ -14,11 +14,11 @@ import numpy as np
 from lexci.core.arrays import PLAIN, Array, Observations
 from lexci.core.checks import non_finite
 from lexci.core.episode import Episode, Intervention
-from lexci.core.errors import DataError, UsageError
+from lexci.core.errors import DataError
 from lexci.core.loop_state import LoopState
 from lexci.core.policy import Policy
 from lexci.core.spec import Loop, Spec
-from lexci.storage.episodes import episode_files, read_uploads, whole_episodes
+from lexci.storage.episodes import stored_uploads, whole_episodes
 from lexci.targets.matching import Value, match, observed_values, unit_difference, values_of
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ _PERIOD_TOLERANCE = 0.01
 
 def recorded_spec(path: str | PathLike[str]) -> Spec:
     """That of the first episode of a dataset, a run folder or a spool."""
-    for spec, _ in _stored(Path(path).expanduser()):
+    for spec, _ in stored_uploads(Path(path).expanduser()):
         return spec
     raise DataError(f"{path} holds no episode")
 
@@ -44,14 +44,13 @@ def fitted_episodes(
     """
     steps = left_out = 0
     try:
-        stored = _stored(Path(path).expanduser())
+        stored = stored_uploads(Path(path).expanduser())
         for recorded, group in groupby(stored, key=lambda found: found[0]):
             fit = Fit(recorded, spec)
             if fit.renamed and not steps:
                 log.warning("%s: going by their order, %s", path, ", ".join(fit.renamed))
-            usable = (
-                part for _, part in group if not (part.set_aside or non_finite(part, recorded))
-            )
+            parts = (upload.episode for _, upload in group)
+            usable = (part for part in parts if not (part.set_aside or non_finite(part, recorded)))
             for given in whole_episodes(usable):
                 episode, possible, reason = fit.episode(given)
                 steps += len(episode)
@@ -92,22 +91,6 @@ def fitted_policy(policy: Policy, spec: Spec) -> Policy:
     if fit.renamed:
         log.warning("going by their order, %s", ", ".join(fit.renamed))
     return policy.replace(spec=spec)
-
-
-def _stored(path: Path) -> Iterator[tuple[Spec, Episode]]:
-    """Equal specs are the same object, also across the many files of a spool."""
-    last: Spec | None = None
-    try:
-        for file in episode_files(path):
-            checked = None
-            for spec, upload in read_uploads(file):
-                if spec is not checked and (last is None or last.difference(spec)):
-                    last = spec
-                checked = spec
-                assert last is not None
-                yield last, upload.episode
-    except OSError as error:
-        raise UsageError(f"cannot read {error.filename or path}: {error.strerror}") from None
 
 
 class Fit:
