@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lexci.config.schema import Config
 from lexci.core.address import DEFAULT_ADDRESS, Address
+from lexci.core.errors import why_unbound
 from lexci.master import credentials
 from lexci.master.server import Server
 from lexci.storage.join_file import JOIN_FILE, OPERATOR_FILE, write_join_file
@@ -23,8 +24,7 @@ class Listener:
         if link.listen is None and not config.takes_minions:
             address = Address(address.host, 0)  # only for lexci status and its like
         asked = link.secure or link.certificate is not None
-        legacy = config.legacy.listen
-        if insecure and asked and (legacy is None or Address.parse(legacy).is_loopback):
+        if insecure and asked and not config.legacy.exposed:
             raise config.error("link", "asks for TLS, and --insecure for none; drop one of them")
         self._folder = folder
         self._own = self._used = None
@@ -36,7 +36,7 @@ class Listener:
             self.server = Server(address, self._used)
         except OSError as error:
             if link.listen is not None or not config.fleet.minions:
-                problem = (error.strerror or "").partition(" (while")[0].lower()
+                problem = why_unbound(error)
                 raise config.error(
                     "link.listen", f"cannot be {address}: {problem}; choose another with --listen"
                 ) from None

@@ -44,7 +44,8 @@ def ope(
     elif not callable(policy):
         raise UsageError(f"the policy is {policy!r:.80}; give a Policy, a path or a function")
     if isinstance(episodes, str | PathLike):
-        spec = spec or recorded_spec(episodes)
+        own = recorded_spec(episodes)  # in any case, to refuse what is no dataset as that
+        spec = spec or own
         return evaluate(policy, fitted_episodes(episodes, spec, cut=cut), spec, settings)
     if spec is None:
         raise UsageError("a function needs the spec of these episodes; see Spec.from_spaces")

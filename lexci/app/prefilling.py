@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -33,10 +32,7 @@ def check_recordings(config: Config) -> list[Spec]:
             try:
                 specs.append(recorded_spec(path))
             except LexciError as error:
-                advice = "; lexci import makes a dataset of it" if Path(path).is_file() else ""
-                raise config.error(
-                    f"recordings.{role}", f"cannot be used: {error}{advice}"
-                ) from None
+                raise config.error(f"recordings.{role}", f"cannot be used: {error}") from None
     if specs:
         pipeline_maker(config, None)
     return specs

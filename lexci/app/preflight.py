@@ -12,6 +12,7 @@ from lexci.core.job import Hello, forbidden_parameter
 from lexci.core.spec import Spec
 from lexci.fleet.members import members
 from lexci.fleet.on_ray import check_ray_fleet
+from lexci.legacy.csv_files import check_writable
 from lexci.legacy.fit import check_same_units, gateway_spec
 from lexci.master.intake import objection
 from lexci.minion.control.loop import permitted_parameters
@@ -68,6 +69,7 @@ def check_fleet(config: Config) -> None:
 def check_fit(config: Config, hello: Hello, key: str = "target") -> None:
     if problem := objection(config, hello):
         raise config.error(key, f"does not fit: {problem}")
+    check_writable(config, hello.spec)
     if config.algorithm.on_policy:
         return
     spec, capacity = hello.spec, config.replay.capacity

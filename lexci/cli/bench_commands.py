@@ -57,7 +57,7 @@ def _init(arguments: Namespace) -> None:
     from lexci.app.starter import write_starter
 
     config, *stub, _ = write_starter(arguments.folder, arguments.kind)
-    say(f"Wrote {config} and {', '.join(map(str, stub))}.")
+    say(f"Wrote {', '.join(map(str, (config, *stub)))}.")
     say("They train as they are, and YOURS marks what to replace. Next:")
     for plant in (path for path in stub if path.name == "plant.py"):
         say(f"  {shlex.join([sys.executable, str(plant)])}  # in a second terminal")
@@ -72,7 +72,10 @@ def _check(arguments: Namespace) -> None:
     config = load_config(arguments.config, command.overrides(arguments))
     for finding in check(config, arguments.steps, command.arming(arguments)):
         say(printable(finding))
-    say(f"Ready to train: {shlex.join([command.spelling('lexci-master'), arguments.config])}")
+    words = [command.spelling("lexci-master"), arguments.config]
+    words += [word for change in arguments.set for word in ("--set", change)]
+    words += ["--insecure"] * config.legacy.exposed
+    say(f"Ready to train: {printable(shlex.join(words))}")
 
 
 def _eval(arguments: Namespace) -> None:

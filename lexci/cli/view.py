@@ -26,7 +26,7 @@ STOP_REASONS = {
     "validation_return": "the validation return is reached",
     "validation_success_rate": "the success rate is reached",
     "operator": "the operator said stop",
-    "interrupt": "nothing is lost",
+    "interrupt": "it can be resumed",
 }
 _COLOURS = {"running": "green", "resetting": "cyan", "faulted": "red", "gone": "dim"}
 _QUIET_SECONDS = 30.0  # between two plain lines when no validation round has ended

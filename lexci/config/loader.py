@@ -2,7 +2,6 @@
 
 import copy
 import re
-import shlex
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
 from os import PathLike, fspath
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic import ValidationError
 
 from lexci.config import yaml_reader
+from lexci.config.legacy import refuse_their_config
 from lexci.config.schema import Config
 from lexci.config.section import Conflict, Section
 from lexci.config.shipped import STARTER_CONFIG, shipped_configs
@@ -94,9 +94,7 @@ def read_draft(config: ConfigLike) -> Draft:
     path = find_config(config)
     folder = Path.cwd() if path in shipped_configs().values() else path.parent
     data, source = read_file(path, "config", "lexci init writes one")
-    if "master_config" in data:
-        command = shlex.join(["lexci", "convert", str(path), "--out", "experiment.yaml"])
-        raise UsageError(f"{path} is a config of LExCI 2; turn it into ours: {command}")
+    refuse_their_config(data, path)
     return Draft(data, source, folder)
 
 

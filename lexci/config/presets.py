@@ -29,7 +29,7 @@ _OFFLINE: dict[str, Values] = {
 
 
 def is_offline(stated: Values) -> bool:
-    return _section(stated, "training").get("schedule") == "offline"
+    return section_of(stated, "training").get("schedule") == "offline"
 
 
 def algorithm_defaults(stated: Values) -> Values:
@@ -44,33 +44,20 @@ def algorithm_defaults(stated: Values) -> Values:
 
 def other_defaults(stated: Values) -> dict[str, Values]:
     """By section. `stated` is a whole config that is not checked yet."""
-    if _section(stated, "algorithm").get("name") == "ppo":
+    if section_of(stated, "algorithm").get("name") == "ppo":
         return {} if is_offline(stated) else _AROUND_PPO  # the first is refused as it stands
     defaults = _offline_defaults(stated) if is_offline(stated) else _online_defaults(stated)
-    if _section(stated, "recordings").get("demonstrations"):
+    if section_of(stated, "recordings").get("demonstrations"):
         defaults.setdefault("replay", {})["demonstration_share"] = 0.25
-    if _section(stated, "algorithm").get("gru_size") is not None:
+    if section_of(stated, "algorithm").get("gru_size") is not None:
         defaults.setdefault("replay", {})["unit"] = "sequences"
-    return defaults
-
-
-def with_legacy_defaults(
-    defaults: dict[str, Values], stated: Values, has_target: bool
-) -> dict[str, Values]:
-    legacy, defaults = _section(stated, "legacy"), {**defaults}
-    if legacy.get("listen") is None:
-        return defaults
-    if not has_target:
-        defaults["fleet"] = {"minions": 0}
-    if _section(stated, "algorithm").get("name") == "ppo" and not legacy.get("discrete"):
-        defaults["algorithm"] = {"gaussian": "tanh"}
     return defaults
 
 
 def _offline_defaults(stated: Values) -> dict[str, Values]:
     """Of a preset, only the algorithm's part counts."""
     defaults = {name: {**values} for name, values in _OFFLINE.items()}
-    if _preset(_section(stated, "algorithm")):
+    if _preset(section_of(stated, "algorithm")):
         del defaults["algorithm"]["name"]
     if stated.get("validation", {}) is None:
         defaults["fleet"] = {"minions": 0}
@@ -78,7 +65,7 @@ def _offline_defaults(stated: Values) -> dict[str, Values]:
 
 
 def _online_defaults(stated: Values) -> dict[str, Values]:
-    algorithm, exploration = _section(stated, "algorithm"), _section(stated, "exploration")
+    algorithm, exploration = section_of(stated, "algorithm"), section_of(stated, "exploration")
     defaults = {name: {**values} for name, values in _preset(algorithm).items()}
     defaults.setdefault("exploration", {})
     defaults.pop("algorithm", None)
@@ -93,11 +80,11 @@ def _online_defaults(stated: Values) -> dict[str, Values]:
 
 
 def _can_imagine(stated: Values) -> bool:
-    algorithm = _section(stated, "algorithm")
+    algorithm = section_of(stated, "algorithm")
     return (
-        _section(stated, "postprocess").get("n_step", 1) == 1
-        and _section(stated, "replay").get("unit", "timesteps") == "timesteps"
-        and _section(stated, "training").get("updates_per_step") != 0
+        section_of(stated, "postprocess").get("n_step", 1) == 1
+        and section_of(stated, "replay").get("unit", "timesteps") == "timesteps"
+        and section_of(stated, "training").get("updates_per_step") != 0
         and not (algorithm.get("gru_size") or algorithm.get("behavior_cloning"))
     )
 
@@ -111,6 +98,6 @@ def _preset(algorithm: Values) -> dict[str, Values]:
     return _PRESETS.get(str(algorithm.get("preset")), {})
 
 
-def _section(config: Values, name: str) -> Values:
+def section_of(config: Values, name: str) -> Values:
     section = config.get(name)
     return section if isinstance(section, dict) else {}

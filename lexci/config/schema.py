@@ -12,13 +12,8 @@ from lexci.config.bench import Realtime, Safety, Target
 from lexci.config.collecting import Exploration, Postprocess
 from lexci.config.fleet import Fleet, Sweep
 from lexci.config.learning import Algorithm, Ensemble
-from lexci.config.legacy import Legacy
-from lexci.config.presets import (
-    is_offline,
-    keeps_any_of_preset,
-    other_defaults,
-    with_legacy_defaults,
-)
+from lexci.config.legacy import Legacy, legacy_defaults
+from lexci.config.presets import is_offline, keeps_any_of_preset, other_defaults
 from lexci.config.replay import Recordings, Replay
 from lexci.config.running import UNDER_OFFLINE, Checkpoints, Gate, Link, Stop, Training, Validation
 from lexci.config.section import Conflict, FilePath, Natural, Parameters
@@ -127,7 +122,7 @@ class Config(Document):
             return check(data)
         if is_offline(data) and not _names_a_target(data):
             data = {"validation": None, **data}
-        defaults = with_legacy_defaults(other_defaults(data), data, _names_a_target(data))
+        defaults = other_defaults(data) | legacy_defaults(data, _names_a_target(data))
         implied = {n: v for n, v in defaults.items() if type(data.get(n, {})) is dict}
         config = check(
             data | {name: values | data.get(name, {}) for name, values in implied.items()}

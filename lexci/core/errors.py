@@ -27,6 +27,11 @@ class DataError(LexciError, ValueError):
         super().__init__(printable(message))  # it may quote names from the data
 
 
+def why_unbound(error: OSError) -> str:
+    """Without the address, which socket.create_server appends."""
+    return (error.strerror or "").partition(" (while")[0].lower()
+
+
 def describe(error: BaseException) -> str:
     """One line for an exception, with the place where foreign code raised it."""
     text = printable(" ".join(str(error).split()))

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from lexci.config.schema import Config
 from lexci.core.address import Address
+from lexci.core.errors import why_unbound
 from lexci.core.job import Hello
 from lexci.core.spec import Spec
 from lexci.legacy.session import Desk, Session
@@ -34,7 +35,7 @@ class Gateway:
         assert config.legacy.listen is not None
         self._config, self._refused = config, folder / _REFUSED_FOLDER
         address = Address.parse(config.legacy.listen)
-        if not (address.is_loopback or insecure):
+        if config.legacy.exposed and not insecure:
             raise config.error(
                 "legacy.listen",
                 f"is {address}, and LExCI 2's protocol lets in anyone who reaches that; "
@@ -44,11 +45,11 @@ class Gateway:
             family = socket.AF_INET6 if ":" in address.host else socket.AF_INET
             self._socket = socket.create_server(address, family=family)
         except OSError as error:
-            problem = (error.strerror or "").partition(" (while")[0].lower()
+            problem = why_unbound(error)
             raise config.error("legacy.listen", f"cannot be {address}: {problem}") from None
         self._socket.settimeout(_POLL_SECONDS)
         self.address = Address(address.host, self._socket.getsockname()[1])
-        if not address.is_loopback:
+        if config.legacy.exposed:
             log.warning(
                 "--insecure: anyone who reaches %s gets policies and feeds this run", address
             )

@@ -84,7 +84,9 @@ def episode_files(path: Path) -> list[Path]:
     """The episode files of a run folder, a dataset or a spool, or that one file."""
     if path.is_file():
         if next(read_records(path, EPISODES, quiet=True), None) is None:
-            raise DataError(f"{path} is no lexci episode file")
+            raise DataError(
+                f"{path} is no lexci episode file; lexci import makes a dataset of a log"
+            )
         return [path]
     if (path / "episodes").is_dir():
         return sorted((path / "episodes").glob(f"*{SUFFIX}"))

@@ -29,6 +29,8 @@ def policy_file(path: str | PathLike[str]) -> Path:
     if file.is_dir():
         best = file / "policies" / "best.lexci"
         file = best if best.exists() else best.with_name("latest.lexci")
+        if not file.is_file():
+            raise UsageError(f"{path} holds no policy; give a .lexci file or a run folder")
     if not file.is_file():
         raise UsageError(f"{file} does not exist; give a .lexci file or a run folder")
     return file

@@ -25,7 +25,7 @@ def test_a_loaded_policy_acts_as_the_saved_one_with_its_whole_loop(path):
 
 
 def test_a_run_folder_gives_its_best_policy_or_else_its_latest(tmp_path):
-    with pytest.raises(LexciError, match="does not exist"):
+    with pytest.raises(LexciError, match="holds no policy"):
         load_policy(tmp_path)
     (tmp_path / "policies").mkdir()
     for version, name in enumerate(["latest", "best"]):

@@ -35,6 +35,12 @@ def test_a_shortened_flag_is_refused(lab):
     assert "unrecognized arguments: --ar" in lab.run("lexci", "check", "pendulum", "--ar", status=2)
 
 
+def test_check_ends_with_a_command_that_trains_what_it_has_checked(lab):
+    legacy = {"listen": "0.0.0.0:5555", "observation_size": 3, "action_size": 1}
+    output = lab.run("lexci", "check", lab.config(legacy=legacy), "--set", "validation=null")
+    assert output.endswith("experiment.yaml --set validation=null --insecure\n")
+
+
 def test_check_moves_hardware_only_when_armed_and_only_for_its_steps(site, lab):
     site.build(factory="GoalBench", postprocess={"her": {"strategy": "final", "copies": 1}})
     assert "--arm" in lab.run("lexci", "check", site.config, status=2)

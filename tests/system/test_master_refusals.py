@@ -24,6 +24,10 @@ def refusal(lab, *arguments):
     [
         ("target: {gymnasium: Pendulum-v1}\nalgorithm:\n  gama: 0.9", "bad.yaml:3"),
         ("seed: 1", "target"),
+        (
+            "target: {gymnasium: CartPole-v1}\nalgorithm: {name: ppo}\nlegacy: {csv_files: all}",
+            "bad.yaml:3: legacy.csv_files cannot be written",
+        ),
         ("target: {gymnasium: Pendulim-v1}", "bad.yaml:1"),
         ("target: {factory: ./nowhere.py:make}", "nowhere.py"),
         ("target: {gymnasium: Pendulum-v1}\npostprocess: {her: {}}", "achieved_goal"),
