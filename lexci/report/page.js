@@ -157,8 +157,9 @@ const total = (some, ...keys) => sum(some.flatMap((run) => keys.map((key) => run
 const reached = (run) => (run.offline ? plural(run.best.updates, "update") : plural(run.best.steps, "step"));
 
 function statusOf(run) {
-  const limit = run.status === "finished" && run.doing;
-  return limit ? `finished at stop.${run.doing}` : run.status + (run.doing ? `: ${run.doing}` : "");
+  // These two add nothing to the status, and a sweep stops its runs as an operator does.
+  if (["", "interrupt", "operator"].includes(run.doing)) return run.status;
+  return run.status === "finished" ? `finished at stop.${run.doing}` : `${run.status}: ${run.doing}`;
 }
 
 function showOverview() {

@@ -252,6 +252,20 @@ def test_stored_runs_and_one_just_begun_are_shown_and_left_as_they_are(tmp_path,
         assert "undefined" not in page.text() and "NaN" not in page.text()
 
 
+def test_the_summary_says_how_each_run_ended(tmp_path, show):
+    endings = {
+        "finished at stop.steps": ("finished", "steps"),
+        "stopped": ("stopped", "operator"),
+        "interrupted": ("interrupted", "interrupt"),
+        "failed: no room": ("failed", "no room"),
+    }
+    runs = [make_run(tmp_path / status) for status, _ in endings.values()]
+    for run, (status, reason) in zip(runs, endings.values(), strict=True):
+        (run / "summary.json").write_text(json.dumps({"status": status, "stop_reason": reason}))
+    cells = "document.querySelectorAll('#overview td:nth-child(2)')"
+    assert show(*runs).js(f"[...{cells}].map(cell => cell.innerText)") == list(endings)
+
+
 def test_a_long_episode_keeps_the_peaks_of_an_info_that_most_steps_lack():
     spec, sparse = make_spec(), np.full(5000, np.nan)
     sparse[[1231, 1232]] = 99, -7
