@@ -1,5 +1,7 @@
 """Sampling in proportion to a weight, for many draws at once."""
 
+import copy
+
 import numpy as np
 
 from lexci.core.arrays import Array
@@ -17,6 +19,13 @@ class SumTree:
         self.starts = np.cumsum([0, *(top << (depth - level) for level in range(depth + 1))])
         self.nodes = np.zeros(self.starts[-1])  # the leaves first
         self._levels = np.split(self.nodes, self.starts[1:-1])
+
+    def __deepcopy__(self, memo: object) -> "SumTree":
+        """Copies of the levels would no longer be views of the nodes."""
+        tree = copy.copy(self)
+        tree.nodes = self.nodes.copy()
+        tree._levels = np.split(tree.nodes, self.starts[1:-1])
+        return tree
 
     @property
     def leaves(self) -> Array:

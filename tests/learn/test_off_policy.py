@@ -1,3 +1,4 @@
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -114,6 +115,17 @@ def test_a_batch_with_a_nan_leaves_no_trace(method):
 def test_a_number_of_epochs_in_the_place_of_add_to_memory_is_refused(kind):
     with pytest.raises(TypeError, match="epochs=10"):
         kind(SPEC).train_on_given_batch(numbered(0, 3), 10)
+
+
+@each_path
+def test_a_deep_copy_goes_on_as_the_original_does(fused):
+    original = make(name="sac", fused=fused, replay={"prioritized": True, "capacity": 5000})
+    original.train(numbered(0, 10))
+    twin = deepcopy(original)
+    for learner in (original, twin):
+        learner.train(numbered(10, 20))
+    assert_same(twin.state(), original.state())
+    assert_same(twin.memory_state(), original.memory_state())
 
 
 def test_interleaved_episodes_never_mix_after_many_wraps(fed):

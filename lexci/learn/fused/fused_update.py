@@ -34,9 +34,8 @@ _NAMES = {
 
 class FusedUpdate:
     def __init__(self, settings: Algorithm, parameters: Parameters) -> None:
-        self._settings = _settings(settings)
+        self._algorithm, self._settings = settings, _settings(settings)
         self._views: Parameters = {}
-        self._batch_size = settings.batch_size
         self._width = _stride(settings.batch_size)
         actor = self._network(parameters, ["actor"], settings.activation)
         critics = self._network(parameters, critic_names(settings), settings.activation)
@@ -62,6 +61,10 @@ class FusedUpdate:
         self.updates_at_a_time = min(max(1, _WORK_AT_A_TIME // work), 1000)
         self.restore(parameters)
 
+    def __deepcopy__(self, memo: object) -> "FusedUpdate":
+        """Copies of the views would no longer show the arrays that are trained."""
+        return FusedUpdate(self._algorithm, self._views)
+
     def train(self, feed: Rows | ByPriority, noise: Array, scaling: Scaling) -> Outcome:
         if isinstance(feed, Rows):
             columns, indices, tree = feed.columns, feed.indices, _NO_TREE
@@ -86,7 +89,7 @@ class FusedUpdate:
         return Outcome(*self._learner.sums.tolist())
 
     def td_errors(self) -> Array:
-        return self._learner.batch.scalars[TD_ERROR, : self._batch_size]
+        return self._learner.batch.scalars[TD_ERROR, : self._algorithm.batch_size]
 
     def parameters(self) -> Parameters:
         return self._views
