@@ -30,15 +30,18 @@ generate: .venv/has-dev
 bench: .venv/has-bench
 	$(BIN)/python -m benchmarks
 
-$(BIN)/python:
+# pip comes last, so a venv that failed half-way, as without Debian's python3-venv, is made again.
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
+	  { echo "$(PYTHON) is not Python 3.11 or newer; name one, as in: make run PYTHON=python3.12"; exit 1; }
 	$(PYTHON) -m venv .venv
 
-.venv/has-run: pyproject.toml constraints.txt | $(BIN)/python
+.venv/has-run: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing into .venv; the first time, this takes a few minutes."
 	$(INSTALL) --editable .
 	touch $@
 
-.venv/has-%: pyproject.toml constraints.txt | $(BIN)/python
+.venv/has-%: pyproject.toml constraints.txt | $(BIN)/pip
 	@echo "Installing into .venv; the first time, this takes a few minutes."
 	$(INSTALL) --editable '.[$*]'
 	touch $@ .venv/has-run
