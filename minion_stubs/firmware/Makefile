@@ -8,7 +8,6 @@ BUILD ?= build
 # Set to 1 where the plant's action is a whole number, or where the policy may be recurrent.
 LEXCI_DISCRETE ?= 0
 LEXCI_RECURRENT ?= 0
-SWITCHES = $(BUILD)/switches-$(LEXCI_DISCRETE)$(LEXCI_RECURRENT)
 
 # The folder of lexci.c and lexci.h: this one if you have copied them here, or else lexci's own.
 RUNTIME ?= $(patsubst %/lexci.c,%,$(firstword $(wildcard \
@@ -23,12 +22,14 @@ CFLAGS = $(CPU) -std=c99 $(OPTIMISE) -g -Wall -Wextra -Wdouble-promotion -Werror
     -DLEXCI_DISCRETE=$(LEXCI_DISCRETE) -DLEXCI_RECURRENT=$(LEXCI_RECURRENT)
 LDFLAGS = -nostartfiles --specs=nano.specs -T $(BOARD).ld -Wl,--gc-sections
 SOURCES ?= main.c frames.c control.c $(PLANT) $(BOARD).c $(RUNTIME)/lexci.c
+COMMAND = $(CC) $(CFLAGS) $(LDFLAGS) $(SOURCES) -lm
 
-$(BUILD)/firmware.elf: $(SOURCES) $(wildcard *.h) $(RUNTIME)/lexci.h $(BOARD).ld Makefile $(SWITCHES)
-	$(CC) $(CFLAGS) $(LDFLAGS) $(SOURCES) -lm -o $@
+$(BUILD)/firmware.elf: $(SOURCES) $(wildcard *.h) $(RUNTIME)/lexci.h $(BOARD).ld $(BUILD)/command
+	$(COMMAND) -o $@
 
-# Other switches build it again.
-$(SWITCHES):
-	mkdir -p $(BUILD)
-	rm -f $(BUILD)/switches-*
-	touch $@
+# It changes with any setting, so that another plant, board or switch builds the firmware again.
+$(BUILD)/command: ALWAYS
+	@mkdir -p $(BUILD)
+	@echo $(COMMAND) | cmp -s - $@ || echo $(COMMAND) > $@
+
+.PHONY: ALWAYS
