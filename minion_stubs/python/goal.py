@@ -18,10 +18,10 @@ TOLERANCE = 10.0  # mm
 
 
 class Table(gymnasium.Env[Any, Array]):
-    dt = 0.1
+    dt = 0.1  # seconds a step; realtime.period in the config makes the minion keep that pace
 
-    def __init__(self) -> None:
-        # YOURS: open the device.
+    def __init__(self, port: str = "COM3") -> None:
+        self.port = port  # YOURS: open the device. Nothing may move yet.
         travel = Box(0.0, 200.0, (2,), np.float32)  # mm
         # HER needs these two keys. Add others, such as "observation", for further signals.
         self.observation_space = Dict({"achieved_goal": travel, "desired_goal": travel})
@@ -57,5 +57,6 @@ class Table(gymnasium.Env[Any, Array]):
         return {"achieved_goal": self.position, "desired_goal": self.goal}
 
 
-def make() -> Table:
-    return Table()
+def make(**kwargs: Any) -> Table:
+    """The config names this as target.factory, and gives it target.kwargs."""
+    return Table(**kwargs)

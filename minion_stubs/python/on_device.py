@@ -5,6 +5,8 @@ simulates the device, and a motor whose speed should follow a setpoint. Replace 
 YOURS with calls to your device's tools.
 """
 
+from typing import Any
+
 import numpy as np
 from gymnasium.spaces import Box
 
@@ -14,8 +16,8 @@ import lexci
 class MotorController:
     dt = 0.05  # seconds a step of the device's loop
 
-    def __init__(self) -> None:
-        # YOURS: connect to the device. Nothing may move yet. target.kwargs arrive here.
+    def __init__(self, port: str = "COM3") -> None:
+        self.port = port  # YOURS: connect to the device. Nothing may move yet.
         self.observation_space = Box(-np.inf, np.inf, (2,), np.float32)  # speed, setpoint in rpm
         self.action_space = Box(0.0, 24.0, (1,), np.float32)  # volts
         self.voltage = 0.0
@@ -58,5 +60,6 @@ class MotorController:
         """YOURS: disconnect."""
 
 
-def make() -> MotorController:
-    return MotorController()
+def make(**kwargs: Any) -> MotorController:
+    """The config names this as target.factory, and gives it target.kwargs."""
+    return MotorController(**kwargs)

@@ -1,5 +1,6 @@
 target:
   factory: ./on_device.py:make
+  # kwargs: {port: /dev/ttyUSB0}
   simulator: true            # remove this line when the target drives real hardware
   max_episode_steps: 50
   observation_names: ["speed [rpm]", "setpoint [rpm]"]
@@ -12,6 +13,7 @@ safety:
   # action_high: 20
   # action_rate: 100         # volts a second, starting from rest_action
   # rest_action: 0
+  # parameters: {setpoint: [500, 2500]}       # what a run's `parameters` may set on hardware
 
 # Hardware needs these two stated, since they cost bench time and the warm-up acts at random.
 exploration: {warmup_steps: 200}

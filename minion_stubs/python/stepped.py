@@ -17,8 +17,8 @@ Array = NDArray[np.float32]
 class MotorBench(gymnasium.Env[Array, Array]):
     dt = 0.05  # seconds a step; realtime.period in the config makes the minion keep that pace
 
-    def __init__(self) -> None:
-        # YOURS: open the device. Nothing may move yet. target.kwargs arrive here.
+    def __init__(self, port: str = "COM3") -> None:
+        self.port = port  # YOURS: open the device. Nothing may move yet.
         self.speed = self.setpoint = self.voltage = 0.0
         # Speed and setpoint in rpm. An observation's bounds may be infinite, an action's not.
         self.observation_space = Box(-np.inf, np.inf, (2,), np.float32)
@@ -58,5 +58,6 @@ class MotorBench(gymnasium.Env[Array, Array]):
         return np.array([self.speed, self.setpoint], np.float32)
 
 
-def make() -> MotorBench:
-    return MotorBench()
+def make(**kwargs: Any) -> MotorBench:
+    """The config names this as target.factory, and gives it target.kwargs."""
+    return MotorBench(**kwargs)

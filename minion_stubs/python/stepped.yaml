@@ -1,5 +1,6 @@
 target:
   factory: ./stepped.py:make
+  # kwargs: {port: /dev/ttyUSB0}
   simulator: true            # remove this line when the target drives real hardware
   max_episode_steps: 50
   observation_names: ["speed [rpm]", "setpoint [rpm]"]
@@ -11,8 +12,10 @@ safety:
   # action_high: 20
   # action_rate: 100         # volts a second, starting from rest_action
   # rest_action: 0
+  # parameters: {setpoint: [500, 2500]}       # what a run's `parameters` may set on hardware
 
-# realtime: {period: 0.05}   # step on a clock
+# Hardware needs a clock, unless its step() waits for one. Without it, steps follow at once.
+# realtime: {period: 0.05}
 
 # Hardware needs these two stated, since they cost bench time and the warm-up acts at random.
 exploration: {warmup_steps: 200}
