@@ -1,4 +1,5 @@
-# For lexci sweep: which learning rate and discount swing up a pendulum in the fewest steps?
+# Which learning rate and discount swing up a pendulum in the fewest steps?
+# Run it with: lexci sweep pendulum_sweep
 target:
   gymnasium: Pendulum-v1
   observation_names: [cos, sin, "speed [rad/s]"]

@@ -12,7 +12,10 @@ import tty
 from pathlib import Path
 from typing import Any
 
-import cantools
+try:
+    import cantools
+except ModuleNotFoundError:
+    raise SystemExit("this needs lexci's can extra: pip install '.[can]' in its folder") from None
 
 HERE = Path(__file__).resolve().parent
 CYCLE = 0.01  # seconds

@@ -12,6 +12,14 @@ namespace {
 
 constexpr char kUsage[] =
     "usage: minion [--master HOST:PORT] [--join FILE] [--name NAME] [--spool DIR] [--arm]";
+constexpr char kHelp[] = R"(
+Run episodes on the target in target.cpp for a lexci master.
+
+  --master HOST:PORT  its address (default: 127.0.0.1:50515); with --join, replaces the file's
+  --join FILE         join.json from the master's run folder
+  --name NAME         shown at the master and kept with each episode (default: cpp)
+  --spool DIR         where episodes wait until the master has them (default: spool)
+  --arm               let hardware move)";
 constexpr int kMaxFaults = 3;  // in a row; then the minion ends
 constexpr std::chrono::milliseconds kRedialPause(250), kFaultPause(1000);
 
@@ -202,8 +210,9 @@ int Main(const std::vector<std::string>& arguments) {
   bool armed = false;
   for (size_t i = 0; i < arguments.size(); ++i) {
     const std::string& flag = arguments[i];
-    if (flag == "--help") {
+    if (flag == "--help" || flag == "-h") {
       std::puts(kUsage);
+      std::puts(kHelp);
       return 0;
     } else if (flag == "--arm") {
       armed = true;

@@ -79,7 +79,10 @@ def _serve(firmware: Path, port: int, command: list[str]) -> int:
 
 
 def main() -> int | str:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = argparse.ArgumentParser(
+        description=__doc__,
+        epilog="The Makefile's settings come from the environment, such as PLANT=motor.c.",
+    )
     parser.add_argument("--port", type=int, default=PORT, help="of the UART, on loopback")
     parser.add_argument("--check", action="store_true", help="only see that the tools are there")
     parser.add_argument("command", nargs=argparse.REMAINDER, help="such as: lexci-master firmware")
@@ -88,6 +91,8 @@ def main() -> int | str:
         return f"{', '.join(missing)} not found. On Debian or Ubuntu: sudo apt install {PACKAGES}"
     if arguments.check:
         return 0
+    if arguments.command and shutil.which(program := arguments.command[0]) is None:
+        return f"{program} not found. Is the virtual environment that has lexci active?"
     try:
         with tempfile.TemporaryDirectory(prefix="lexci-") as folder:
             return _serve(build(Path(folder)), arguments.port, arguments.command)
