@@ -3,6 +3,7 @@
 A test supplies what its page presumes. It may shorten runs and move them to free ports.
 """
 
+import inspect
 import json
 import re
 import shutil
@@ -22,7 +23,7 @@ from tests.system.watching import training_episodes
 
 ANY_PORT = "--listen 127.0.0.1:0"
 SHORT = f"{ANY_PORT} --set stop.steps=200 --set validation.episodes=1"
-NO_INSTALL = f"BIN={BIN} INSTALL=true"  # make takes this environment as it is
+NO_INSTALL = f"BIN={BIN} INSTALL=true PIP_NO_INDEX=1"  # make takes this environment as it is
 
 
 def newest_run(reader):
@@ -48,8 +49,8 @@ def test_every_page_with_an_example_has_its_test():
         assert "```" not in page.prose and "~~~" not in page.prose, page.name
         assert {block.language for block in page.blocks} <= {"sh", "python", "yaml", ""}, page.name
         if page.commands_to_run or page.in_language("python"):
-            test = globals()[f"test_{page.name.replace('-', '_')}"]
-            assert test.__code__.co_varnames[0] == "reader"
+            test = globals().get(f"test_{page.name.replace('-', '_')}")
+            assert test and "reader" in inspect.signature(test).parameters, f"{page.name} has none"
 
 
 def test_a_command_or_a_line_of_python_that_is_left_out_is_named(lab, tmp_path_factory):
