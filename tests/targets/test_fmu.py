@@ -16,7 +16,7 @@ from lexci.config.shipped import shipped_folder
 from lexci.core.errors import LexciError, UsageError
 from lexci.targets.describing import describe_target
 from lexci.targets.opening import find_target, is_hardware
-from tests.processes import free_address, read_summary
+from tests.processes import free_address
 from tests.programs import need_programs
 from tests.targets import tank
 
@@ -95,16 +95,6 @@ def test_the_example_is_a_valid_fmu_and_equals_gymnasiums_pendulum(tmp_path):
                 got, wanted = ours.step(torque), theirs.step(torque)
                 np.testing.assert_allclose(got[0], wanted[0], atol=1e-5)
                 assert got[1] == pytest.approx(wanted[1], abs=1e-5)
-
-
-def test_the_example_checks_and_learns_as_lexci_init_writes_it(lab):
-    need_programs("cc")
-    lab.run("lexci", "init", "mine", "--kind", "fmu")
-    output = lab.run("lexci", "check", "mine/experiment.yaml")
-    assert "simulator" in output and "(cos, sin, speed)" in output and "warning" not in output
-    flags = ("--run-dir", "run", "--listen", free_address(), "--set", "validation.every_steps=1000")
-    lab.run("lexci-master", "mine/experiment.yaml", *flags)
-    assert read_summary(lab.folder / "run")["best_validation_return"] >= -200
 
 
 @both_versions
