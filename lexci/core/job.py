@@ -144,6 +144,7 @@ class Hello:
     export: ExportRequest | None = None
     copies: int = 1  # of a simulator, that it steps together
     source: str = ""  # a tag that minions of one sort share
+    process: str = ""  # random for each start
 
     @property
     def tag(self) -> str:

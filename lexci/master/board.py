@@ -52,6 +52,7 @@ class Board:
         self._receipts: list[Receipt] = []
         self._delivered_steps = 0
         self._paused_minions: set[str] = set()
+        self._dismissed: dict[str, tuple[str, Finish]] = {}  # by name: which process, and how
         self._has_hardware = False  # has had, since this master started
         self.expects_sharers = False  # the first to join may be one
         self.paused = False
@@ -72,7 +73,10 @@ class Board:
                 raise NoSeatError(f"the master has its limit of {limits.MINIONS} minions")
             self._seats[name] = seat
             self._has_hardware |= seat.hello.hardware
-            if self.finish_message:
+            process, dismissal = self._dismissed.get(name, ("", None))
+            if process and process == seat.hello.process:
+                seat.send(dismissal)  # its link failed before it heard that
+            elif self.finish_message:
                 seat.send(self.finish_message)
 
     def leave(self, seat: Seat) -> None:
@@ -171,6 +175,8 @@ class Board:
             if minion is None:
                 self.draining, self.finish_message = True, message
             for name, seat in self._seats.items():
+                if minion == name:
+                    self._dismissed[name] = seat.hello.process, message
                 if minion in (None, name):
                     seat.send(message)
 

@@ -1,9 +1,13 @@
 """How a minion introduces itself."""
 
+import secrets
+
 from lexci.config.schema import Config
 from lexci.core.job import Hello
 from lexci.minion.control.loop import permitted_parameters
 from lexci.minion.control.messages import Opened
+
+_PROCESS = secrets.token_hex(8)
 
 
 def introduce(
@@ -20,4 +24,5 @@ def introduce(
         parameters=permitted_parameters(config, hardware),
         export=opened.export,
         copies=config.target.copies,
+        process=_PROCESS,
     )

@@ -44,6 +44,7 @@ def encode_hello(hello: Hello) -> pb.Hello:
         export_request=vars(hello.export) if hello.export else None,
         source=hello.source,
         copies=hello.copies,
+        process=hello.process,
     )
 
 
@@ -71,6 +72,7 @@ def decode_hello(message: pb.Hello) -> Hello:
         export=_export(message.export_request) if message.HasField("export_request") else None,
         source=message.source,
         copies=message.copies or 1,
+        process=message.process,
     )
 
 

@@ -5,6 +5,7 @@
 
 #include "episode.h"
 #include "say.h"
+#include "random_name.h"
 #include "session.h"
 #include "spool.h"
 
@@ -50,6 +51,7 @@ class Minion {
     hello_.set_protocol_version(1);
     hello_.set_name(name);
     hello_.set_identity(spool_.identity());
+    hello_.set_process(RandomName());
     *hello_.mutable_spec() = TargetSpec();
     hello_.set_hardware(Target::kHardware);
     hello_.set_own_config(true);

@@ -30,6 +30,22 @@ def test_a_name_is_refused_to_another_minion_and_given_back_to_its_owner():
     assert board.running_jobs() == {"a": 1}
 
 
+def test_a_stop_that_was_lost_with_the_link_is_said_again_but_not_to_a_restarted_minion():
+    board, stop, heard = Board(), Finish("stopped"), []
+
+    def join(process):
+        board.join(seat := Seat(Hello("a", "one", SPEC, process=process), heard.append))
+        return seat
+
+    seat = join("first")
+    board.finish(stop, "a")
+    board.leave(seat)
+    board.leave(join("first"))
+    assert heard == [stop, stop]
+    join("second")
+    assert heard == [stop, stop]
+
+
 def test_there_is_a_limit_to_the_seats(monkeypatch):
     monkeypatch.setattr("lexci.core.limits.MINIONS", 1)
     sit(board := Board(), "a")

@@ -1,8 +1,11 @@
+import contextlib
 import json
 
 import lexci
+from benchmarks.proxy import Proxy
+from lexci.app.operating import Operator
 from tests.master.rig import Rig
-from tests.processes import read_csv, read_summary, wait_until
+from tests.processes import free_address, read_csv, read_summary, wait_until
 from tests.system.gated_plant import Gate, experiment
 from tests.system.watching import present, status_when, training_episodes
 
@@ -109,6 +112,21 @@ def test_a_command_without_a_run_goes_to_the_live_one_and_never_guesses_among_tw
     assert "Run folder runs/older" in lab.run("lexci", "status")
     lab.run("lexci", "stop")
     masters[0].expect(0)
+
+
+def test_a_minion_whose_link_loses_the_stop_hears_it_when_it_is_back(lab):
+    config, address = experiment(lab, stop={"steps": None}, validation=None), free_address()
+    master = lab.start(
+        "lexci-master", config, "--run-dir", "run", "--minions", 0, "--listen", address
+    )
+    with contextlib.closing(Proxy(lambda: address)) as link:
+        minion = lab.start("lexci-minion", config, "--master", link.address, "--name", "rig")
+        master.wait_for("rig has joined")
+        operator = Operator(lab.folder / "run")
+        link.drop("master")
+        operator.command("stop", "rig")
+        link.cut()
+        assert "stopped by the operator" in minion.expect(0)
 
 
 def test_a_pause_outlasts_the_master(lab):

@@ -69,7 +69,7 @@ class ExportRequest(_message.Message):
     def __init__(self, format: _Optional[str] = ..., max_bytes: _Optional[int] = ..., points: _Optional[int] = ..., without_recurrent: _Optional[bool] = ...) -> None: ...
 
 class Hello(_message.Message):
-    __slots__ = ("protocol_version", "name", "identity", "spec", "hardware", "own_config", "custom_steps", "max_episode_steps", "lists_parameters", "parameters", "export_request", "source", "copies")
+    __slots__ = ("protocol_version", "name", "identity", "spec", "hardware", "own_config", "custom_steps", "max_episode_steps", "lists_parameters", "parameters", "export_request", "source", "copies", "process")
     class ParametersEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -90,6 +90,7 @@ class Hello(_message.Message):
     EXPORT_REQUEST_FIELD_NUMBER: _ClassVar[int]
     SOURCE_FIELD_NUMBER: _ClassVar[int]
     COPIES_FIELD_NUMBER: _ClassVar[int]
+    PROCESS_FIELD_NUMBER: _ClassVar[int]
     protocol_version: int
     name: str
     identity: str
@@ -103,7 +104,8 @@ class Hello(_message.Message):
     export_request: ExportRequest
     source: str
     copies: int
-    def __init__(self, protocol_version: _Optional[int] = ..., name: _Optional[str] = ..., identity: _Optional[str] = ..., spec: _Optional[_Union[_data_pb2.Spec, _Mapping]] = ..., hardware: _Optional[bool] = ..., own_config: _Optional[bool] = ..., custom_steps: _Optional[int] = ..., max_episode_steps: _Optional[int] = ..., lists_parameters: _Optional[bool] = ..., parameters: _Optional[_Mapping[str, Range]] = ..., export_request: _Optional[_Union[ExportRequest, _Mapping]] = ..., source: _Optional[str] = ..., copies: _Optional[int] = ...) -> None: ...
+    process: str
+    def __init__(self, protocol_version: _Optional[int] = ..., name: _Optional[str] = ..., identity: _Optional[str] = ..., spec: _Optional[_Union[_data_pb2.Spec, _Mapping]] = ..., hardware: _Optional[bool] = ..., own_config: _Optional[bool] = ..., custom_steps: _Optional[int] = ..., max_episode_steps: _Optional[int] = ..., lists_parameters: _Optional[bool] = ..., parameters: _Optional[_Mapping[str, Range]] = ..., export_request: _Optional[_Union[ExportRequest, _Mapping]] = ..., source: _Optional[str] = ..., copies: _Optional[int] = ..., process: _Optional[str] = ...) -> None: ...
 
 class Ready(_message.Message):
     __slots__ = ()
