@@ -18,7 +18,7 @@ from lexci.core.errors import LexciError, describe
 from lexci.core.job import Assignment, JobKey
 from lexci.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, Signal, Spec
 from lexci.legacy.fit import check_same_units
-from lexci.master.intake import idle_copies
+from lexci.master.admission import idle_copies
 from lexci.master.jobs import JobMaker
 from lexci.targets.opening import is_hardware
 

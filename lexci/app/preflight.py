@@ -14,7 +14,7 @@ from lexci.fleet.members import members
 from lexci.fleet.on_ray import check_ray_fleet
 from lexci.legacy.csv_files import check_writable
 from lexci.legacy.fit import check_same_units, gateway_spec
-from lexci.master.intake import objection
+from lexci.master.admission import objection
 from lexci.minion.control.loop import permitted_parameters
 from lexci.minion.postprocessing import pipeline_maker
 from lexci.minion.supervisor import require_unlatched

@@ -12,9 +12,10 @@ from lexci.core.errors import DataError
 from lexci.core.job import Assignment, Finish, Hello, Wave, assignments_in
 from lexci.core.text import printable
 from lexci.export.requests import too_large
+from lexci.master.admission import simulator_id
 from lexci.master.board import Board, NoSeatError, Seat
 from lexci.master.exporter import Exporter
-from lexci.master.intake import Intake, simulator_id
+from lexci.master.intake import Intake
 from lexci.master.roster import Roster
 from lexci.wire import codec, session_codec
 from lexci.wire.policy_codec import encode_policy

@@ -8,7 +8,7 @@ from gymnasium.spaces import Box
 from lexci.core.errors import DataError
 from lexci.core.job import Hello, Job, JobKey, Upload
 from lexci.core.spec import Spec
-from lexci.master.intake import simulator_id
+from lexci.master.admission import simulator_id
 from lexci.master.status import StatusMaker
 from lexci.postprocess.n_step import n_step_batch
 from lexci.storage.episodes import load_episodes

@@ -6,7 +6,7 @@ import pytest
 
 from lexci.core.errors import UsageError
 from lexci.core.job import ExportRequest, Hello
-from lexci.master.intake import objection
+from lexci.master.admission import objection
 from tests.master.rig import SPEC, Rig, make_config
 
 NOISE = {"kind": "parameter", "sigma": 0.2, "weight_sigma": 0.5, "warmup_steps": 0}

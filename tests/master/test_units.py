@@ -9,7 +9,7 @@ from lexci.app.learners import make_learner
 from lexci.core.errors import UsageError
 from lexci.core.job import Hello
 from lexci.core.spec import Spec
-from lexci.master.intake import objection
+from lexci.master.admission import objection
 from tests.fixtures.samples import assert_same
 from tests.master.rig import SPEC, Rig, make_config
 
