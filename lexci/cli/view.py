@@ -100,7 +100,7 @@ def _scores(status: RunStatus) -> Text:
 
 def _minions(minions: list[MinionStatus], room: int) -> list[RenderableType]:
     if len(minions) > room:  # those in trouble first, those that are gone last
-        minions = sorted(minions, key=lambda m: (m.activity == "gone", not m.faults))
+        minions = sorted(minions, key=lambda m: (m.activity == "gone", not m.errors))
     timed = any(minion.lateness_p99 is not None for minion in minions)
     table = Table(box=None, pad_edge=False, header_style="dim")
     table.add_column("minion", no_wrap=True, max_width=24)
@@ -126,8 +126,8 @@ def _minions(minions: list[MinionStatus], room: int) -> list[RenderableType]:
         state += f", {minion.spooled} spooled" if minion.spooled > 2 else ""
         state += f", {minion.kept_aside} kept aside" if minion.kept_aside else ""
         table.add_row(*map(Text, cells), Text(state, _COLOURS.get(minion.activity, "")))
-        if minion.faults:
-            notes.append(Text(f"{minion.name}, error {minion.faults}: {minion.last_error}", "red"))
+        if minion.errors:
+            notes.append(Text(f"{minion.name}, error {minion.errors}: {minion.last_error}", "red"))
     if len(minions) > room:
         notes.append(Text(f"and {len(minions) - room} more; lexci status lists all", "dim"))
     return [table, *notes]

@@ -107,8 +107,8 @@ class Target(Section):
     """A name for each value of the flattened observation, with an optional unit: `speed [rpm]`."""
     action_names: list[str] | None = None
     """The same for the action."""
-    reward: Reference | None = None
-    """For HER: a `compute_reward(achieved_goal, desired_goal, info)` function to use instead of
+    compute_reward: Reference | None = None
+    """For HER: a function `(achieved_goal, desired_goal, info)` to use instead of
     the target's own. Recordings need it."""
     residual: Residual | None = None
     """Residual control; null: the policy gives the whole action."""

@@ -131,7 +131,7 @@ class EarlyStopping(Section):
     after_steps: Count | None = None
     """A point is first judged after so many steps, added up over its seeds, and again each time
     that they double. Under `offline`, updates. With null, half of one run's."""
-    keep: Annotated[float, Field(gt=0, lt=1)] = 0.5
+    keep_share: Annotated[float, Field(gt=0, lt=1)] = 0.5
     """A point goes on if it is within this best share of those that have come as far."""
 
 

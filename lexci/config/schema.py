@@ -163,8 +163,10 @@ class Config(Document):
                 raise Conflict(f"stop.{key}", "needs validation, which is null; set this to null")
         if self.realtime.action_delay and self.safety.rest_action is None:
             raise Conflict("realtime.action_delay", "needs safety.rest_action for the first steps")
-        if self.target.reward is not None and self.postprocess.her is None:
-            raise Conflict("target.reward", "has no effect without postprocess.her; remove it")
+        if self.target.compute_reward is not None and self.postprocess.her is None:
+            raise Conflict(
+                "target.compute_reward", "has no effect without postprocess.her; remove it"
+            )
         if self.replay.capacity < self.algorithm.batch_size:
             raise Conflict("replay.capacity", "must be at least algorithm.batch_size")
         if self.replay.imagined_share and self.postprocess.n_step > 1:
@@ -218,8 +220,14 @@ class Config(Document):
             raise Conflict("replay.demonstration_share", "is 0, so no demonstration would be drawn")
         if recordings.given and not self.training.updates_per_step:
             raise Conflict("recordings", "have no effect with training.updates_per_step 0")
-        if recordings.given and self.postprocess.her is not None and self.target.reward is None:
-            raise Conflict("postprocess.her", "needs target.reward to relabel the recordings")
+        if (
+            recordings.given
+            and self.postprocess.her is not None
+            and self.target.compute_reward is None
+        ):
+            raise Conflict(
+                "postprocess.her", "needs target.compute_reward to relabel the recordings"
+            )
         if share and self.realtime.action_delay and not recordings.demonstrations:
             raise Conflict(
                 "replay.demonstration_share",

@@ -15,7 +15,7 @@ class MinionStatus:
     policy_version: int = 0
     spooled: int = 0
     kept_aside: int = 0
-    faults: int = 0
+    errors: int = 0
     last_error: str = ""
     missed_ticks: int = 0
     lateness_p99: float | None = None  # seconds, over its last episode

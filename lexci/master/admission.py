@@ -15,7 +15,7 @@ def simulator_id(config: Config) -> str:
     target = config.target
     if target.gymnasium is None or not is_stock(target.gymnasium) or is_hardware(config):
         return ""
-    plain = not (target.kwargs or target.residual or target.reward or config.custom_steps)
+    plain = not (target.kwargs or target.residual or target.compute_reward or config.custom_steps)
     unguarded = vars(config.safety) == vars(Safety()) and vars(config.realtime) == vars(Realtime())
     return target.gymnasium if plain and unguarded else ""
 

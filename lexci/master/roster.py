@@ -55,7 +55,7 @@ class Roster:
             if row := self._rows.get(name):
                 row.activity, row.reason = report.activity, report.reason
                 row.spooled, row.kept_aside = report.spooled, report.kept_aside
-                row.faults += len(report.errors)
+                row.errors += len(report.errors)
                 row.last_error = report.errors[-1] if report.errors else row.last_error
         for error in report.errors:
             log.warning("%s: %s", name, error)

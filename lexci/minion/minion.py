@@ -295,9 +295,9 @@ class Minion:
             return
         # The target answers HER's questions only between episodes, so those go first.
         target = self._config.target
-        asks_target = target.reward is None and any(job.relabelling for job in jobs)
+        asks_target = target.compute_reward is None and any(job.relabelling for job in jobs)
         if asks_target and jobs[0].fragment_steps and self._supervisor.isolated:
-            self._leave(UsageError("HER on a live plant in fragments needs target.reward"))
+            self._leave(UsageError("HER on a live plant in fragments needs target.compute_reward"))
         elif self._desk.take(
             *(job.key for job in jobs), backlog=0 if asks_target else target.copies
         ):

@@ -49,8 +49,12 @@ class RemoteJudge:
 
 def pipeline_maker(config: Config, target_judge: Judge | None) -> Callable[[Spec], Pipeline]:
     """Imports the user's steps now, so that a mistake shows before the target is opened."""
-    steps, reward = config.postprocess, config.target.reward
+    steps, reward = config.postprocess, config.target.compute_reward
     before = tuple(resolve(config, "postprocess.before", name) for name in steps.before)
     after = tuple(resolve(config, "postprocess.after", name) for name in steps.after)
-    judge = target_judge if reward is None else make_judge(resolve(config, "target.reward", reward))
+    judge = (
+        target_judge
+        if reward is None
+        else make_judge(resolve(config, "target.compute_reward", reward))
+    )
     return lambda spec: Pipeline(spec, judge, before, after)

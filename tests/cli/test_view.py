@@ -32,7 +32,7 @@ def test_it_shows_progress_time_left_the_curve_and_a_row_for_each_minion():
         validation_curve=curve(-900, -150),
         minions=[
             MinionStatus("rig", activity="running", steps=700, last_return=-321.5),
-            MinionStatus("sim", reason="paused", faults=2, last_error="no such channel"),
+            MinionStatus("sim", reason="paused", errors=2, last_error="no such channel"),
         ],
     )
     text = shown(status)
@@ -55,7 +55,7 @@ def test_a_rising_curve_goes_from_bottom_left_to_top_right():
 @pytest.mark.parametrize("encoding", ["utf-8", "ascii"])
 def test_any_curve_and_a_crowd_fit_a_small_terminal(values, encoding):
     minions = [MinionStatus(f"m{n}") for n in range(200)]
-    minions[150].faults, minions[150].last_error = 1, "overheated"
+    minions[150].errors, minions[150].last_error = 1, "overheated"
     status = RunStatus(training_curve=curve(*values), minions=minions, fraction_done=0.5)
     lines = shown(status, 80, 24, encoding).splitlines()
     assert len(lines) <= 24
@@ -65,7 +65,7 @@ def test_any_curve_and_a_crowd_fit_a_small_terminal(values, encoding):
 
 def test_a_minions_words_stay_text():
     name, error = "[bold]x[/red]", "[link=a]:smile: {0}"
-    text = shown(RunStatus(minions=[MinionStatus(name, faults=1, last_error=error, reason=error)]))
+    text = shown(RunStatus(minions=[MinionStatus(name, errors=1, last_error=error, reason=error)]))
     assert text.count(name) == text.count(error) == 2
 
 

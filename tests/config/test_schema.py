@@ -34,7 +34,7 @@ def load(settings):
         ("safety.action_rate=1", "", "safety.rest_action=0"),
         ("realtime.action_delay=1", "", "safety.rest_action=0"),
         ("realtime.max_overruns=1", "", "realtime.period=0.1"),
-        ("target.reward=a:b", "", "postprocess.her={}"),
+        ("target.compute_reward=a:b", "", "postprocess.her={}"),
         ("target.factory=a:b", "", "target.gymnasium=null"),
         ("link.key=a.pem", "", "link.certificate=b.pem"),
     ],

@@ -101,7 +101,7 @@ def test_her_and_the_users_steps_solve_a_sparse_task_from_a_random_log(lab):
     lab.run("lexci", "import", "log.csv", "--map=map.yaml", "--out=data")
     config = lab.config(
         **OFFLINE,
-        target={"reward": "./steps.py:reward"},
+        target={"compute_reward": "./steps.py:reward"},
         postprocess={"her": {}, "before": ["./steps.py:shorten"], "after": ["./steps.py:halve"]},
         stop={"updates": 10_000},
     )
@@ -125,7 +125,7 @@ def test_her_and_the_users_steps_solve_a_sparse_task_from_a_random_log(lab):
         ({"replay.capacity": 1000}, "replay.capacity is too small"),
         ({"target.gymnasium": "lexci/Oven-v0", "validation": None}, "has 3 values, not 4"),
         ({"target.factory": "bench:make"}, "would move hardware"),
-        ({"target.reward": "math:hypot", "postprocess.her": {}}, "needs goals"),
+        ({"target.compute_reward": "math:hypot", "postprocess.her": {}}, "needs goals"),
         ({"postprocess.before": ["math:sqrt"]}, "postprocessing failed"),
     ],
 )
@@ -161,7 +161,7 @@ def test_hardware_in_the_config_is_never_opened_but_its_limits_count(lab, data):
         ({"target": PENDULUM, "validation": {"every_steps": 5}}, "updates_per_cycle says when"),
         ({"exploration": {"sigma": 0.5}}, "exploration.sigma has no effect"),
         ({"fleet": {"minions": 2}}, "fleet.minions must be 0"),
-        ({"postprocess": {"her": {}}}, "needs target.reward"),
+        ({"postprocess": {"her": {}}}, "needs target.compute_reward"),
         ({"training": {}}, "target is missing"),
         ({"training": {}, "target": PENDULUM, "stop": {"updates": 5}}, "use stop.steps"),
         (

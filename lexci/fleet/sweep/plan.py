@@ -98,4 +98,6 @@ def _yardstick(config: Config, settings: Sweep, first: Config) -> Yardstick:
             raise config.error("sweep.early_stopping.after_steps", problem)
         checks = [at * 2**n for n in range(whole.bit_length()) if at * 2**n < whole]
     seeds = tuple(range(config.seed, config.seed + settings.seeds))
-    return Yardstick(settings.score, axis, budget, seeds, tuple(checks), early.keep if early else 1)
+    return Yardstick(
+        settings.score, axis, budget, seeds, tuple(checks), early.keep_share if early else 1
+    )

@@ -174,7 +174,8 @@ class Bench:
             raise config.error(
                 "postprocess.her", "needs a dict observation with achieved_goal and desired_goal"
             )
-        if config.target.reward is None and extra(self.target, "compute_reward") is None:
+        if config.target.compute_reward is None and extra(self.target, "compute_reward") is None:
             raise config.error(
-                "postprocess.her", "needs a compute_reward method on the target, or target.reward"
+                "postprocess.her",
+                "needs a compute_reward method on the target, or target.compute_reward",
             )

@@ -137,7 +137,9 @@ def _export_request(bench: Bench) -> ExportRequest | None:
 
 def _rewards(bench: Bench, question: AskRewards) -> Rewards:
     if (compute_reward := extra(bench.target, "compute_reward")) is None:
-        return Rewards(error="HER needs a compute_reward method on the target, or target.reward")
+        return Rewards(
+            error="HER needs a compute_reward method on the target, or target.compute_reward"
+        )
     seconds = bench.config.safety.reset_timeout_seconds + _SECONDS_A_REWARD * len(question.goals)
     bench.port.watch("compute_reward", seconds)
     try:

@@ -23,7 +23,7 @@ class GetStatusRequest(_message.Message):
     def __init__(self) -> None: ...
 
 class MinionStatus(_message.Message):
-    __slots__ = ("name", "hardware", "activity", "reason", "episodes", "steps", "last_return", "policy_version", "spooled", "kept_aside", "faults", "last_error", "missed_ticks", "lateness_p99", "source")
+    __slots__ = ("name", "hardware", "activity", "reason", "episodes", "steps", "last_return", "policy_version", "spooled", "kept_aside", "errors", "last_error", "missed_ticks", "lateness_p99", "source")
     NAME_FIELD_NUMBER: _ClassVar[int]
     HARDWARE_FIELD_NUMBER: _ClassVar[int]
     ACTIVITY_FIELD_NUMBER: _ClassVar[int]
@@ -34,7 +34,7 @@ class MinionStatus(_message.Message):
     POLICY_VERSION_FIELD_NUMBER: _ClassVar[int]
     SPOOLED_FIELD_NUMBER: _ClassVar[int]
     KEPT_ASIDE_FIELD_NUMBER: _ClassVar[int]
-    FAULTS_FIELD_NUMBER: _ClassVar[int]
+    ERRORS_FIELD_NUMBER: _ClassVar[int]
     LAST_ERROR_FIELD_NUMBER: _ClassVar[int]
     MISSED_TICKS_FIELD_NUMBER: _ClassVar[int]
     LATENESS_P99_FIELD_NUMBER: _ClassVar[int]
@@ -49,12 +49,12 @@ class MinionStatus(_message.Message):
     policy_version: int
     spooled: int
     kept_aside: int
-    faults: int
+    errors: int
     last_error: str
     missed_ticks: int
     lateness_p99: float
     source: str
-    def __init__(self, name: _Optional[str] = ..., hardware: _Optional[bool] = ..., activity: _Optional[str] = ..., reason: _Optional[str] = ..., episodes: _Optional[int] = ..., steps: _Optional[int] = ..., last_return: _Optional[float] = ..., policy_version: _Optional[int] = ..., spooled: _Optional[int] = ..., kept_aside: _Optional[int] = ..., faults: _Optional[int] = ..., last_error: _Optional[str] = ..., missed_ticks: _Optional[int] = ..., lateness_p99: _Optional[float] = ..., source: _Optional[str] = ...) -> None: ...
+    def __init__(self, name: _Optional[str] = ..., hardware: _Optional[bool] = ..., activity: _Optional[str] = ..., reason: _Optional[str] = ..., episodes: _Optional[int] = ..., steps: _Optional[int] = ..., last_return: _Optional[float] = ..., policy_version: _Optional[int] = ..., spooled: _Optional[int] = ..., kept_aside: _Optional[int] = ..., errors: _Optional[int] = ..., last_error: _Optional[str] = ..., missed_ticks: _Optional[int] = ..., lateness_p99: _Optional[float] = ..., source: _Optional[str] = ...) -> None: ...
 
 class CurvePoint(_message.Message):
     __slots__ = ("steps", "value")
