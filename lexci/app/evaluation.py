@@ -12,12 +12,13 @@ from lexci.core.errors import DataError, UsageError
 from lexci.master.jobs import JobMaker
 from lexci.offline.fitting import fitted_policy
 from lexci.storage.policies import load_policy, policy_file
+from lexci.storage.run_files import CONFIG_FILE
 from lexci.targets.opening import is_hardware
 
 
 def config_for(policy: Path, config: str | None, overrides: list[Override]) -> Config:
     """That config, or the one of the run that the policy lies in."""
-    own = policy_file(policy).resolve().parent.parent / "config.yaml"
+    own = policy_file(policy).resolve().parent.parent / CONFIG_FILE
     load_policy(policy)  # so that a file that is no policy is named as that
     if config is None and not own.is_file():
         raise UsageError(

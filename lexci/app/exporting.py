@@ -19,11 +19,11 @@ from lexci.export.saving import save
 from lexci.legacy.block import NN_SIZE
 from lexci.legacy.byte_list import byte_list
 from lexci.master.recordings import Recordings
-from lexci.master.run_folder import RUN_FILE
 from lexci.offline.steps import Recorded
 from lexci.storage.episodes import SUFFIX, episode_files, read_uploads, stored_uploads
 from lexci.storage.files import drafted, require_vacant
 from lexci.storage.policies import load_policy, policy_file
+from lexci.storage.run_files import CONFIG_FILE, is_run
 
 log = logging.getLogger(__name__)
 
@@ -112,7 +112,7 @@ def export_episodes(source: Path, name: str, out: Path) -> None:
 
 
 def _nn_size_of(run: Path) -> int:
-    return load_config(run / "config.yaml").legacy.nn_size if (run / RUN_FILE).exists() else NN_SIZE
+    return load_config(run / CONFIG_FILE).legacy.nn_size if is_run(run) else NN_SIZE
 
 
 def _is_a_record(path: Path) -> bool:
@@ -120,7 +120,7 @@ def _is_a_record(path: Path) -> bool:
     if path.suffix in (SUFFIX, ".checkpoint"):
         return True
     is_own = path.suffix in (".json", ".yaml") or path.name in ("log.csv", "validation.csv")
-    return is_own and (path.parent / RUN_FILE).exists()
+    return is_own and is_run(path.parent)
 
 
 def _recorded(policy: Policy, episodes: Path | None) -> Pool:

@@ -20,6 +20,7 @@ from lexci.learn.update import check_device, prepare_update
 from lexci.learn.warm_start import check_same_target, check_start, with_log_sigma
 from lexci.legacy.actors import actor_file, load_actor, read_actor
 from lexci.storage.policies import load_policy
+from lexci.storage.run_files import CONFIG_FILE
 from lexci.targets.references import resolve
 
 if TYPE_CHECKING:
@@ -131,7 +132,7 @@ def _earlier_state(config: Config) -> State | None:
 
     folder = Path(config.init_from or "")
     try:
-        earlier = load_config(folder / "config.yaml").algorithm
+        earlier = load_config(folder / CONFIG_FILE).algorithm
     except LexciError:
         return None
     if any(getattr(earlier, key) != getattr(config.algorithm, key) for key in _CRITICS_KEYS):

@@ -1,7 +1,6 @@
 """What an operator does to a run, live or not."""
 
 import contextlib
-import json
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
@@ -16,6 +15,7 @@ from lexci.storage.episode_log import EpisodeLog
 from lexci.storage.episodes import stored_uploads
 from lexci.storage.files import InUseError, hold_lock
 from lexci.storage.join_file import OPERATOR_FILE, read_join_file
+from lexci.storage.run_files import LOCK_FILE, RUN_FILE, is_run, read_summary
 from lexci.wire.session_codec import VERBS, decode_status
 from lexci.wire.transport import Endpoint, grpc, open_channel, why_unreachable
 from lexci.wire.v1 import operator_pb2 as pb
@@ -37,7 +37,7 @@ class Operator:
     endpoint: Endpoint | None = None
 
     def __post_init__(self) -> None:
-        if self.folder is not None and not (self.folder / "run.json").exists():
+        if self.folder is not None and not is_run(self.folder):
             raise UsageError(f"{self.folder} is no run folder")
 
     def status(self) -> RunStatus:
@@ -71,7 +71,7 @@ class Operator:
     @contextlib.contextmanager
     def _folder_lock(self) -> Iterator[None]:
         assert self.folder is not None
-        lock = hold_lock(self.folder / ".lock", "")
+        lock = hold_lock(self.folder / LOCK_FILE, "")
         try:
             yield
         finally:
@@ -120,17 +120,14 @@ class Operator:
 
 def meant_run() -> Path:
     """Where none is named: the one under runs/ that is live, or else the newest."""
-    folders = sorted(file.parent for file in RUNS.glob("*/run.json"))
+    folders = sorted(file.parent for file in RUNS.glob(f"*/{RUN_FILE}"))
     if len(live := [folder for folder in folders if Operator(folder).is_live()]) > 1:
         raise UsageError(f"several runs are live; name one of {', '.join(map(str, live))}")
     return live[0] if live else newest_run_dir()
 
 
 def last_status(folder: Path) -> RunStatus:
-    try:
-        summary = json.loads((folder / "summary.json").read_bytes())
-    except (OSError, ValueError):
-        summary = {}
+    summary = read_summary(folder)
     known = {f.name: summary[f.name] for f in fields(RunStatus) if f.name in summary}
     status = RunStatus(run_dir=str(folder), doing=summary.get("stop_reason") or "", **known)
     if status.status == "running":

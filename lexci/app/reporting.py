@@ -12,11 +12,12 @@ from lexci.app.operating import Operator, last_status
 from lexci.core.errors import LexciError, UsageError
 from lexci.core.status import RunStatus
 from lexci.core.text import suggestion
-from lexci.master.run_folder import RUN_FILE, read_run_file
+from lexci.master.run_folder import read_run_file
 from lexci.report.configs import differing_keys, seed_groups
 from lexci.report.page import MARK, render
 from lexci.report.run import RunReader
 from lexci.storage.files import drafted
+from lexci.storage.run_files import RUN_FILE, is_run
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,7 @@ def write_report(
 
 
 def _runs_in(path: Path) -> list[Path]:
-    if (path / RUN_FILE).exists():
+    if is_run(path):
         return [path]
     if not path.exists():
         raise UsageError(f"{path} does not exist")

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from lexci.config.shipped import STARTER_CONFIG
 from lexci.core.errors import UsageError
+from lexci.storage.run_files import RUN_FILE
 
 RUNS = Path("runs")
 
@@ -26,7 +27,7 @@ def new_run_dir(name: str) -> Path:
     return next(path for path in candidates if not path.exists())
 
 
-def newest_run_dir(name: str | None = None, mark: str = "run.json") -> Path:
+def newest_run_dir(name: str | None = None, mark: str = RUN_FILE) -> Path:
     """The run, or sweep, under runs/ that began or resumed last, of that config or of any."""
     pattern = re.compile(".*" if name is None else re.escape(name) + r"-\d{8}-\d{6}-\d+")
     files = [path for path in RUNS.glob(f"*/{mark}") if pattern.fullmatch(path.parent.name)]

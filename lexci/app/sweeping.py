@@ -26,6 +26,7 @@ from lexci.fleet.sweep.results import write_results
 from lexci.fleet.sweep.scores import Standing, standings
 from lexci.fleet.sweep.tuning import open_trials
 from lexci.storage.files import hold_lock
+from lexci.storage.run_files import LOCK_FILE
 from lexci.targets.opening import find_target, is_hardware
 
 log = logging.getLogger(__name__)
@@ -68,7 +69,7 @@ class Sweeping:
         hardware = self._check_targets(allow_hardware, arm)
         self.path.mkdir(parents=True, exist_ok=True)
         with contextlib.ExitStack() as stack:
-            lock = hold_lock(self.path / ".lock", f"another sweep is using {self.path}")
+            lock = hold_lock(self.path / LOCK_FILE, f"another sweep is using {self.path}")
             stack.callback(lock.release)
             stack.enter_context(on_stop_signals(self._interrupt))
             self._check_folder()  # again, now that nobody can change it

@@ -42,6 +42,7 @@ from lexci.master.status import StatusMaker
 from lexci.master.stream import Stream
 from lexci.storage.episode_log import EpisodeLog
 from lexci.storage.join_file import JOIN_FILE
+from lexci.storage.run_files import CONFIG_FILE, is_run
 from lexci.targets.opening import is_hardware
 
 log = logging.getLogger(__name__)
@@ -91,7 +92,7 @@ def choose_run_dir(config: ConfigLike, run_dir: str | PathLike[str] | None, resu
     if isinstance(config, Mapping):
         return newest_run_dir("run") if resume else new_run_dir("run")
     path = Path(config)
-    if resume and (path.parent / "run.json").exists():
+    if resume and is_run(path.parent):
         return path.parent
     return newest_run_dir(run_name(path)) if resume else new_run_dir(run_name(path))
 
@@ -281,7 +282,7 @@ class Training:
         if config.fleet.backend == "ray" and self._members:
             self._fleet = RayFleet(path, self._folder.id)
         else:
-            arguments = [str(path / "config.yaml"), "--join", str(path / JOIN_FILE)]
+            arguments = [str(path / CONFIG_FILE), "--join", str(path / JOIN_FILE)]
             arguments += ["--master", self.listener.server.local_address()]
             arguments += ["--arm"] if hardware else []
             minions = {member.name: [*arguments, *member.arguments] for member in self._members}

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from lexci.cli import command
 from lexci.cli.command import say
 from lexci.core.errors import LexciError, UsageError
+from lexci.storage.run_files import CONFIG_FILE
 
 if TYPE_CHECKING:
     from lexci.app.training import Training
@@ -86,7 +87,7 @@ def _greet(training: "Training") -> None:
 
 def _resuming(training: "Training", arguments: argparse.Namespace) -> list[str]:
     flags = ["--resume", *(["--insecure"] if arguments.insecure else [])]
-    return ["lexci-master", str(training.path / "config.yaml"), *flags]
+    return ["lexci-master", str(training.path / CONFIG_FILE), *flags]
 
 
 def _farewell(summary: dict[str, Any], training: "Training", arguments: argparse.Namespace) -> None:

@@ -23,6 +23,7 @@ from lexci.fleet.host import CONFIG, JOIN, Host, News, Parcel, tidy
 from lexci.fleet.members import Member, members
 from lexci.fleet.shipping import files_to_ship, mirrored, relocated
 from lexci.storage.join_file import JOIN_FILE, read_join_file
+from lexci.storage.run_files import CONFIG_FILE
 
 log = logging.getLogger("lexci.fleet")
 
@@ -165,7 +166,7 @@ class _Placer:
 
 
 def _work(run: Path, run_id: str, stopping: threading.Event) -> None:
-    config, cwd, folder = load_config(run / "config.yaml"), Path.cwd(), run / "minions"
+    config, cwd, folder = load_config(run / CONFIG_FILE), Path.cwd(), run / "minions"
     paths, address = files_to_ship(config, cwd), config.fleet.address
     files = {mirrored(path): (path.read_bytes(), os.access(path, os.X_OK)) for path in paths}
     files[CONFIG] = yaml_reader.dump(relocated(config, paths)).encode(), False

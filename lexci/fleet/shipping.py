@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from lexci.config.schema import Config
+from lexci.storage.run_files import is_run
 
 MOST_BYTES = 256 * 2**20
 
@@ -115,7 +116,7 @@ def _files_under(root: Path) -> Iterator[Path]:
     """A run folder has secrets, and hidden files often do."""
     if root.is_file():
         yield root
-    elif root.is_dir() and root.name != "__pycache__" and not (root / "run.json").exists():
+    elif root.is_dir() and root.name != "__pycache__" and not is_run(root):
         for entry in root.iterdir():
             loops = entry.is_symlink() and root.resolve().is_relative_to(entry.resolve())
             if not entry.name.startswith(".") and not loops:

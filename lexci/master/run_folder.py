@@ -15,9 +15,9 @@ from lexci.core.policy import Policy
 from lexci.storage.files import hold_lock, write_atomically
 from lexci.storage.join_file import OPERATOR_FILE
 from lexci.storage.policies import save_policy
+from lexci.storage.run_files import CONFIG_FILE, LOCK_FILE, RUN_FILE, SUMMARY_FILE, is_run
 
 FORMAT_VERSION = 1
-RUN_FILE = "run.json"
 
 _PAUSES_FILE = "paused.json"
 _VERSIONS_RESERVED = 100_000  # at a time, so that a new policy costs no write
@@ -47,16 +47,16 @@ class RunFile(NamedTuple):
 
 def check_run_folder(path: Path, config: Config, resume: bool) -> None:
     """Raise unless a run can start, or resume, there. Nothing is written."""
-    is_run = (path / RUN_FILE).exists()
-    if resume and not is_run:
+    begun = is_run(path)
+    if resume and not begun:
         raise UsageError(f"{path} holds no run to resume; leave out --resume, or fix --run-dir")
-    if not resume and is_run:
+    if not resume and begun:
         raise UsageError(f"{path} holds a run; add --resume, or choose another --run-dir")
     if not resume and not is_vacant(path, RUN_FILE):
         raise UsageError(f"{path} is not an empty folder; choose another --run-dir")
     if resume:
         before = read_run_file(path)
-        config.disown_defaults(before.unstated, path / "config.yaml")
+        config.disown_defaults(before.unstated, path / CONFIG_FILE)
         for key, new in _fixed_values(config).items():
             if (old := before.fixed.get(key, new)) != new:
                 raise config.error(key, f"is {new}, but the run to resume has {old}; set it back")
@@ -66,7 +66,7 @@ def is_vacant(path: Path, first_file: str) -> bool:
     """Missing, or empty but for what a process leaves that was killed in writing its first file."""
     if not path.is_dir():
         return not path.exists()
-    return {entry.name for entry in path.iterdir()} <= {".lock", f".{first_file}.tmp"}
+    return {entry.name for entry in path.iterdir()} <= {LOCK_FILE, f".{first_file}.tmp"}
 
 
 def _fixed_values(config: Config) -> dict[str, Any]:
@@ -99,7 +99,7 @@ class RunFolder:
             with contextlib.ExitStack() as on_failure:
                 path.mkdir(parents=True, exist_ok=True)
                 taken = f"another master is using {path}"
-                self._lock = hold_lock(path / ".lock", taken, _LOCK_WAIT_SECONDS)
+                self._lock = hold_lock(path / LOCK_FILE, taken, _LOCK_WAIT_SECONDS)
                 on_failure.callback(self.close)
                 check_run_folder(path, config, resume)  # again, now that nobody can change it
                 (path / OPERATOR_FILE).unlink(missing_ok=True)  # its port may be another run's
@@ -112,7 +112,7 @@ class RunFolder:
             raise UsageError(f"cannot write to {path}: {error.strerror}") from None
 
     def write_config(self, config: Config) -> None:
-        write_atomically(self.path / "config.yaml", dump_config(config).encode())
+        write_atomically(self.path / CONFIG_FILE, dump_config(config).encode())
 
     def next_policy_version(self) -> int:
         if self._version >= self._reserved:
@@ -125,7 +125,7 @@ class RunFolder:
 
     def write_summary(self, summary: dict[str, Any]) -> None:
         text = json.dumps(summary, indent=2) + "\n"
-        write_atomically(self.path / "summary.json", text.encode(), sync=False)
+        write_atomically(self.path / SUMMARY_FILE, text.encode(), sync=False)
 
     def save_pauses(self, pauses: list[str | None]) -> None:
         """Somebody may be working on a paused bench, so a pause outlasts the master."""

@@ -24,6 +24,7 @@ from lexci.report.signals import describe_episode, observed_values
 from lexci.report.survey import Piece, Survey
 from lexci.storage.episodes import SUFFIX
 from lexci.storage.policies import load_policy, policy_file
+from lexci.storage.run_files import CONFIG_FILE
 from lexci.storage.tables import Columns
 from lexci.targets.describing import observation_limits
 
@@ -40,7 +41,7 @@ class RunReader:
         self._tables: dict[str, Columns] = {"log": {}, "validation": {}}
         # As text, since the files that it names may not exist where the folder has been copied to.
         with self._noting():
-            self._config, self._source = read_file(folder / "config.yaml", "config", "restore it")
+            self._config, self._source = read_file(folder / CONFIG_FILE, "config", "restore it")
         self.settings = flattened(self._config)
         # In this order, each file of a live run is at least as new as those that refer to it.
         if any(folder.glob("policies/*.lexci")):

@@ -17,6 +17,7 @@ from lexci.fleet.sweep.plan import Plan, Point
 from lexci.fleet.sweep.scores import Curve, Record, Yardstick
 from lexci.master.run_folder import is_vacant
 from lexci.storage.files import InUseError, hold_lock, write_atomically
+from lexci.storage.run_files import CONFIG_FILE, LOCK_FILE, read_summary
 from lexci.storage.tables import read_table
 
 FORMAT_VERSION = 1
@@ -31,7 +32,7 @@ class PointFolder:
 
     @property
     def config(self) -> Path:
-        return self.path / "config.yaml"
+        return self.path / CONFIG_FILE
 
     def run(self, seed: int) -> Path:
         return self.path / f"seed-{seed}"
@@ -56,14 +57,11 @@ class PointFolder:
         )
 
     def summary(self, seed: int) -> dict[str, Any]:
-        try:
-            return dict(json.loads((self.run(seed) / "summary.json").read_bytes()))
-        except (FileNotFoundError, ValueError):  # a resume writes it again
-            return {}
+        return read_summary(self.run(seed))
 
     def await_master(self, seed: int, seconds: float) -> bool:
         """Whether the run is without a master, within that time."""
-        if (lock := self.run(seed) / ".lock").exists():
+        if (lock := self.run(seed) / LOCK_FILE).exists():
             try:
                 hold_lock(lock, "", seconds).release()
             except InUseError:

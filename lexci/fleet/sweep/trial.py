@@ -13,6 +13,7 @@ from lexci.core.errors import LexciError, describe
 from lexci.fleet.child import Child
 from lexci.fleet.sweep.folder import SweepFolder
 from lexci.fleet.sweep.scores import Yardstick
+from lexci.storage.run_files import is_run
 
 _STEP_SECONDS = 1.0  # Tune can end a trial only between two steps
 
@@ -101,7 +102,7 @@ class Trial(tune.Trainable):  # type: ignore[misc]
         # A port of its own, so that no bench's waiting minion takes it for its master.
         arguments = [str(self._point.config), "--run-dir", str(run), "--listen", "127.0.0.1:0"]
         arguments += [f"--set=seed={seed}", "--stop-with-stdin"]
-        arguments += ["--resume"] * (run / "run.json").exists() + ["--arm"] * setting.armed
+        arguments += ["--resume"] * is_run(run) + ["--arm"] * setting.armed
         log = run.with_suffix(".log")
         self._master = Child("lexci.cli.master", arguments, log, cwd=setting.cwd, env=setting.env)
         return True
