@@ -16,11 +16,13 @@ from lexci.core.arrays import named
 from lexci.core.episode import Episode
 from lexci.core.errors import LexciError, describe
 from lexci.core.job import Assignment, JobKey
-from lexci.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, Signal, Spec
+from lexci.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, Spec
 from lexci.legacy.fit import check_same_units
 from lexci.master.admission import idle_copies
 from lexci.master.jobs import JobMaker
 from lexci.targets.opening import is_hardware
+
+_LISTED = 24
 
 
 def check(config: Config, steps: int, arm: Arm) -> Iterator[str]:
@@ -35,7 +37,7 @@ def check(config: Config, steps: int, arm: Arm) -> Iterator[str]:
             return
         spec = stated or spec_without_target(config)
         check_learner(config, spec)
-        yield from (_describe(signal) for signal in (*spec.observations, spec.action))
+        yield from _describe(spec)
         yield from _recordings(config, spec)
         return
     check_bench(config)
@@ -55,7 +57,7 @@ def check(config: Config, steps: int, arm: Arm) -> Iterator[str]:
             + (f", period {spec.period:g} s" if spec.period else "")
             + (f", {hello.copies} copies" if hello.copies > 1 else "")
         )
-        yield from (_describe(signal) for signal in (*spec.observations, spec.action))
+        yield from _describe(spec)
         yield from _recordings(config, spec)
         # The same actions as a run's first steps: the warm-up, or noise around its first policy.
         policy = first_policy(config, spec)
@@ -83,12 +85,18 @@ def _recordings(config: Config, spec: Spec) -> Iterator[str]:
             yield f"recordings.{role}: {steps:,} steps fit"
 
 
-def _describe(signal: Signal) -> str:
-    pairs = zip_longest(signal.labels[:12], signal.units[: min(12, len(signal.labels))])
-    labels = ", ".join(f"{label} [{unit}]" if unit else label for label, unit in pairs)
-    names = f" ({labels})" if labels else ""
-    bounds = f"from {signal.low.min():g} to {signal.high.max():g}"
-    return f"{signal.name}: {signal.dtype} of shape {signal.shape}{names}, {bounds}"
+def _describe(spec: Spec) -> Iterator[str]:
+    """A few named values get a line each, to be held against the wiring."""
+    for signal in (*spec.observations, spec.action):
+        low, high = signal.low.ravel(), signal.high.ravel()
+        heading = f"{signal.name}: {signal.dtype} of shape {signal.shape}"
+        if not 0 < len(signal.labels) <= _LISTED:
+            yield f"{heading}, from {low.min():g} to {high.max():g}"
+            continue
+        yield heading
+        for element, (label, unit) in enumerate(zip_longest(signal.labels, signal.units)):
+            name = f"{label} [{unit}]" if unit else label
+            yield f"  {name}, from {low[element]:g} to {high[element]:g}"
 
 
 def _warnings(config: Config, trial: Trial, first: Assignment, episode: Episode) -> Iterator[str]:

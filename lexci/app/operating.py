@@ -1,6 +1,7 @@
 """What an operator does to a run, live or not."""
 
 import contextlib
+import shlex
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, fields
@@ -15,7 +16,7 @@ from lexci.storage.episode_log import EpisodeLog
 from lexci.storage.episodes import stored_uploads
 from lexci.storage.files import InUseError, hold_lock
 from lexci.storage.join_file import OPERATOR_FILE, read_join_file
-from lexci.storage.run_files import LOCK_FILE, RUN_FILE, is_run, read_summary
+from lexci.storage.run_files import CONFIG_FILE, LOCK_FILE, RUN_FILE, is_run, read_summary
 from lexci.wire.session_codec import VERBS, decode_status
 from lexci.wire.transport import Endpoint, grpc, open_channel, why_unreachable
 from lexci.wire.v1 import operator_pb2 as pb
@@ -102,7 +103,10 @@ class Operator:
                 if time.monotonic() > deadline:
                     raise
             time.sleep(_RETRY_SECONDS)
-        raise NoMasterError(f"no master is running in {self.folder}")
+        again = ["lexci-master", str(self.folder / CONFIG_FILE), "--resume"]
+        raise NoMasterError(
+            f"no master is running in {self.folder}; to go on with that run: {shlex.join(again)}"
+        )
 
     def _call_at(self, endpoint: Endpoint, method: str, request: Any) -> Any:
         problems = []

@@ -72,7 +72,8 @@ def _check(arguments: Namespace) -> None:
     config = load_config(arguments.config, command.overrides(arguments))
     for finding in check(config, arguments.steps, command.arming(arguments)):
         say(printable(finding))
-    words = [command.spelling("lexci-master"), arguments.config]
+    program, *words = ("lexci", "sweep") if config.sweep else ("lexci-master",)
+    words = [command.spelling(program), *words, arguments.config]
     words += [word for change in arguments.set for word in ("--set", change)]
     words += ["--insecure"] * config.legacy.exposed
     say(f"Ready to train: {printable(shlex.join(words))}")

@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from lexci import __version__
 from lexci.core.address import Address
 from lexci.core.errors import LexciError, UsageError
+from lexci.core.installing import FULL_INSTALL
 from lexci.core.text import printable
 
 if TYPE_CHECKING:
@@ -45,6 +46,9 @@ class Parser(argparse.ArgumentParser):
         super().__init__(**options, allow_abbrev=False)
 
     def error(self, message: str) -> NoReturn:
+        takes_config = "--set" in self.format_usage()
+        if message.startswith("unrecognized") and takes_config:
+            message += "; a key of the config is changed with --set KEY=VALUE"
         raise UsageError(f"{message}; see {self.prog} --help")
 
 
@@ -110,7 +114,13 @@ def arming(arguments: argparse.Namespace) -> "Callable[[Config], bool]":
             file=sys.stderr,
             flush=True,
         )
-        return sys.stdin.readline().strip().lower() in ("y", "yes")
+        answer = ""
+        try:
+            answer = sys.stdin.readline()
+        finally:
+            if not answer.endswith("\n"):  # Ctrl-C or Ctrl-D
+                print(file=sys.stderr)
+        return answer.strip().lower() in ("y", "yes")
 
     return ask
 
@@ -166,8 +176,10 @@ def run(command: Callable[[], int | None]) -> NoReturn:
     except ModuleNotFoundError as error:
         if (missing := (error.name or "").partition(".")[0]) not in _NOT_IN_THE_LIGHT_INSTALL:
             raise
-        advice = "run pip install . in lexci's folder"
-        say(f"error: this needs {missing}, which the light install lacks; {advice}", error=True)
+        say(
+            f"error: this needs {missing}, which the light install lacks; {FULL_INSTALL}",
+            error=True,
+        )
         status = UsageError.exit_status
     except KeyboardInterrupt:
         status = INTERRUPTED

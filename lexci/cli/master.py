@@ -102,9 +102,12 @@ def _farewell(summary: dict[str, Any], training: "Training", arguments: argparse
         f"{summary['wall_seconds']:.0f} s: {STOP_REASONS[summary['stop_reason']]}."
         + ("" if best is None else f" Best validation return: {best:,.5g}.")
     )
-    steps = {}
+    steps, longer = {}, {}
     if status != "finished":
         steps["go on"] = _resuming(training, arguments)
+    elif (budget := summary["stop_reason"]) in ("steps", "updates", "cycles"):
+        more = f"stop.{budget}={2 * summary[budget]}"
+        longer = {"train for longer": [*_resuming(training, arguments), "--set", more]}
     with contextlib.suppress(LexciError):  # a run that never began has no policy
         # C needs no extra.
         in_c = "convolutional" not in load_policy(path).traits
@@ -114,7 +117,7 @@ def _farewell(summary: dict[str, Any], training: "Training", arguments: argparse
         steps["see curves and episodes"] = ["lexci", "report", str(path)]
         steps["export the policy"] = ["lexci", "export", str(path), "--format", form, "--out", out]
     say(f"The results are in {path}." + " Next:" * bool(steps))
-    command.say_next(steps)
+    command.say_next(steps | longer)
 
 
 if __name__ == "__main__":

@@ -54,7 +54,11 @@ def _plain(value: Any) -> Any:
 
 def _lines(found: "Evaluation") -> list[str]:
     def cells(value: float, deviation: float, interval: tuple[float, float]) -> list[str]:
-        return [f"{value:.4g}", f"{deviation:.2g}", "{:.4g} to {:.4g}".format(*interval)]
+        return [
+            f"{value:.4g}",
+            f"{float(f'{deviation:.2g}'):g}",
+            "{:.4g} to {:.4g}".format(*interval),
+        ]
 
     table = [["", "v_target", "std", "95% interval", "v_gain", "std", "95% interval", "ESS"]]
     weak: dict[str, list[str]] = {}

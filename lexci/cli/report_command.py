@@ -27,4 +27,4 @@ def _report(arguments: Namespace) -> None:
 
     runs = arguments.runs or [newest_run_dir()]
     count = write_report(runs, arguments.out, arguments.title, arguments.inputs)
-    say(f"Wrote {printable(str(arguments.out))}, about {count} run{'s' * (count != 1)}.")
+    say(f"Wrote {printable(str(arguments.out))}: {count} run{'s' * (count != 1)}.")

@@ -3,7 +3,14 @@
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import AfterValidator, Field, ValidationInfo, WithJsonSchema, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationInfo,
+    WithJsonSchema,
+    model_validator,
+)
 
 from lexci.config.section import (
     Conflict,
@@ -39,6 +46,12 @@ def _bounds(value: Any) -> Any:
     return value
 
 
+def _by_name(actions: Any) -> Any:
+    if not isinstance(actions, dict):
+        raise ValueError("must be each name with its bounds, such as {heater: [0, 3000]}")
+    return actions
+
+
 def _channel(value: Any, info: ValidationInfo) -> Any:
     if type(value) not in (int, str):
         raise ValueError("must be text or a whole number")
@@ -52,7 +65,9 @@ def _of(check: Any, *types: str) -> tuple[AfterValidator, WithJsonSchema]:
     return AfterValidator(check), WithJsonSchema({"anyOf": [{"type": kind} for kind in types]})
 
 
-ActionBounds = dict[str, Annotated[Any, *_of(_bounds, "array")]]
+ActionBounds = Annotated[
+    dict[str, Annotated[Any, *_of(_bounds, "array")]], BeforeValidator(_by_name)
+]
 _Values = dict[str, Annotated[Any, *_of(_value, "number", "string", "boolean")]]
 _ValuesOrSpans = dict[
     str, Annotated[Any, *_of(_value_or_span, "number", "string", "boolean", "array")]

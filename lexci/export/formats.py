@@ -7,6 +7,7 @@ from importlib.util import find_spec
 from typing import Any, Generic, TypeVar
 
 from lexci.core.errors import UsageError
+from lexci.core.installing import how_to_install
 from lexci.core.policy import Policy
 from lexci.export.holding import require_held
 from lexci.export.judging import Answers, Check, judge
@@ -65,9 +66,7 @@ def find_format(name: str, points: int | None = None) -> Format[Any]:
         return table(points)
     module, attribute, extra = _HOMES[name]
     if missing := [package for package in _EXTRAS.get(extra, ()) if not find_spec(package)]:
-        raise UsageError(
-            f"the format {name} needs {missing[0]}; run pip install '.[{extra}]' in lexci's folder"
-        )
+        raise UsageError(f"the format {name} needs {missing[0]}; {how_to_install(extra)}")
     found: Format[Any] = getattr(import_module(f"lexci.export.{module}"), attribute)
     return found
 

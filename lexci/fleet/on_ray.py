@@ -6,6 +6,7 @@ from pathlib import Path
 
 from lexci.config.schema import Config
 from lexci.core.errors import LexciError
+from lexci.core.installing import FULL_INSTALL
 from lexci.fleet.driver import Driver
 from lexci.fleet.shipping import files_to_ship
 
@@ -16,7 +17,7 @@ _SHUTDOWN_SECONDS = 60.0  # of Ray itself, which may first have to finish starti
 
 def require_ray(config: Config, key: str) -> None:
     if importlib.util.find_spec("ray") is None:
-        raise config.error(key, "needs Ray; run pip install . in lexci's folder")
+        raise config.error(key, f"needs Ray; {FULL_INSTALL}")
 
 
 def check_ray_fleet(config: Config) -> None:

@@ -13,6 +13,7 @@ import numpy as np
 from lexci.config.recording_map import RecordingMap
 from lexci.core.episode import Episode, Intervention
 from lexci.core.errors import UsageError
+from lexci.core.installing import how_to_install
 from lexci.core.job import Job, JobKey, Upload
 from lexci.core.spec import Signal, Spec
 
@@ -52,8 +53,7 @@ def library(name: str, extra: str) -> Any:
         return import_module(name)
     except ImportError as error:
         raise UsageError(
-            f"the format {extra} needs {error.name or name}; "
-            f"run pip install '.[{extra}]' in lexci's folder"
+            f"the format {extra} needs {error.name or name}; {how_to_install(extra)}"
         ) from None
 
 

@@ -12,6 +12,7 @@ from lexci.config.bench import FOR_SIMULATORS, Target
 from lexci.config.schema import Config
 from lexci.config.section import TargetKind
 from lexci.core.errors import DataError
+from lexci.core.installing import how_to_install
 from lexci.core.text import suggestion
 from lexci.targets import stock
 from lexci.targets.copies import PlainCopies
@@ -76,14 +77,10 @@ def _find_own_kind(config: Config) -> Callable[[], Any]:
     try:
         module = importlib.import_module(f"lexci.targets.{kind}")
     except ModuleNotFoundError as error:
-        problem = f"needs the module {error.name}; {_how_to_install(kind)}"
+        problem = f"needs the module {error.name}; {how_to_install(kind)}"
         raise config.error(target_key(config), problem) from None
     opener: Callable[[], Any] = module.find(config)
     return opener
-
-
-def _how_to_install(extra: str) -> str:
-    return f"install lexci's {extra} extra: pip install '.[{extra}]' in its folder"
 
 
 def _find_registered(config: Config, gymnasium_id: str) -> Callable[..., Any]:
@@ -94,7 +91,7 @@ def _find_registered(config: Config, gymnasium_id: str) -> Callable[..., Any]:
     stock.register_stock(name)
     if name not in gymnasium.registry:
         if stock.is_robotics(name) and not any(map(stock.is_robotics, gymnasium.registry)):
-            advice = _how_to_install("robotics")
+            advice = how_to_install("robotics")
         else:
             advice = suggestion(name, stock.known_ids())
         raise config.error(key, f"names {name}, which Gymnasium does not know; {advice}")

@@ -186,10 +186,10 @@ def test_firmware(reader):
 def test_report(reader):
     reader.shell(f"lexci-master oven {SHORT}").expect(0)
     shutil.copytree(newest_run(reader), reader.folder / "runs/oven-copy")
-    assert "about 1 run" in reader.run("lexci report")
-    assert "about 2 runs" in reader.run("lexci report runs/oven-*")
+    assert ": 1 run." in reader.run("lexci report")
+    assert ": 2 runs." in reader.run("lexci report runs/oven-*")
     assert "<title>Oven: one step" in (reader.folder / "oven.html").read_text("utf-8")
-    assert "report.html, about 2 runs" in reader.run("lexci report runs --inputs")
+    assert "report.html: 2 runs" in reader.run("lexci report runs --inputs")
 
 
 def test_sweeps(reader, namespace):

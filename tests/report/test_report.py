@@ -105,7 +105,7 @@ def test_a_real_run_is_reported_live_and_finished(lab, show):
     (table,) = wait_until(lambda: list(lab.folder.glob("runs/*/validation.csv")))
     wait_until(lambda: len(rows := read_csv(table)) > 2 and float(rows[-1]["bench_hours"]))
     lab.run("lexci", "pause")
-    assert "about 1 run" in lab.run("lexci", "report")
+    assert ": 1 run." in lab.run("lexci", "report")
     assert "paused" in show().text("#overview")
     lab.run("lexci", "stop")
     master.expect(0)

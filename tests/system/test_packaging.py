@@ -87,5 +87,8 @@ def test_the_light_install_serves_a_master_and_checks_a_bench(lab, source):
 
     lab.run(environment / "lexci", "init", "mine")
     assert "Ready to train" in lab.run(environment / "lexci", "check", "mine/experiment.yaml")
+    lab.run(environment / "lexci", "init", "bus", "--kind", "can")
+    advice = lab.run(environment / "lexci", "check", "bus/experiment.yaml", status=2)
+    assert 'run pip install "cantools' in advice and "[can]" not in advice
     assert "mean return" in lab.run(environment / "lexci", "eval", "run")
     assert "finished" in lab.run(environment / "lexci", "status", "run", "--json")
