@@ -130,7 +130,8 @@ def _narrowed(config: Config, action: Any) -> Any:
         with np.errstate(over="ignore"):
             rounded = stated.astype(action.low.dtype)
         if np.any((rounded < action.low) | (rounded > action.high)):
-            span = f"{action.low.ravel()} to {action.high.ravel()}"
+            pairs = zip(action.low.ravel(), action.high.ravel(), strict=True)
+            span = ", ".join(f"{low:g} to {high:g}" for low, high in pairs)
             raise config.error(f"safety.{key}", f"must lie within the action space, {span}")
         # Rounding to the action's dtype must not carry a bound outwards.
         outside = rounded < stated if side == "low" else rounded > stated
