@@ -99,3 +99,13 @@ def test_a_gate_resumes_with_its_policies_and_counts(stored):
     first_new = next(e for e in lexci.load_episodes(run)[::-1] if e.kind == "training")
     best = lexci.load_policy(ROOT / "tests/fixtures/stored/v1/gated-run/policies/best.lexci")
     np.testing.assert_allclose(first_new.actions[0], best.act(first_new.observations[0]), atol=1e-6)
+
+
+def test_ppo_resumes_with_its_networks(stored):
+    run, observation = stored / "ppo-run", [0.6, 0.8, -1.0]
+    before = lexci.load_policy(run).act(observation)
+    (run / "policies/latest.lexci").unlink()
+    lexci.train(run / "config.yaml", resume=True)
+    np.testing.assert_allclose(lexci.load_policy(run).act(observation), before, rtol=1e-6)
+    summary = lexci.train(run / "config.yaml", resume=True, overrides={"stop.steps": 15})
+    assert (summary["steps"], summary["updates"]) == (15, 3)
