@@ -42,12 +42,12 @@ class Page:
 
     @property
     def commands(self):
-        """Each line of the shell blocks, without its comment."""
+        """Each line of the shell blocks, with its continuations and without its comment."""
         return [
-            Block("sh", number, command)
+            Block("sh", block.line + block.text.count("\n", 0, line.start()), command)
             for block in self.in_language("sh")
-            for number, line in enumerate(block.text.splitlines(), block.line)
-            if (command := re.sub(r"(^|\s)#.*", "", line).strip())
+            for line in re.finditer(r"(.*\\\n)*.+", block.text)
+            if (command := re.sub(r"(^|\s)#.*", "", line[0]).strip())
         ]
 
     @property
