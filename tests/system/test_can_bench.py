@@ -55,7 +55,7 @@ def test_the_example_checks_and_learns_as_lexci_init_writes_it(lab, plug_in):
     assert "adapter does not open" in lab.run(*check, "--arm", status=2)
     plug_in("plant.py")
     assert "--arm" in lab.run(*check, status=2)
-    assert "(Speed, Setpoint)" in lab.run(*check, "--arm")
+    assert "\n  Speed [rpm], from" in lab.run(*check, "--arm")
     train(lab, "--set", "stop.steps=800").expect(0)
     episodes = [e for e in lexci.load_episodes(lab.folder / "run") if e.kind == "validation"]
     setpoints = np.array([episode.observations[0, 1] for episode in episodes])
