@@ -100,14 +100,18 @@ def _one_or_list(item: dict[str, Any], least: int = 1) -> WithJsonSchema:
 
 
 def is_number(value: Any) -> bool:
-    """One that the wire can carry. A bool is none."""
-    return type(value) in (int, float) and abs(value) < (2**63 if type(value) is int else 1e300)
+    """A bool is none."""
+    return type(value) in (int, float) and abs(value) < 1e300
+
+
+def _fits_the_wire(value: Any) -> bool:
+    return is_number(value) and (type(value) is float or abs(value) < 2**63)
 
 
 def _parameter(value: Any) -> Any:
-    if isinstance(value, list) and all(map(is_number, value)):
+    if isinstance(value, list) and all(map(_fits_the_wire, value)):
         return [float(item) for item in value]
-    if not (isinstance(value, bool | str) or is_number(value)):
+    if not (isinstance(value, bool | str) or _fits_the_wire(value)):
         raise ValueError("must be a number, a list of numbers, text, true or false")
     return value
 

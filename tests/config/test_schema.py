@@ -56,3 +56,11 @@ def test_an_option_that_cannot_take_effect_is_refused_until_it_can(setting, cont
 )
 def test_hardware_gets_no_default_for_warm_up_and_validation(settings, missing):
     assert load(settings).unstated_for_hardware() == missing
+
+
+def test_a_signal_may_be_any_uint64_although_a_parameter_may_not():
+    fmu = {"file": "a.fmu", "observations": ["x"], "actions": {"u": [0, 1]}, "reward": "a:b"}
+    config = load_config({"target": {"fmu": fmu | {"start": {"key": 2**64 - 1}}}})
+    assert config.target.fmu.start == {"key": 2**64 - 1}
+    with pytest.raises(UsageError, match=r"parameters\.key must be a number"):
+        load_config({"target": {"fmu": fmu}, "parameters": {"key": 2**63}})
