@@ -19,8 +19,8 @@ from lexci.targets.opening import is_hardware
 def config_for(policy: Path, config: str | None, overrides: list[Override]) -> Config:
     """That config, or the one of the run that the policy lies in."""
     own = policy_file(policy).resolve().parent.parent / CONFIG_FILE
-    load_policy(policy)  # so that a file that is no policy is named as that
     if config is None and not own.is_file():
+        load_policy(policy)  # so that a file that is no policy is named as that
         raise UsageError(
             f"{policy} lies in no run folder; name its target: lexci eval POLICY CONFIG"
         )

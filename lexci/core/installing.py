@@ -1,7 +1,6 @@
 """What to type when a library is missing."""
 
 import re
-from importlib import metadata
 from importlib.util import find_spec
 
 FULL_INSTALL = "run pip install . in lexci's folder"
@@ -10,6 +9,8 @@ FULL_INSTALL = "run pip install . in lexci's folder"
 def how_to_install(extra: str) -> str:
     """On the light install, without the gigabytes that lexci's own dependencies would bring."""
     if find_spec("torch") is None:
+        from importlib import metadata  # only here, since every command loads this module
+
         marker = re.compile(rf"; extra == .{extra}.$")
         wanted = [marker.sub("", r) for r in metadata.requires("lexci") or () if marker.search(r)]
         if wanted:
