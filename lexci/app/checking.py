@@ -3,7 +3,6 @@
 import time
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import zip_longest
 
 import numpy as np
 
@@ -17,6 +16,7 @@ from lexci.core.episode import Episode
 from lexci.core.errors import LexciError, describe
 from lexci.core.job import Assignment, JobKey
 from lexci.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, Spec
+from lexci.export.labels import labels
 from lexci.legacy.fit import check_same_units
 from lexci.master.admission import idle_copies
 from lexci.master.jobs import JobMaker
@@ -94,8 +94,7 @@ def _describe(spec: Spec) -> Iterator[str]:
             yield f"{heading}, from {low.min():g} to {high.max():g}"
             continue
         yield heading
-        for element, (label, unit) in enumerate(zip_longest(signal.labels, signal.units)):
-            name = f"{label} [{unit}]" if unit else label
+        for element, name in enumerate(labels([signal])):
             yield f"  {name}, from {low[element]:g} to {high[element]:g}"
 
 

@@ -26,13 +26,13 @@ def save_policy(policy: Policy, path: str | PathLike[str]) -> None:
 def policy_file(path: str | PathLike[str]) -> Path:
     """That file, or a run folder's best policy (its latest, if it has no best)."""
     file = Path(path).expanduser()
+    problem = f"{file} does not exist"
     if file.is_dir():
+        problem = f"{path} holds no policy"
         best = file / "policies" / "best.lexci"
         file = best if best.exists() else best.with_name("latest.lexci")
-        if not file.is_file():
-            raise UsageError(f"{path} holds no policy; give a .lexci file or a run folder")
     if not file.is_file():
-        raise UsageError(f"{file} does not exist; give a .lexci file or a run folder")
+        raise UsageError(f"{problem}; give a .lexci file or a run folder")
     return file
 
 
