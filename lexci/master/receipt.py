@@ -18,6 +18,7 @@ class Receipt:
     hardware: bool
     repeatable: bool  # the same job would give the same episode again
     completes_job: bool
+    interrupted: bool
     usable: bool  # not set aside
     begins_episode: bool
     policy_version: int
@@ -31,7 +32,6 @@ class Receipt:
     missed_ticks: int
     lateness_p99: float | None
     noise_distance: float | None = None
-    whole: bool = False  # an episode from its beginning to its own end
 
     @classmethod
     def of(cls, upload: Upload, offset: int) -> "Receipt":
@@ -47,6 +47,7 @@ class Receipt:
             hardware=upload.hardware,
             repeatable=whole and not live,
             completes_job=upload.completes_job and not episode.interrupted,
+            interrupted=episode.interrupted,
             usable=not episode.set_aside,
             begins_episode=episode.first_step == 0,
             policy_version=episode.policy_version,
@@ -59,7 +60,6 @@ class Receipt:
             interventions=interventions,
             missed_ticks=episode.missed_ticks,
             noise_distance=upload.noise_distance,
-            whole=whole and not episode.interrupted,
             lateness_p99=None
             if episode.lateness is None
             else float(np.quantile(np.nan_to_num(episode.lateness), 0.99)),

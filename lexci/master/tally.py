@@ -34,7 +34,7 @@ class Tally:
             self._add("policy_lag", lag)
         if receipt.noise_distance is not None:
             self._add("noise_distance", receipt.noise_distance)
-        if receipt.completes_job or receipt.whole:
+        if not receipt.interrupted:
             value = receipt.total_reward
             self._add("return_mean", value)
             self.return_min = value if self.return_min is None else min(self.return_min, value)

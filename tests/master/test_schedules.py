@@ -207,3 +207,18 @@ def test_a_master_without_a_target_logs_the_sigma_of_its_jobs(start):
     minion = rig.add()
     rig.train()
     assert rig.column("sigma") == [minion.jobs[0].exploration.sigma] == [0.2]
+
+
+def test_each_fragment_of_one_job_counts_towards_the_return_unless_interrupted(start, schedule):
+    def in_fragments(upload, policy):
+        episode = replace(upload.episode, rewards=-np.ones(10))
+        cut_off = replace(episode.part(0, 1), id="cut-off", cause="fault")
+        for part in (cut_off, episode.part(0, 7)):
+            rig.store(replace(upload, episode=part, completes_job=False))
+        return replace(upload, episode=episode.part(7, 10))
+
+    training = {"schedule": schedule, "fragment_steps": 7, "steps_per_cycle": 11}
+    rig = start(training=training, stop={"steps": 11})
+    rig.add(hardware=True, edit=in_fragments)
+    rig.train()
+    assert [rig.column(f"return_{name}") for name in ("min", "mean", "max")] == [[-7], [-5], [-3]]
