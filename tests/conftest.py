@@ -1,16 +1,26 @@
+import compileall
 import os
+import signal
 
 import pytest
 from hypothesis import settings
 
 from lexci.config.learning import Algorithm
 from lexci.learn.update import prepare_update
-from tests.processes import Lab
+from tests.processes import ROOT, Lab
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or ONNX Runtime would reach beyond this machine
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _signals_reach_children():
+    """Under nohup or `&` some are ignored. A child inherits that, but not an idle handler."""
+    for number in signal.Signals:
+        if number.name in ("SIGHUP", "SIGINT") and signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @pytest.fixture(autouse=True)
@@ -29,4 +39,5 @@ def lab(tmp_path):
 def pytest_sessionstart(session):
     """Compile once, before workers and masters would each do it."""
     if not hasattr(session.config, "workerinput"):
+        compileall.compile_dir(ROOT / "lexci", quiet=1)  # even with PYTHONDONTWRITEBYTECODE
         prepare_update(Algorithm())
