@@ -1,6 +1,7 @@
 """python -m benchmarks [NAME...]: measure, print each figure beside its bar, and keep the data.
 
-Each module has a `Size`, whose defaults are the full form, a `SHORT` one, and `measure`.
+Each module of learning, speed and reliability has a `Size`, whose defaults are the full form,
+a `SHORT` one, and `measure`.
 """
 
 import argparse
@@ -13,22 +14,20 @@ import time
 import traceback
 from dataclasses import asdict, replace
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import yaml
 
-from benchmarks.figures import OUT
-from benchmarks.lab import Lab
+from benchmarks.harness.figures import OUT
+from benchmarks.harness.lab import Lab
 
-NAMES = (
-    *("updates", "efficient", "ablation", "cheetah", "ppo", "ppo_seeds"),
-    *("first_run", "pendulum", "oven", "goals", "fetch", "repeatability", "minion", "replay"),
-    *("hidden_state", "exploration"),
-    *("faults", "kill_window", "crowd", "ingest", "realtime", "soak"),
-    *("scaling", "lost_node", "vector"),
-    *("exports", "firmware", "warm_start", "importing", "offline", "augmentation"),
-    *("ope_coverage", "ope_ranking", "gate", "legacy"),
-)
+MODULES = {
+    path.stem: f"benchmarks.{group}.{path.stem}"
+    for group in ("learning", "speed", "reliability")
+    for path in sorted(Path(__file__).with_name(group).glob("[!_]*.py"))
+}
+NAMES = tuple(MODULES)
 
 
 def main() -> int:
@@ -46,7 +45,7 @@ def main() -> int:
 
     sizes = {}
     for name in arguments.names or NAMES:
-        module = import_module(f"benchmarks.{name}")
+        module = import_module(MODULES[name])
         size = module.SHORT if arguments.short else module.Size()
         if unknown := changes.keys() - vars(size).keys():
             parser.error(f"{name} has no {', '.join(sorted(unknown))}; it has {size}")
@@ -58,7 +57,7 @@ def main() -> int:
 
 
 def _run(name: str, size: Any) -> bool:
-    module = import_module(f"benchmarks.{name}")
+    module = import_module(MODULES[name])
     print(f"{name}: {(module.__doc__ or '').splitlines()[0]}", flush=True)
     began, load = time.monotonic(), os.getloadavg()[0]
     try:

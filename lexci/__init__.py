@@ -6,6 +6,8 @@ The names below are the public API. They load on first use, so that a minion nev
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from lexci.core.version import __version__ as __version__
+
 if TYPE_CHECKING:
     from lexci.app.off_policy_evaluation import ope
     from lexci.app.training import train
@@ -15,13 +17,11 @@ if TYPE_CHECKING:
     from lexci.core.on_device import EpisodeRequest, Limits, Recording
     from lexci.core.policy import Policy
     from lexci.core.spec import Spec
-    from lexci.learn.off_policy import DDPG, SAC, TD3
-    from lexci.learn.ppo import PPO
+    from lexci.learn.off_policy.facades import DDPG, SAC, TD3
+    from lexci.learn.ppo.learner import PPO
     from lexci.minion.control.guard import Takeover
     from lexci.storage.episodes import load_episodes
     from lexci.storage.policies import load_policy, save_policy
-
-__version__ = "0.1.0"
 
 __all__ = [
     "DDPG",
@@ -45,10 +45,10 @@ __all__ = [
 ]
 
 _HOMES = {
-    "DDPG": "learn.off_policy",
-    "PPO": "learn.ppo",
-    "SAC": "learn.off_policy",
-    "TD3": "learn.off_policy",
+    "DDPG": "learn.off_policy.facades",
+    "PPO": "learn.ppo.learner",
+    "SAC": "learn.off_policy.facades",
+    "TD3": "learn.off_policy.facades",
     "Batch": "core.batch",
     "Episode": "core.episode",
     "EpisodeRequest": "core.on_device",

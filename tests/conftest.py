@@ -5,9 +5,7 @@ import signal
 import pytest
 from hypothesis import settings
 
-from lexci.config.learning import Algorithm
-from lexci.learn.update import prepare_update
-from tests.processes import ROOT, Lab
+from tests.processes import ROOT, WINDOWS, Lab
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or ONNX Runtime would reach beyond this machine
 
@@ -40,4 +38,13 @@ def pytest_sessionstart(session):
     """Compile once, before workers and masters would each do it."""
     if not hasattr(session.config, "workerinput"):
         compileall.compile_dir(ROOT / "lexci", quiet=1)  # even with PYTHONDONTWRITEBYTECODE
-        prepare_update(Algorithm())
+        if not WINDOWS:  # there the tests have the light install
+            from lexci.config.learning import Algorithm
+            from lexci.learn.off_policy.backends import prepare_update
+
+            prepare_update(Algorithm())
+
+
+def pytest_runtest_setup(item):
+    if WINDOWS and item.get_closest_marker("posix"):
+        pytest.skip("needs POSIX, or more than the light install")

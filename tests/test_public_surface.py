@@ -6,6 +6,7 @@ from typing import Literal, get_args, get_origin
 
 import lexci
 from lexci.cli import master, minion, tool
+from lexci.config.learners import LEARNERS
 from lexci.config.recording_map import RecordingMap
 from lexci.config.schema import Config
 from lexci.config.shipped import shipped_configs
@@ -118,6 +119,7 @@ def proto_lines(file):
 def surface():
     yield from python_lines()
     yield from key_lines(Config, "config ")
+    yield from (f"config algorithm.name: {name}" for name in LEARNERS.own)
     yield from key_lines(RecordingMap, "map ")
     yield from (f"shipped {name}" for name in shipped_configs())
     for program in (tool, master, minion):

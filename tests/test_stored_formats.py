@@ -109,3 +109,37 @@ def test_ppo_resumes_with_its_networks(stored):
     np.testing.assert_allclose(lexci.load_policy(run).act(observation), before, rtol=1e-6)
     summary = lexci.train(run / "config.yaml", resume=True, overrides={"stop.steps": 15})
     assert (summary["steps"], summary["updates"]) == (15, 3)
+
+
+@pytest.fixture
+def tracking_run(tmp_path):
+    return shutil.copytree(ROOT / "tests/fixtures/stored/v2/run", tmp_path / "run")
+
+
+def test_tracking_episodes_open_with_their_references(tracking_run):
+    episodes = lexci.load_episodes(tracking_run)
+    assert [len(episode) for episode in episodes] == [90] * 5
+    references = [episode.aux["flow.reference"][0] for episode in episodes]
+    assert references == pytest.approx([33.414604, 57.547607, 46.153194, 50.334503, 33.414604])
+    assert episodes[1].rewards.sum() == pytest.approx(-467.369587)
+
+
+def test_a_tracking_policy_acts_as_it_did(tracking_run):
+    policy = lexci.load_policy(tracking_run)
+    actions = [policy.act([40 + step / 10, 0], reference=[42]) for step in range(10)]
+    assert actions[-1] == pytest.approx([56.439713], abs=1e-4)
+
+
+def test_a_model_based_run_resumes_with_its_actor_and_its_baseline(tracking_run):
+    def action():
+        return lexci.load_policy(tracking_run / "policies/latest.lexci").act(
+            [40, 0], reference=[42]
+        )
+
+    before = action()
+    (tracking_run / "policies/latest.lexci").unlink()
+    lexci.train(tracking_run / "config.yaml", resume=True)
+    assert action() == pytest.approx(before)
+    summary = lexci.train(tracking_run / "config.yaml", resume=True, overrides={"stop.steps": 360})
+    assert (summary["steps"], summary["updates"]) == (360, 72)
+    assert summary["baseline"]["return"] == -462.487303390503

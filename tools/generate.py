@@ -1,4 +1,4 @@
-"""Write the generated files: the wire code, the config reference and the config's JSON Schema.
+"""Write the generated files: the wire code, the config's reference pages and its JSON Schema.
 
 With --check, write nothing and fail if any of them is stale.
 """
@@ -9,7 +9,7 @@ from pathlib import Path
 
 from grpc_tools import protoc
 
-from lexci.config.reference import json_schema, reference_page
+from lexci.config.reference import compatibility_page, json_schema, reference_page
 
 ROOT = Path(__file__).resolve().parents[1]
 WIRE = ROOT / "lexci/wire/v1"
@@ -35,6 +35,7 @@ def wire_code() -> dict[Path, str]:
 def main(check: bool) -> None:
     files = wire_code()
     files[ROOT / "docs/configuration-reference.md"] = reference_page()
+    files[ROOT / "docs/compatibility.md"] = compatibility_page()
     files[ROOT / "docs/lexci.schema.json"] = json_schema()
     stale = [p for p, text in files.items() if not p.exists() or p.read_text("utf-8") != text]
     left_over = [path for path in WIRE.glob("*_pb2*") if path not in files]

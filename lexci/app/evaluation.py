@@ -3,17 +3,18 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from lexci.app.trial import Arm, open_trial, require_armed
-from lexci.config.loader import Override, load_config
+from lexci.config.loader import Override, load_config, load_stored_config
 from lexci.config.running import Validation
 from lexci.config.schema import Config
 from lexci.core.episode import Episode
 from lexci.core.errors import DataError, UsageError
-from lexci.master.jobs import JobMaker
-from lexci.offline.fitting import fitted_policy
+from lexci.master.scheduling.jobs import JobMaker
+from lexci.minion.arming import Arm, require_armed
+from lexci.minion.standalone import open_standalone
+from lexci.offline.adapting import adapted_policy
 from lexci.storage.policies import load_policy, policy_file
 from lexci.storage.run_files import CONFIG_FILE
-from lexci.targets.opening import is_hardware
+from lexci.targets.opening import find_target, is_hardware
 
 
 def config_for(policy: Path, config: str | None, overrides: list[Override]) -> Config:
@@ -24,7 +25,7 @@ def config_for(policy: Path, config: str | None, overrides: list[Override]) -> C
         raise UsageError(
             f"{policy} lies in no run folder; name its target: lexci eval POLICY CONFIG"
         )
-    return load_config(config or own, overrides)
+    return load_config(config, overrides) if config else load_stored_config(own, overrides)
 
 
 def evaluate(
@@ -32,6 +33,7 @@ def evaluate(
 ) -> Iterator[Episode]:
     """The episodes of a validation round, as the config has it unless told otherwise."""
     policy, hardware = load_policy(path), is_hardware(config)
+    find_target(config)  # its errors and warnings come before the arming
     if hardware and episodes is None and config.validation is None:
         raise UsageError("the target is hardware and the config has no validation; give --episodes")
     given = {"episodes": episodes, "seed": seed}
@@ -41,9 +43,9 @@ def evaluate(
     jobs = JobMaker(config.model_copy(update={"validation": validation}))
     if hardware:
         require_armed(config, arm)
-    with open_trial(config) as trial:
+    with open_standalone(config) as minion:
         try:
-            policy = fitted_policy(policy, trial.hello.spec)
+            policy = adapted_policy(policy, minion.hello.spec)
         except DataError as error:
             raise config.error("target", f"differs from the policy's: {error}") from None
-        yield from trial.run_all([jobs.validation(policy, n) for n in range(validation.episodes)])
+        yield from minion.run([jobs.validation(policy, n) for n in range(validation.episodes)])

@@ -5,21 +5,19 @@ from collections.abc import Iterator
 from importlib import import_module
 from pathlib import Path
 
-from lexci.config.loader import load_config
+from lexci.config.loader import load_stored_config
 from lexci.core.checks import non_finite
 from lexci.core.errors import DataError, UsageError
 from lexci.core.job import Upload
 from lexci.core.policy import Policy
 from lexci.core.spec import Spec
-from lexci.export.formats import COARSE, Export, export, find_format
-from lexci.export.holding import require_held
-from lexci.export.judging import TOLERANCE
+from lexci.export.formats import COARSE, VerifiedExport, export, find_format, require_held
 from lexci.export.samples import Pool
 from lexci.export.saving import save
+from lexci.export.verification import TOLERANCE
 from lexci.legacy.block import NN_SIZE
-from lexci.legacy.byte_list import byte_list
-from lexci.master.recordings import Recordings
-from lexci.offline.steps import Recorded
+from lexci.master.persistence.recordings import Recordings
+from lexci.offline.steps import Dataset
 from lexci.storage.episodes import SUFFIX, episode_files, read_uploads, stored_uploads
 from lexci.storage.files import drafted, require_vacant
 from lexci.storage.policies import load_policy, policy_file
@@ -35,21 +33,20 @@ def export_policy(
     episodes: Path | None = None,
     points: int | None = None,
     nn_size: int | None = None,
-) -> Export:
+) -> VerifiedExport:
     file, out = policy_file(source), out.expanduser()
     run = file.resolve().parent.parent
-    if name == "lexci2" and points is None:
-        form = byte_list(nn_size or _nn_size_of(run))
-    elif nn_size is not None and points is None:
+    form = find_format(name, points)
+    if name == "lexci2":
+        form = form.with_options(nn_size=nn_size or _nn_size_of(run))
+    elif nn_size is not None:
         raise UsageError(f"--nn-size is for the format lexci2, not for {name}")
-    else:
-        form = find_format(name, points)
     if out.suffix == ".lexci" or out.resolve() == file.resolve():
         raise UsageError(f"{out} is the name of a policy file; choose another --out")
     if out.is_file() and _is_a_record(out.resolve()):
         raise UsageError(f"{out} is a run's or a dataset's own file; choose another --out")
     policy = load_policy(file)
-    require_held(name, policy)  # before all episodes are read
+    require_held(form, policy)  # before all episodes are read
     if episodes is None and (run / "episodes").is_dir():
         episodes = run
     done = export(policy, form, _recorded(policy, episodes))
@@ -69,7 +66,9 @@ def export_policy(
         )
     if (largest := max((check.largest for check in done.checks), default=0)) > COARSE:
         log.warning("an action is off by %.0f%% of its range; try this with care", 100 * largest)
-    if not (drift := max((check.drift or 0 for check in done.checks), default=0)) <= COARSE:
+    # An integrator never forgets a difference. In use the plant's feedback removes it.
+    drift = max((check.drift or 0 for check in done.checks), default=0)
+    if "tracking" not in policy.traits and not drift <= COARSE:
         log.warning(
             "this policy's memory amplifies rounding errors: on the same observations, the export "
             "strays from it by %.2g",
@@ -106,13 +105,13 @@ def export_episodes(source: Path, name: str, out: Path) -> None:
 
     try:
         with drafted(out) as draft:
-            import_module(f"lexci.offline.sources.{name}").write(Recorded(first[0], uploads), draft)
+            import_module(f"lexci.offline.sources.{name}").write(Dataset(first[0], uploads), draft)
     except OSError as error:
         raise UsageError(f"cannot write {out}: {error.strerror or error}") from None
 
 
 def _nn_size_of(run: Path) -> int:
-    return load_config(run / CONFIG_FILE).legacy.nn_size if is_run(run) else NN_SIZE
+    return load_stored_config(run / CONFIG_FILE).legacy.nn_size if is_run(run) else NN_SIZE
 
 
 def _is_a_record(path: Path) -> bool:

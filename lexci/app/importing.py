@@ -12,14 +12,14 @@ from lexci.core.job import Upload
 from lexci.core.spec import Spec
 from lexci.core.text import same_unit
 from lexci.legacy.source import Lexci2Files
-from lexci.offline.source import Source, is_new, new_id
+from lexci.offline.source import RecordingSource, is_new, new_id
 from lexci.offline.sources import csv, mdf, minari, rllib, stored
-from lexci.storage.episodes import SUFFIX, spec_record, upload_record
+from lexci.storage.episode_writer import EpisodeWriter
+from lexci.storage.episodes import SUFFIX, upload_record
 from lexci.storage.files import drafted, require_vacant
-from lexci.storage.records import EPISODES, RecordWriter
 
 # The first that claims a path reads it. `stored` takes any folder, and `csv` any file.
-SOURCES: tuple[Source, ...] = (minari, stored, mdf, rllib, csv)
+SOURCES: tuple[RecordingSource, ...] = (minari, stored, mdf, rllib, csv)
 
 
 def import_episodes(
@@ -39,7 +39,7 @@ def import_episodes(
             mapping.refuse_other_keys([key for s in sources.values() for key in s.MAP_KEYS])
         with drafted(out) as draft:
             (draft / "episodes").mkdir(parents=True)
-            writer = RecordWriter(draft / "episodes" / f"log{SUFFIX}", EPISODES)
+            writer = EpisodeWriter(draft / "episodes" / f"log{SUFFIX}")
             with contextlib.closing(writer):
                 counts = _copy(_read(sources, mapping), writer)
                 writer.sync()
@@ -48,7 +48,7 @@ def import_episodes(
     return counts
 
 
-def _source(path: Path, first: Source) -> Source:
+def _source(path: Path, first: RecordingSource) -> RecordingSource:
     head = b""
     if not path.exists():
         raise UsageError(f"{path} does not exist")
@@ -61,14 +61,14 @@ def _source(path: Path, first: Source) -> Source:
 
 
 def _read(
-    sources: dict[Path, Source], mapping: RecordingMap | None
+    sources: dict[Path, RecordingSource], mapping: RecordingMap | None
 ) -> Iterator[tuple[Path, Spec, Upload]]:
     for path, source in sources.items():
         yield from ((path, *found) for found in source.read(path, mapping))
     yield from stored.read_journals([path for path in sources if sources[path] is stored])
 
 
-def _copy(uploads: Iterator[tuple[Path, Spec, Upload]], log: RecordWriter) -> tuple[int, int]:
+def _copy(uploads: Iterator[tuple[Path, Spec, Upload]], log: EpisodeWriter) -> tuple[int, int]:
     first: Spec | None = None
     checked: Spec | None = None
     seen: dict[str, tuple[int, ...]] = {}  # first steps by id, of episodes that could come twice
@@ -76,8 +76,6 @@ def _copy(uploads: Iterator[tuple[Path, Spec, Upload]], log: RecordWriter) -> tu
     for file, spec, upload in uploads:
         if first is None:
             first = spec
-            for _ in range(2):  # no upload can be read without it, so it has a spare
-                log.append(spec_record(spec), sync=False)
         elif spec is not checked and (difference := first.difference(spec) or _units(first, spec)):
             raise DataError(f"{file} is of another target than the files before: {difference}")
         checked, episode = spec, upload.episode
@@ -89,7 +87,7 @@ def _copy(uploads: Iterator[tuple[Path, Spec, Upload]], log: RecordWriter) -> tu
             seen[episode.id] = (*seen.get(episode.id, ()), episode.first_step)
         steps += len(episode)
         # A batch belongs to its run's gamma and postprocessing.
-        log.append(upload_record(replace(upload, batch=None)), sync=False)
+        log.append_upload(first, upload_record(replace(upload, batch=None)), sync=False)
     if not steps:
         raise DataError("found no episode to import")
     return fresh + len(seen), steps

@@ -1,30 +1,27 @@
 """Makes a run's learner: the algorithm, the update that runs it, and what it starts from."""
 
 import logging
-from functools import partial
-from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from lexci.config.learners import kind_of
 from lexci.config.learning import MODULE_KEYS
-from lexci.config.loader import load_config
+from lexci.config.loader import load_stored_config
 from lexci.config.schema import Config
 from lexci.core.errors import LexciError, UsageError
-from lexci.core.learner import Learner, State
+from lexci.core.learner import State
 from lexci.core.policy import Policy, centre_policy
 from lexci.core.spec import Spec
-from lexci.learn.arguments import SettingError
-from lexci.learn.ensemble import Ensemble, member_seeds, member_state
-from lexci.learn.off_policy import LEARNERS, OffPolicyLearner
-from lexci.learn.update import check_device, prepare_update
-from lexci.learn.warm_start import check_same_target, check_start, with_log_sigma
+from lexci.core.user_code import resolve
+from lexci.learn.arguments import SettingError, check_device
+from lexci.learn.building import build_learner, learner_class
+from lexci.learn.ensemble import member_state
+from lexci.learn.modes import LearnerWithMemory
+from lexci.learn.off_policy.warm_start import check_same_target, with_log_sigma
 from lexci.legacy.actors import actor_file, load_actor, read_actor
 from lexci.storage.policies import load_policy
 from lexci.storage.run_files import CONFIG_FILE
-from lexci.targets.references import resolve
-
-if TYPE_CHECKING:
-    from lexci.learn.ppo import PPO
+from lexci.task.naming import objective_of
 
 log = logging.getLogger(__name__)
 
@@ -45,20 +42,19 @@ def check_learner(config: Config, spec: Spec | None = None, resume: bool = False
 
 def prepare_learner(config: Config) -> None:
     """The slow part of making one, which needs no spec."""
-    if config.algorithm.on_policy:
-        import_module("lexci.learn.ppo")
-    else:
-        prepare_update(config.algorithm)
+    learner_class(config.algorithm).prepare(config.algorithm)
 
 
-def make_learner(config: Config, spec: Spec, resume: bool) -> Learner:
+def make_learner(config: Config, spec: Spec, resume: bool) -> LearnerWithMemory:
     """With `resume`, a checkpoint is about to replace whatever it starts from."""
     policy = None if resume else _policy_to_start_from(config, spec)
     learner, with_critics = _made(config, spec, policy)
     if policy is not None:
         taken = "policy and the critics" if with_critics else "policy, with fresh critics,"
+        if kind_of(config.algorithm.name).plans:  # it has no critics
+            taken = "policy"
         log.info("starting from the %s of %s", taken, config.init_from)
-        if steps := config.exploration.warmup_steps:
+        if (steps := config.exploration.warmup_steps) and config.exploration.warmup == "uniform":
             log.warning("the first %d steps are random; exploration.warmup_steps says so", steps)
         if None not in (periods := (policy.spec.period, spec.period)) and len(set(periods)) > 1:
             log.warning("that policy was trained at a period of %g s, and this is %g s", *periods)
@@ -74,23 +70,12 @@ def first_policy(config: Config, spec: Spec) -> Policy:
     return policy or centre_policy(spec)
 
 
-def _made(
-    config: Config, spec: Spec, policy: Policy | None
-) -> tuple["OffPolicyLearner | Ensemble | PPO", bool]:
+def _made(config: Config, spec: Spec, policy: Policy | None) -> tuple[LearnerWithMemory, bool]:
     """And whether it has taken the critics of `init_from`."""
-    settings = config.algorithm.model_dump() | _makers(config)
-    learner: OffPolicyLearner | Ensemble | PPO
+    sections = config.algorithm, config.replay, config.ensemble
+    objective = objective_of(config, spec) if config.algorithm.kind.plans else None
     try:
-        if config.algorithm.on_policy:
-            learner = import_module("lexci.learn.ppo").PPO(spec, seed=config.seed, **settings)
-        else:
-            kind, replay = LEARNERS[config.algorithm.name], config.replay.model_dump()
-            make = partial(kind, spec, replay=replay, **settings)
-            if (ensemble := config.ensemble) is None:
-                learner = make(seed=config.seed)
-            else:
-                members = [make(seed=seed) for seed in member_seeds(config.seed, ensemble.members)]
-                learner = Ensemble(members, ensemble.bootstrap_share, config.seed)
+        learner = build_learner(spec, config.seed, *sections, _makers(config), objective)
     except SettingError as error:
         raise config.error(f"algorithm.{error.key}", error.problem) from None
     try:
@@ -118,21 +103,20 @@ def _policy_to_start_from(config: Config, spec: Spec | None) -> Policy | None:
     except LexciError as error:
         raise config.error("init_from", f"cannot be used: {error}") from None
     try:
-        if config.algorithm.on_policy:
-            check_same_target(policy, spec or policy.spec)
-            return policy
-        check_start(policy, spec or policy.spec, config.algorithm)
+        check_same_target(policy, spec or policy.spec)
+        learner_class(config.algorithm).check_start(policy, spec or policy.spec, config.algorithm)
     except UsageError as error:
         raise config.error("init_from", str(error)) from None
     return with_log_sigma(policy) if config.algorithm.stochastic else policy
 
 
 def _earlier_state(config: Config) -> State | None:
-    from lexci.master.checkpoints import load_checkpoint  # the light install lacks safetensors
+    # Only now, because the light install lacks safetensors.
+    from lexci.master.persistence.checkpoints import load_checkpoint
 
     folder = Path(config.init_from or "")
     try:
-        earlier = load_config(folder / CONFIG_FILE).algorithm
+        earlier = load_stored_config(folder / CONFIG_FILE).algorithm
     except LexciError:
         return None
     if any(getattr(earlier, key) != getattr(config.algorithm, key) for key in _CRITICS_KEYS):

@@ -7,8 +7,8 @@ from pathlib import Path
 from lexci.config.schema import Config
 from lexci.core.address import DEFAULT_ADDRESS, Address
 from lexci.core.errors import why_unbound
-from lexci.master import credentials
-from lexci.master.server import Server
+from lexci.master.serving import credentials
+from lexci.master.serving.server import Server
 from lexci.storage.join_file import JOIN_FILE, OPERATOR_FILE, write_join_file
 from lexci.wire.transport import Endpoint
 

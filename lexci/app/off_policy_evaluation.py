@@ -1,18 +1,26 @@
 """Judges a policy by recordings: what lexci ope and lexci.ope do."""
 
+import logging
 from collections.abc import Iterable
 from os import PathLike
 
+from lexci.config.loader import load_stored_config, read_draft
+from lexci.config.schema import Config
 from lexci.core.episode import Episode
 from lexci.core.errors import UsageError
 from lexci.core.policy import Policy
 from lexci.core.spec import Spec
-from lexci.offline.evaluation.evaluate import Settings, evaluate
+from lexci.offline.adapting import adapted_episodes, recorded_spec
+from lexci.offline.evaluation.evaluate import Options, evaluate
 from lexci.offline.evaluation.report import Evaluation
-from lexci.offline.evaluation.target import PolicyFunction
-from lexci.offline.fitting import fitted_episodes, recorded_spec
+from lexci.offline.evaluation.target_policy import PolicyFunction
 from lexci.storage.episodes import whole_episodes
-from lexci.storage.policies import load_policy
+from lexci.storage.policies import load_policy, policy_file
+from lexci.storage.run_files import CONFIG_FILE
+from lexci.task.references import constant_references
+from lexci.task.reward import Reward, reward_of
+
+log = logging.getLogger(__name__)
 
 
 def ope(
@@ -33,10 +41,13 @@ def ope(
     `policy` is a Policy, its file or run, or a function of one observation. That returns an
     action; for a Gaussian, (mean, standard deviation); or a probability for each discrete action.
     `episodes` is a dataset, a run, or Episodes. A function with Episodes needs their `spec`.
+    A dataset's or a run's steps are scored by the task of the policy's run, if that has one.
     """
-    settings = Settings(horizon, gamma, kernel, folds, test_share, cut, seed)
+    settings = Options(horizon, gamma, kernel, folds, test_share, cut, seed)
+    config = None
     if isinstance(policy, str | PathLike):
-        policy = load_policy(policy)
+        path, policy = policy, load_policy(policy)
+        config = _config_with_task(path)
     if isinstance(policy, Policy):
         if spec is not None and (difference := policy.spec.difference(spec)):
             raise UsageError(f"the spec differs from the policy's: {difference}")
@@ -46,7 +57,32 @@ def ope(
     if isinstance(episodes, str | PathLike):
         own = recorded_spec(episodes)  # in any case, to refuse what is no dataset as that
         spec = spec or own
-        return evaluate(policy, fitted_episodes(episodes, spec, cut=cut), spec, settings)
+        reward = reward_of(config, spec) if config else _default_reward(own, spec)
+        constants = constant_references(config) if config else None
+        adapted = adapted_episodes(episodes, spec, cut=cut, reward=reward, constants=constants)
+        return evaluate(policy, adapted, spec, settings)
     if spec is None:
         raise UsageError("a function needs the spec of these episodes; see Spec.from_spaces")
     return evaluate(policy, whole_episodes(episodes), spec, settings)
+
+
+def _config_with_task(policy: str | PathLike[str]) -> Config | None:
+    """That of the run in which the policy lies, if its task says what a step is worth."""
+    file = policy_file(policy).resolve().parent.parent / CONFIG_FILE
+    if not file.is_file():
+        return None
+    task = read_draft(file).data.get("task")
+    has_task = isinstance(task, dict) and (task.get("track") or task.get("reward"))
+    return load_stored_config(file) if has_task else None
+
+
+def _default_reward(recorded: Spec, spec: Spec) -> Reward | None:
+    """A policy file says what it tracks, but has neither smoothness nor a reward function."""
+    ours, theirs = spec.loop, recorded.loop
+    if not ours.tracks or (ours.tracks, ours.keep) == (theirs.tracks, theirs.keep):
+        return None
+    log.warning(
+        "the recordings were made without this policy's task, so their rewards are taken to be "
+        "its cost with smoothness 1; name the policy's run folder to use that run's task"
+    )
+    return Reward(spec, smoothness=1.0)

@@ -1,9 +1,9 @@
 """What an operator does to a run, live or not."""
 
 import contextlib
-import shlex
+import logging
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
@@ -11,16 +11,20 @@ from typing import Any
 from lexci.app.run_dirs import RUNS, newest_run_dir
 from lexci.core.episode import Episode
 from lexci.core.errors import LexciError, UsageError
+from lexci.core.shell import command_line
 from lexci.core.status import RunStatus
 from lexci.storage.episode_log import EpisodeLog
 from lexci.storage.episodes import stored_uploads
-from lexci.storage.files import InUseError, hold_lock
+from lexci.storage.files import InUseError
 from lexci.storage.join_file import OPERATOR_FILE, read_join_file
-from lexci.storage.run_files import CONFIG_FILE, LOCK_FILE, RUN_FILE, is_run, read_summary
+from lexci.storage.locked_folder import LockedFolder, is_in_use
+from lexci.storage.run_files import CONFIG_FILE, RUN_FILE, is_run, read_summary
 from lexci.wire.session_codec import VERBS, decode_status
 from lexci.wire.transport import Endpoint, grpc, open_channel, why_unreachable
 from lexci.wire.v1 import operator_pb2 as pb
 from lexci.wire.v1.operator_pb2_grpc import OperatorServiceStub
+
+log = logging.getLogger(__name__)
 
 _TIMEOUT_SECONDS = 10.0
 _RETRY_SECONDS = 0.1
@@ -46,12 +50,14 @@ class Operator:
         try:
             return decode_status(self._call("GetStatus", pb.GetStatusRequest()))
         except NoMasterError:
-            if self.folder is None or self.is_live():
+            if self.folder is None or is_in_use(self.folder):
                 raise
             return last_status(self.folder)
 
     def command(self, verb: str, minion: str | None) -> None:
-        self._call("Command", pb.CommandRequest(verb=VERBS.number(verb), minion=minion))
+        answer = self._call("Command", pb.CommandRequest(verb=VERBS.number(verb), minion=minion))
+        if answer.warning:
+            log.warning("%s", answer.warning)
 
     def set_aside(self, chosen: Callable[[Episode], bool], reason: str) -> list[str]:
         """The ids of the training episodes that are set aside now and were not before."""
@@ -61,31 +67,13 @@ class Operator:
         if ids := list(dict.fromkeys(episode.id for episode in usable if chosen(episode))):
             try:
                 with (
-                    self._folder_lock(),
-                    contextlib.closing(EpisodeLog(self.folder / "episodes")) as log,
+                    contextlib.closing(LockedFolder(self.folder, "")),
+                    contextlib.closing(EpisodeLog(self.folder / "episodes")) as stored,
                 ):
-                    log.set_aside(ids, reason)
+                    stored.set_aside(ids, reason)
             except InUseError:
                 self._call("SetAside", pb.SetAsideRequest(episode_ids=ids, reason=reason))
         return ids
-
-    @contextlib.contextmanager
-    def _folder_lock(self) -> Iterator[None]:
-        assert self.folder is not None
-        lock = hold_lock(self.folder / LOCK_FILE, "")
-        try:
-            yield
-        finally:
-            lock.release()
-
-    def is_live(self) -> bool:
-        try:
-            with self._folder_lock():
-                return False
-        except InUseError:
-            return True
-        except OSError:
-            return False  # a folder that we may only read
 
     def _call(self, method: str, request: Any) -> Any:
         if self.folder is None:
@@ -94,7 +82,7 @@ class Operator:
         # A master holds its folder a little longer than its port, at its start and at its end.
         deadline, file = time.monotonic() + _TIMEOUT_SECONDS, self.folder / OPERATOR_FILE
         # Without the lock held, the address in the folder may by now be another run's.
-        while self.is_live():
+        while is_in_use(self.folder):
             try:
                 if not file.exists():
                     raise NoMasterError(f"the master in {self.folder} is still starting")
@@ -105,7 +93,7 @@ class Operator:
             time.sleep(_RETRY_SECONDS)
         again = ["lexci-master", str(self.folder / CONFIG_FILE), "--resume"]
         raise NoMasterError(
-            f"no master is running in {self.folder}; to go on with that run: {shlex.join(again)}"
+            f"no master is running in {self.folder}; to go on with that run: {command_line(again)}"
         )
 
     def _call_at(self, endpoint: Endpoint, method: str, request: Any) -> Any:
@@ -116,7 +104,9 @@ class Operator:
                     call = getattr(OperatorServiceStub(channel), method)
                     return call(request, timeout=_TIMEOUT_SECONDS, metadata=endpoint.metadata)
                 except grpc.RpcError as error:
-                    problems.append(why_unreachable(endpoint, address, error))
+                    if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED:  # no fault of the user's
+                        raise LexciError(f"the master has failed: {error.details()}") from None
+                    problems.append(why_unreachable(endpoint, address, error, OPERATOR_FILE))
         if problem := next(filter(None, problems), None):
             raise UsageError(f"the master refuses: {problem}")
         raise NoMasterError(f"no master answers at {' or '.join(endpoint.addresses)}")
@@ -125,7 +115,7 @@ class Operator:
 def meant_run() -> Path:
     """Where none is named: the one under runs/ that is live, or else the newest."""
     folders = sorted(file.parent for file in RUNS.glob(f"*/{RUN_FILE}"))
-    if len(live := [folder for folder in folders if Operator(folder).is_live()]) > 1:
+    if len(live := [folder for folder in folders if is_in_use(folder)]) > 1:
         raise UsageError(f"several runs are live; name one of {', '.join(map(str, live))}")
     return live[0] if live else newest_run_dir()
 

@@ -10,12 +10,16 @@ from lexci.core.episode import Episode
 from lexci.core.errors import LexciError, describe
 from lexci.core.job import Job, JobKey, Upload
 from lexci.core.spec import Spec
-from lexci.master.jobs import JobMaker
-from lexci.master.recordings import DEMONSTRATIONS, PREFILL, Recordings
+from lexci.master.persistence.recordings import DEMONSTRATIONS, PREFILL, Recordings
+from lexci.master.scheduling.jobs import JobMaker
+from lexci.minion.control.guard import Guard
 from lexci.minion.postprocessing import pipeline_maker
-from lexci.offline.fitting import fitted_episodes, recorded_spec
+from lexci.offline.adapting import adapted_episodes, recorded_spec, spec_without_references
 from lexci.offline.source import FRAGMENT_STEPS, as_upload
 from lexci.targets.describing import describe_recorded
+from lexci.task.naming import observation_limits
+from lexci.task.references import constant_references
+from lexci.task.reward import reward_of
 
 ROLES = (PREFILL, DEMONSTRATIONS)
 
@@ -40,7 +44,12 @@ def check_recordings(config: Config) -> list[Spec]:
 
 def spec_without_target(config: Config, stored: Spec | None = None) -> Spec:
     """That of the first recording, or of the run to resume, within the config's limits."""
-    return describe_recorded(config, stored or check_recordings(config)[0])
+    spec = stored or check_recordings(config)[0]
+    if stored is None and config.task.track:
+        first = (*config.recordings.prefill, *config.recordings.demonstrations)[0]
+        stated = [tracked.reference for tracked in config.task.track.values()]
+        spec = spec_without_references(first, [each for each in stated if isinstance(each, str)])
+    return describe_recorded(config, spec)
 
 
 def copy_recordings(
@@ -83,6 +92,9 @@ def recorded_uploads(config: Config, spec: Spec, role: str) -> Iterator[Upload]:
             n_step=config.postprocess.n_step,
             relabelling=jobs.relabelling(),
         )
+        if config.task.given and episode.cause == "trip":  # its penalty was for other rewards
+            guard = Guard(spec, observation_limits(config, spec), config.safety.trip_penalty)
+            episode = replace(episode, penalty=guard.penalty(job, episode.rewards))
         try:
             batch = pipeline(episode, job)
         except (Exception, SystemExit) as error:
@@ -100,9 +112,12 @@ def recorded_uploads(config: Config, spec: Spec, role: str) -> Iterator[Upload]:
 
 def _episodes(config: Config, spec: Spec, role: str) -> Iterator[Episode]:
     """Validation episodes stay out: they begin where this run's may."""
+    reward, constants = reward_of(config, spec), constant_references(config)
     try:
         for path in dict.fromkeys(getattr(config.recordings, role)):
-            for episode in fitted_episodes(path, spec, cut=True):
+            for episode in adapted_episodes(
+                path, spec, cut=True, reward=reward, constants=constants
+            ):
                 for start in range(0, len(episode) * (episode.kind == "training"), FRAGMENT_STEPS):
                     yield episode.part(start, min(start + FRAGMENT_STEPS, len(episode)))
     except LexciError as error:

@@ -4,22 +4,25 @@ from operator import attrgetter
 
 from lexci.app.learners import check_learner
 from lexci.app.prefilling import check_recordings
-from lexci.app.trial import Arm, open_trial, require_armed
-from lexci.config.bench import FOR_SIMULATORS, IF_HARMLESS
+from lexci.config.bench import IF_HARMLESS
+from lexci.config.compatibility import ON_HARDWARE
 from lexci.config.schema import Config
 from lexci.core.errors import LexciError, UsageError
 from lexci.core.job import Hello, forbidden_parameter
 from lexci.core.spec import Spec
-from lexci.fleet.members import members
+from lexci.data.replay.columns import layout_of
+from lexci.data.replay.memory import ReplayMemory
+from lexci.fleet.minions import planned_minions
 from lexci.fleet.on_ray import check_ray_fleet
+from lexci.legacy.admission import check_same_units, gateway_spec
 from lexci.legacy.csv_files import check_writable
-from lexci.legacy.fit import check_same_units, gateway_spec
-from lexci.master.admission import objection
+from lexci.master.baseline import baseline_of, standby_policy
+from lexci.master.serving.admission import objection
+from lexci.minion.arming import Arm, require_armed
 from lexci.minion.control.loop import permitted_parameters
+from lexci.minion.latch import Device
 from lexci.minion.postprocessing import pipeline_maker
-from lexci.minion.supervisor import require_unlatched
-from lexci.replay.columns import layout_of
-from lexci.replay.memory import ReplayMemory
+from lexci.minion.standalone import open_standalone
 from lexci.targets.opening import find_target, is_hardware, target_key
 from lexci.targets.stock import is_stock
 
@@ -41,7 +44,7 @@ def check_bench(config: Config) -> None:
     for key, parameters in (
         ("parameters", config.parameters),
         ("validation.parameters", validation),
-        *(("fleet.randomize", member.parameters) for member in members(config)),
+        *(("fleet.randomize", member.parameters) for member in planned_minions(config)),
     ):
         if problem := forbidden_parameter(parameters, permitted):
             raise config.error(key, f"cannot be set: {problem}")
@@ -54,15 +57,13 @@ def check_bench(config: Config) -> None:
             f"state {', '.join(defaults)}{wide}",
         )
     if hardware:
-        require_unlatched(config)
+        Device(config).require_unlatched()
 
 
 def check_fleet(config: Config) -> None:
-    fleet = config.fleet
-    if is_hardware(config) and (fleet.backend == "ray" or fleet.randomize):
-        key = "fleet.backend" if fleet.backend == "ray" else "fleet.randomize"
-        raise config.error(key, FOR_SIMULATORS)
-    if fleet.backend == "ray":
+    if is_hardware(config):
+        ON_HARDWARE.check(config)
+    if config.fleet.backend == "ray":
         check_ray_fleet(config)
 
 
@@ -70,6 +71,8 @@ def check_fit(config: Config, hello: Hello, key: str = "target") -> None:
     if problem := objection(config, hello):
         raise config.error(key, f"does not fit: {problem}")
     check_writable(config, hello.spec)
+    baseline_of(config, hello.spec)
+    standby_policy(config, hello.spec)
     if config.algorithm.on_policy:
         return
     spec, capacity = hello.spec, config.replay.capacity
@@ -140,9 +143,9 @@ def _target_spec(config: Config, arm: Arm, resume: bool) -> Spec | None:
     if config.realtime.period is not None:
         return None  # it would need a process of its own, which the first minion is
     try:
-        with open_trial(config) as trial:
-            check_fit(config, trial.hello)
-            check_learner(config, trial.hello.spec, resume)
-            return trial.hello.spec
+        with open_standalone(config) as minion:
+            check_fit(config, minion.hello)
+            check_learner(config, minion.hello.spec, resume)
+            return minion.hello.spec
     except LexciError as error:
         raise UsageError(str(error)) from None

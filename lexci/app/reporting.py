@@ -7,12 +7,12 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from lexci import __version__
 from lexci.app.operating import Operator, last_status
 from lexci.core.errors import LexciError, UsageError
 from lexci.core.status import RunStatus
 from lexci.core.text import suggestion
-from lexci.master.run_folder import read_run_file
+from lexci.core.version import __version__
+from lexci.master.persistence.run_folder import read_run_file
 from lexci.report.configs import differing_keys, seed_groups
 from lexci.report.page import MARK, render
 from lexci.report.run import RunReader

@@ -4,11 +4,13 @@ import itertools
 import os
 import re
 import time
+from collections.abc import Mapping
 from pathlib import Path
 
+from lexci.config.loader import ConfigLike
 from lexci.config.shipped import STARTER_CONFIG
 from lexci.core.errors import UsageError
-from lexci.storage.run_files import RUN_FILE
+from lexci.storage.run_files import RUN_FILE, is_run
 
 RUNS = Path("runs")
 
@@ -35,3 +37,15 @@ def newest_run_dir(name: str | None = None, mark: str = RUN_FILE) -> Path:
         wanted = Path(mark).stem + (f" of {name}" if name else "")
         raise UsageError(f"found no {wanted} in {RUNS}/; name its folder")
     return max(files, key=lambda path: path.stat().st_mtime).parent
+
+
+def choose_run_dir(
+    config: ConfigLike, run_dir: str | os.PathLike[str] | None, resume: bool
+) -> Path:
+    if run_dir is not None:
+        return Path(run_dir).expanduser()
+    file = None if isinstance(config, Mapping) else Path(config)
+    if resume and file and is_run(file.parent):
+        return file.parent
+    name = run_name(file) if file else "run"
+    return newest_run_dir(name) if resume else new_run_dir(name)

@@ -1,12 +1,16 @@
 """Writes a first config and stub."""
 
+import json
+import sys
 from pathlib import Path
 
 from lexci.config.reference import json_schema
 from lexci.config.shipped import STARTER_CONFIG, shipped_folder
 from lexci.core.errors import UsageError
+from lexci.core.text import printable
 
 SCHEMA_FILE = "lexci.schema.json"
+_DEVICE = "YOURS: names the bench. Use the same name in every config that drives it"
 _SUFFIXES = (".yaml", ".py", ".c", ".xml", ".dbc")
 
 
@@ -14,6 +18,11 @@ def write_starter(folder: Path, kind: str) -> list[Path]:
     """The config, the stub's files and the schema, in that order. Nothing is overwritten."""
     texts = _stub(kind)
     config = f"# yaml-language-server: $schema={SCHEMA_FILE}\n{texts.pop(STARTER_CONFIG)}"
+    if kind != "fmu":
+        name = json.dumps(printable(folder.resolve().name) or "bench", ensure_ascii=False)
+        config = config.replace("target:\n", f"target:\n  device: {name}  # {_DEVICE}\n", 1)
+    if sys.platform == "win32":  # where the simulated CAN adapter cannot be a pseudo-terminal
+        config = config.replace("channel: ./adapter", "channel: socket://127.0.0.1:50517")
     texts = {STARTER_CONFIG: config, **texts, SCHEMA_FILE: json_schema()}
     files = {folder / name: text for name, text in texts.items()}
     if taken := [path for path in files if path.exists()]:

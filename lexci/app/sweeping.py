@@ -12,12 +12,10 @@ from lexci.app.learners import check_learner
 from lexci.app.prefilling import check_recordings
 from lexci.app.preflight import check_bench, check_fleet, opens_target
 from lexci.app.run_dirs import new_run_dir, newest_run_dir, run_name
-from lexci.app.signals import on_stop_signals
-from lexci.app.training import leaving_seconds
-from lexci.app.trial import Arm, require_armed
 from lexci.config.bench import IF_HARMLESS
 from lexci.config.loader import Override, read_draft
 from lexci.core.errors import LexciError, UsageError
+from lexci.core.stop_signals import on_stop_signals
 from lexci.fleet.driver import Driver
 from lexci.fleet.on_ray import require_ray
 from lexci.fleet.sweep.folder import SWEEP_FILE, SweepFolder
@@ -25,8 +23,10 @@ from lexci.fleet.sweep.plan import make_plan
 from lexci.fleet.sweep.results import write_results
 from lexci.fleet.sweep.scores import Standing, standings
 from lexci.fleet.sweep.tuning import open_trials
-from lexci.storage.files import hold_lock
-from lexci.storage.run_files import LOCK_FILE
+from lexci.master.lifecycle import leaving_seconds
+from lexci.minion.arming import Arm, require_armed
+from lexci.storage.locked_folder import LockedFolder, check_folder, is_in_use
+from lexci.storage.run_files import RUN_FILE, keep_config
 from lexci.targets.opening import find_target, is_hardware
 
 log = logging.getLogger(__name__)
@@ -46,7 +46,6 @@ class Sweeping:
         if self.names_folder and run_dir is not None:
             raise UsageError(f"{named} is a sweep's folder already; leave out --run-dir")
         draft = SweepFolder(named).read_draft() if self.names_folder else read_draft(config)
-        self.plan = make_plan(draft.changed(overrides))
         if self.names_folder:
             self.path = named
         elif run_dir is not None:
@@ -55,43 +54,53 @@ class Sweeping:
             name = run_name(named)
             self.path = newest_run_dir(name, SWEEP_FILE) if resume else new_run_dir(name)
         self._folder = SweepFolder(self.path.resolve())
+        self.plan = make_plan(self._folder.with_own_defaults(draft).changed(overrides))
         self._resume = resume
         self.interrupted = False
         self.failure: LexciError | None = None  # of the sweep as a whole
 
     def standings(self) -> list[Standing]:
         self._folder.require_fit(self.plan)
-        return standings(self._folder.records(self.plan), self.plan.yardstick)
+        return standings(self._folder.records(self.plan), self.plan.criterion)
 
     def run(self, allow_hardware: bool, arm: Arm) -> list[Standing]:
         """Run what is missing, and write the results, also of an interrupted or failed sweep."""
         self._check_folder()
         hardware = self._check_targets(allow_hardware, arm)
-        self.path.mkdir(parents=True, exist_ok=True)
-        with contextlib.ExitStack() as stack:
-            lock = hold_lock(self.path / LOCK_FILE, f"another sweep is using {self.path}")
-            stack.callback(lock.release)
-            stack.enter_context(on_stop_signals(self._interrupt))
+        taken = f"another sweep is using {self.path}"
+        locked = LockedFolder(self.path, taken)
+        with contextlib.closing(locked), on_stop_signals(self._interrupt):
             self._check_folder()  # again, now that nobody can change it
-            self._folder.write(self.plan)
+            locked.claim(
+                replaced=[SWEEP_FILE, "point-*/failed.txt"],
+                extended=["ray.log", "point-*/seed-*.log"],
+                made=["configs/[0-9][0-9][0-9].json", "point-*/config.yaml"],
+            )
+            before = self._runs_saved()
+            self._write_plan()
             if open_trials(self._folder, self.plan):
                 self._drive(hardware)
-            ranked = standings(self._folder.records(self.plan), self.plan.yardstick)
+            if isinstance(self.failure, UsageError) and self._runs_saved() == before:
+                locked.restore()
+                raise self.failure
+            ranked = standings(self._folder.records(self.plan), self.plan.criterion)
             write_results(self.path, self.plan, ranked)
         return ranked
 
+    def _write_plan(self) -> None:
+        file = self.path / SWEEP_FILE
+        if file.exists():
+            keep_config(self.path, file.read_bytes(), file.suffix)
+        self._folder.write(self.plan)
+        keep_config(self.path, file.read_bytes(), file.suffix)
+
+    def _runs_saved(self) -> dict[Path, int]:
+        """It changes whenever one of the sweep's runs begins or resumes."""
+        return {file: file.stat().st_mtime_ns for file in self.path.glob(f"point-*/*/{RUN_FILE}")}
+
     def _check_folder(self) -> None:
-        path, exists = self.path, self._folder.exists
-        if self._resume and not exists:
-            raise UsageError(
-                f"{path} holds no sweep to resume; leave out --resume, or fix --run-dir"
-            )
-        if exists and not self._resume:
-            raise UsageError(f"{path} holds a sweep; add --resume, or choose another --run-dir")
-        if exists:
-            self._folder.require_fit(self.plan)
-        elif not self._folder.is_vacant:
-            raise UsageError(f"{path} is not an empty folder; choose another --run-dir")
+        check_folder(self.path, SWEEP_FILE, self._resume)
+        self._folder.require_fit(self.plan)
 
     def _check_targets(self, allow_hardware: bool, arm: Arm) -> bool:
         """Whether there is hardware among them."""
@@ -120,11 +129,6 @@ class Sweeping:
                 # What is armed is one device with one set of limits.
                 if section == "safety" or (section == "target" and not rest.startswith("kwargs.")):
                     raise config.error("sweep.space", f"cannot have {key} on hardware")
-                # Or each point would have a lock and a latch of its own.
-                if section == "target" and bench.target.device is None:
-                    problem = f"has {key}, so the hardware needs a name for its lock and its latch"
-                    advice = "set target.device, here and in its other configs"
-                    raise config.error("sweep.space", f"{problem}; {advice}")
         for each in configs:
             check_fleet(each)
             check_bench(each)
@@ -137,9 +141,9 @@ class Sweeping:
         return bench is not None
 
     def _size(self) -> str:
-        points, yardstick = len(self.plan.points), self.plan.yardstick
-        runs = points * len(yardstick.seeds)
-        return f"{runs:,} run{'s' * (runs != 1)} of {yardstick.budget:,} {yardstick.axis}"
+        points, criterion = len(self.plan.points), self.plan.criterion
+        runs = points * len(criterion.seeds)
+        return f"{runs:,} run{'s' * (runs != 1)} of {criterion.budget:,} {criterion.axis}"
 
     def _drive(self, hardware: bool) -> None:
         log.info("sweeping in %s: up to %s", self.path, self._size())
@@ -154,8 +158,8 @@ class Sweeping:
         finally:
             driver.stop(patience + _CHECKPOINT_SECONDS)
             # Tune gives up on a trial sooner than hardware may take to be safe.
-            for point, seed in itertools.product(self.plan.points, self.plan.yardstick.seeds):
-                self._folder.point(point.number).await_master(seed, patience)
+            for point, seed in itertools.product(self.plan.points, self.plan.criterion.seeds):
+                is_in_use(self._folder.point(point.number).run(seed), wait_seconds=patience)
         if driver.returncode and not self.interrupted:
             self.failure = driver.failure()
 

@@ -1,7 +1,6 @@
 """The commands that are typed at the bench: init, check, eval and clear."""
 
 import json
-import shlex
 import sys
 from argparse import Namespace
 from pathlib import Path
@@ -10,6 +9,7 @@ from typing import Any
 
 from lexci.cli import command
 from lexci.cli.command import say
+from lexci.core.shell import command_line
 from lexci.core.text import printable
 
 
@@ -25,9 +25,10 @@ def register(commands: Any) -> None:
     )
     init.add_argument(
         "--kind",
-        choices=("stepped", "on_device", "goal", "fmu", "can"),
+        choices=("stepped", "tracking", "on_device", "goal", "fmu", "can"),
         default="stepped",
-        help="stepped (default): a Python class that the minion steps; goal: the same, with HER; "
+        help="stepped (default): a Python class that the minion steps; tracking: the same, as a "
+        "control loop with a setpoint and a PID to beat; goal: the same, with HER; "
         "on_device: a device that runs the policy; fmu: a model; can: a plant on a CAN bus",
     )
 
@@ -60,9 +61,9 @@ def _init(arguments: Namespace) -> None:
     say(f"Wrote {', '.join(map(str, (config, *stub)))}.")
     say("They train as they are, and YOURS marks what to replace. Next:")
     for plant in (path for path in stub if path.name == "plant.py"):
-        say(f"  {shlex.join([sys.executable, str(plant)])}  # in a second terminal")
-    say(f"  {shlex.join([command.spelling('lexci'), 'check', str(config)])}")
-    say(f"  {shlex.join([command.spelling('lexci-master'), str(config)])}")
+        command.say_next({"in a second terminal": [sys.executable, str(plant)]})
+    say(f"  {command_line([command.spelling('lexci'), 'check', str(config)])}")
+    say(f"  {command_line([command.spelling('lexci-master'), str(config)])}")
 
 
 def _check(arguments: Namespace) -> None:
@@ -76,7 +77,7 @@ def _check(arguments: Namespace) -> None:
     words = [command.spelling(program), *words, arguments.config]
     words += [word for change in arguments.set for word in ("--set", change)]
     words += ["--insecure"] * config.legacy.exposed
-    say(f"Ready to train: {printable(shlex.join(words))}")
+    say(f"Ready to train: {printable(command_line(words))}")
 
 
 def _eval(arguments: Namespace) -> None:
@@ -110,6 +111,10 @@ def _clear(arguments: Namespace) -> None:
     from lexci.minion.latch import Device
 
     device = Device(load_config(arguments.config, command.overrides(arguments)))
-    reason = device.latched()
+    latches = device.latches()
     device.clear()
-    say(f"Cleared the latch of {printable(reason)}" if reason else "The bench is not latched.")
+    for latch, reason in latches.items():
+        scope = "" if device.owns(latch) else ". It still holds for the config that has set it"
+        say(f"Cleared the latch of {printable(reason)}{scope}")
+    if not latches:
+        say("The bench is not latched.")

@@ -4,25 +4,24 @@ import argparse
 import contextlib
 import logging
 import os
-import shlex
 import shutil
 import sys
+import sysconfig
 import time
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
-from lexci import __version__
 from lexci.core.address import Address
-from lexci.core.errors import LexciError, UsageError
+from lexci.core.errors import INTERRUPTED, LexciError, UsageError
 from lexci.core.installing import FULL_INSTALL
+from lexci.core.shell import command_line, with_comment
 from lexci.core.text import printable
+from lexci.core.version import __version__
 
 if TYPE_CHECKING:
     from lexci.config.loader import Override
     from lexci.config.schema import Config
-
-INTERRUPTED = 130
 
 _NOT_IN_THE_LIGHT_INSTALL = (
     "cryptography",
@@ -108,12 +107,8 @@ def arming(arguments: argparse.Namespace) -> "Callable[[Config], bool]":
             return bool(arguments.arm)
         target = printable(config.target.device or config.target.address)
         print(f"{target} is hardware and is about to move.", file=sys.stderr)
-        print(
-            "Is the bench ready and clear? Type yes to arm it: ",
-            end="",
-            file=sys.stderr,
-            flush=True,
-        )
+        question = "Is the bench ready and clear? Type yes to arm it: "
+        print(question, end="", file=sys.stderr, flush=True)
         answer = ""
         try:
             answer = sys.stdin.readline()
@@ -127,11 +122,11 @@ def arming(arguments: argparse.Namespace) -> "Callable[[Config], bool]":
 
 def spelling(program: str) -> str:
     """How to type one of this environment's programs, also when it is not activated."""
-    beside = Path(sys.executable).with_name(program)
-    found = shutil.which(program)
-    if not beside.exists() or (found and beside.samefile(found)):
+    own, found = shutil.which(program, path=sysconfig.get_path("scripts")), shutil.which(program)
+    if own is None or Path(program).is_absolute() or (found and Path(own).samefile(found)):
         return program
-    return str(beside.relative_to(Path.cwd()) if beside.is_relative_to(Path.cwd()) else beside)
+    path = Path(own).with_name(program)
+    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
 
 
 def say(line: str, error: bool = False) -> None:
@@ -143,7 +138,8 @@ def say(line: str, error: bool = False) -> None:
 def say_next(steps: dict[str, list[str]]) -> None:
     """Commands to copy, by their purpose."""
     for purpose, (program, *rest) in steps.items():
-        say(f"  {printable(shlex.join([spelling(program), *rest]))}  # {purpose}")
+        for line in with_comment(command_line([spelling(program), *rest]), purpose):
+            say(f"  {printable(line)}")
 
 
 class _Lines(logging.Handler):
@@ -153,7 +149,11 @@ class _Lines(logging.Handler):
         say(f"{time.strftime('%H:%M:%S')} {text}", error=True)
 
 
-def run(command: Callable[[], int | None]) -> NoReturn:
+def entry_point(main: Callable[[], int | None]) -> Callable[[], NoReturn]:
+    return lambda: _run(main)
+
+
+def _run(command: Callable[[], int | None]) -> NoReturn:
     """Run a command, and end the process with one line for an error that is the user's to fix."""
     for stream in (sys.stdout, sys.stderr):
         with contextlib.suppress(AttributeError):
@@ -176,10 +176,8 @@ def run(command: Callable[[], int | None]) -> NoReturn:
     except ModuleNotFoundError as error:
         if (missing := (error.name or "").partition(".")[0]) not in _NOT_IN_THE_LIGHT_INSTALL:
             raise
-        say(
-            f"error: this needs {missing}, which the light install lacks; {FULL_INSTALL}",
-            error=True,
-        )
+        problem = f"this needs {missing}, which the light install lacks"
+        say(f"error: {problem}; {FULL_INSTALL}", error=True)
         status = UsageError.exit_status
     except KeyboardInterrupt:
         status = INTERRUPTED

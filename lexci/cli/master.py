@@ -6,15 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 from lexci.cli import command
 from lexci.cli.command import say
-from lexci.core.errors import LexciError, UsageError
+from lexci.cli.verdict import bad_news, remarks
+from lexci.core.errors import INTERRUPTED, LexciError, UsageError
 from lexci.storage.run_files import CONFIG_FILE
 
 if TYPE_CHECKING:
     from lexci.app.training import Training
-
-
-def main() -> None:
-    command.run(_master)
 
 
 def make_parser() -> command.Parser:
@@ -37,27 +34,27 @@ def make_parser() -> command.Parser:
     return parser
 
 
-def _master() -> int:
+@command.entry_point
+def main() -> int:
     arguments = make_parser().parse_args()
 
-    from lexci.app.training import Training, choose_run_dir
+    from lexci.app.training import Training, load_run
     from lexci.cli.view import watching
-    from lexci.config.loader import Override, load_config
+    from lexci.config.loader import Override
     from lexci.fleet.child import at_end_of_stdin
 
     changes = command.overrides(arguments)
     for flag, key in (("listen", "link.listen"), ("minions", "fleet.minions")):
         if (value := getattr(arguments, flag)) is not None:
             changes.append(Override(key, value, f"--{flag} {value}"))
-    config = load_config(arguments.config, changes)
-    path = choose_run_dir(arguments.config, arguments.run_dir, arguments.resume)
+    config, path = load_run(arguments.config, changes, arguments.run_dir, arguments.resume)
     training = Training(config, path, arguments.resume, arguments.insecure)
     if arguments.stop_with_stdin:
-        at_end_of_stdin(training.stop)
+        at_end_of_stdin(training.request.stop)
     with training.prepared(command.arming(arguments)):
         _greet(training)
         try:
-            with watching(training.status):
+            with watching(training.status.now):
                 summary = training.run()
         except LexciError as error:
             if not isinstance(error, UsageError):
@@ -65,7 +62,7 @@ def _master() -> int:
                 command.say_next({"go on": _resuming(training, arguments)})
             raise
     _farewell(summary, training, arguments)
-    return command.INTERRUPTED if summary["status"] == "interrupted" else 0
+    return INTERRUPTED if summary["status"] == "interrupted" else 0
 
 
 def _greet(training: "Training") -> None:
@@ -87,7 +84,13 @@ def _greet(training: "Training") -> None:
 
 def _resuming(training: "Training", arguments: argparse.Namespace) -> list[str]:
     flags = ["--resume", *(["--insecure"] if arguments.insecure else [])]
-    return ["lexci-master", str(training.path / CONFIG_FILE), *flags]
+    if training.folder.accepted:
+        return ["lexci-master", str(training.path / CONFIG_FILE), *flags]
+    for flag in ("listen", "minions"):
+        value = getattr(arguments, flag)
+        flags += [] if value is None else [f"--{flag}", str(value)]
+    flags += [word for change in arguments.set for word in ("--set", change)]
+    return ["lexci-master", arguments.config, "--run-dir", str(training.path), *flags]
 
 
 def _farewell(summary: dict[str, Any], training: "Training", arguments: argparse.Namespace) -> None:
@@ -97,11 +100,15 @@ def _farewell(summary: dict[str, Any], training: "Training", arguments: argparse
     path, config = training.path, training.config
     unit = "updates" if config.offline else "steps"
     status, best = summary["status"], summary["best_validation_return"]
+    if verdict := bad_news(summary):
+        say(verdict)
     say(
         f"{status.capitalize()} after {summary[unit]:,} {unit} and "
         f"{summary['wall_seconds']:.0f} s: {STOP_REASONS[summary['stop_reason']]}."
         + ("" if best is None else f" Best validation return: {best:,.5g}.")
     )
+    for line in remarks(summary):
+        say(line)
     steps, longer = {}, {}
     if status != "finished":
         steps["go on"] = _resuming(training, arguments)

@@ -8,10 +8,6 @@ from lexci.cli import command
 from lexci.core.address import DEFAULT_ADDRESS
 
 
-def main() -> None:
-    command.run(_minion)
-
-
 def make_parser() -> command.Parser:
     parser = command.program_parser("lexci-minion", "Run episodes on a target for a lexci master.")
     add = parser.add_argument
@@ -33,7 +29,8 @@ def make_parser() -> command.Parser:
     return parser
 
 
-def _minion() -> None:
+@command.entry_point
+def main() -> None:
     parser = make_parser()
     arguments = parser.parse_args()
     if arguments.set and arguments.config is None:
@@ -46,18 +43,13 @@ def _minion() -> None:
 
     from lexci.app.serving import choose_endpoint, serve
     from lexci.config.loader import load_config
+    from lexci.minion.service import Service
 
     config = arguments.config and load_config(arguments.config, command.overrides(arguments))
     endpoint = choose_endpoint(config or None, arguments.master, arguments.join)
-    serve(
-        config or None,
-        replace(endpoint, use_proxy=arguments.proxy),
-        arguments.name,
-        arguments.spool,
-        command.arming(arguments),
-        arguments.stop_with_stdin,
-        arguments.source,
-    )
+    service = Service(config or None, arguments.name, arguments.source, command.arming(arguments))
+    endpoint = replace(endpoint, use_proxy=arguments.proxy)
+    serve(service, endpoint, arguments.spool, arguments.stop_with_stdin)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""The commands about a run: status, pause, resume, stop, set-aside and import."""
+"""The commands about a run: status, pause, resume, stop and set-aside."""
 
 import json
 import math
@@ -49,14 +49,6 @@ def register(commands: Any) -> None:
     for word in ("since", "until"):
         purpose = f"only those with a step {word} then, such as 2027-01-31T14:30 in local time"
         aside.add_argument(f"--{word}", type=_moment, metavar="TIME", help=purpose)
-
-    copy = command.add_command(
-        commands, "import", _import, "make a dataset of recordings, spools or runs"
-    )
-    copy.add_argument("files", nargs="+", type=Path, metavar="FILE", help="or a folder")
-    copy.add_argument("--out", required=True, type=Path, metavar="DATASET", help="a new folder")
-    copy.add_argument("--map", type=Path, metavar="MAP.yaml", help="what the signals mean")
-    copy.add_argument("--config", metavar="CONFIG", help="with the bounds for LExCI 2's files")
 
 
 def _add_run(parser: Any) -> None:
@@ -151,12 +143,3 @@ def _set_aside(arguments: Namespace) -> None:
         raise UsageError("no training episode matches that is not set aside already")
     count = f"{len(ids):,} episode{'s' * (len(ids) > 1)}"
     say(f"Set {count} aside: out of the replay memory, but still in the log.")
-
-
-def _import(arguments: Namespace) -> None:
-    from lexci.app.importing import import_episodes
-
-    episodes, steps = import_episodes(
-        arguments.files, arguments.out, arguments.map, arguments.config
-    )
-    say(f"Wrote {arguments.out}: {episodes:,} episodes, {steps:,} steps.")

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from lexci.cli import command
 from lexci.cli.command import say
-from lexci.core.errors import LexciError
+from lexci.core.errors import INTERRUPTED, LexciError
 from lexci.core.text import printable
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ def _sweep(arguments: Namespace) -> int:
     if not sweep.interrupted and ranked[0].status != "finished":
         first = next((f"; point {s.number} with {s.failure}" for s in ranked if s.failure), "")
         raise LexciError(f"no point has finished{first}")
-    return command.INTERRUPTED if sweep.interrupted else 0
+    return INTERRUPTED if sweep.interrupted else 0
 
 
 def _say_table(plan: "Plan", ranked: "list[Standing]") -> None:
@@ -66,7 +66,7 @@ def _say_table(plan: "Plan", ranked: "list[Standing]") -> None:
     columns = {
         "rank": [str(rank) for rank in range(1, len(shown) + 1)],
         "point": [str(each.number) for each in shown],
-        plan.yardstick.score: [_number(each.score, ",.5g") for each in shown],
+        plan.criterion.score: [_number(each.score, ",.5g") for each in shown],
         "std error": [_number(each.standard_error, ",.3g") for each in shown],
         "runs": [f"{round(each.runs, 2):g}" for each in shown],
     }

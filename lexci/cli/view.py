@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from typing import get_args
 
+from rich.cells import cell_len
 from rich.console import Console, Group, RenderableType
 from rich.live import Live
 from rich.progress_bar import ProgressBar
@@ -29,6 +30,7 @@ STOP_REASONS = {
     "interrupt": "it can be resumed",
 }
 _COLOURS = {"running": "green", "resetting": "cyan", "faulted": "red", "gone": "dim"}
+_STATE_WIDTH = 20  # that a table must leave for it; a longer one wraps
 _QUIET_SECONDS = 30.0  # between two plain lines when no validation round has ended
 
 
@@ -43,6 +45,8 @@ def one_line(status: RunStatus) -> str:
         parts += [f"{name} {curve[-1].value:.5g}"] if curve else []
     if status.validation_success_rate is not None:
         parts.append(f"success {status.validation_success_rate:.0%}")
+    for name, value in (("baseline", status.baseline_return), ("model error", status.model_error)):
+        parts += [] if value is None else [f"{name} {value:.5g}"]
     parts.append(f"minions {sum(minion.activity != 'gone' for minion in status.minions)}")
     if status.seconds_left is not None:
         parts.append(f"at most {duration(status.seconds_left)} left")
@@ -68,6 +72,8 @@ def render(status: RunStatus, console: Console, all_minions: bool = False) -> Re
         )
         parts.append(bar)
     parts.append(_scores(status))
+    if status.objection:
+        parts.append(Text(f"the newest policy is held back: {status.objection}", "yellow"))
     if status.gate:
         parts.append(Text(f"gate: {status.gate}", "yellow"))
     if status.training_curve or status.validation_curve:
@@ -81,7 +87,7 @@ def render(status: RunStatus, console: Console, all_minions: bool = False) -> Re
         parts.append(Text(f"bench: {'  '.join(spent)}", "dim"))
     if status.minions:
         room = len(status.minions) if all_minions else max(4, console.height - 22)
-        parts += _minions(status.minions, room)
+        parts += _minions(status.minions, room, console.width, all_minions)
     return Group(*parts)
 
 
@@ -95,42 +101,68 @@ def _scores(status: RunStatus) -> Text:
         scores.append(f"best {status.best_validation_return:.5g}   ", "green")
     if status.validation_success_rate is not None:
         scores.append(f"success {status.validation_success_rate:.0%}", "green")
+    if status.baseline_return is not None:
+        scores.append(f"   baseline {status.baseline_return:.5g}")
+    if status.model_error is not None:
+        scores.append(f"   model error {status.model_error:.3g}")
     return scores
 
 
-def _minions(minions: list[MinionStatus], room: int) -> list[RenderableType]:
-    if len(minions) > room:  # those in trouble first, those that are gone last
-        minions = sorted(minions, key=lambda m: (m.activity == "gone", not m.errors))
-    timed = any(minion.lateness_p99 is not None for minion in minions)
+def _minions(
+    minions: list[MinionStatus], room: int, width: int, show_all: bool
+) -> list[RenderableType]:
+    """A table or, where that would leave no space for the state, two lines for each."""
+    columns = _columns(minions)
+    taken = sum(2 + max(map(cell_len, [name, *cells])) for name, cells in columns.items())
+    fits = width - taken >= min(_STATE_WIDTH, max(5, *(len(_state(m)) for m in minions)))
+    room = room if fits or show_all else room // 2
+    rows = list(range(len(minions)))
+    if len(rows) > room:  # those in trouble first, those that are gone last
+        rows.sort(key=lambda row: (minions[row].activity == "gone", not minions[row].errors))
     table = Table(box=None, pad_edge=False, header_style="dim")
-    table.add_column("minion", no_wrap=True, max_width=24)
-    if mixed := len({minion.source for minion in minions}) > 1:
-        table.add_column("source", no_wrap=True, max_width=12)
-    for name in (
-        "episodes",
-        "steps run",
-        "last return",
-        *(("late p99", "missed") if timed else ()),
-    ):
-        table.add_column(name, justify="right", no_wrap=True)
-    table.add_column("state")
+    for name in columns:
+        table.add_column(
+            name, justify="left" if name in ("minion", "source") else "right", no_wrap=True
+        )
+    table.add_column("state", overflow="fold")
+    lines: list[RenderableType] = []
     notes: list[RenderableType] = []
-    for minion in minions[:room]:
-        cells = [minion.name, minion.source] if mixed else [minion.name]
-        cells += [f"{minion.episodes:,}", f"{minion.steps:,}"]
-        cells.append("" if minion.last_return is None else f"{minion.last_return:.5g}")
-        if timed:
-            late = minion.lateness_p99
-            cells += ["" if late is None else f"{late * 1e3:.2f} ms", f"{minion.missed_ticks:,}"]
-        state = minion.activity + (f": {minion.reason}" if minion.reason else "")
-        state += f", {minion.spooled} spooled" if minion.spooled > 2 else ""
-        state += f", {minion.kept_aside} kept aside" if minion.kept_aside else ""
-        table.add_row(*map(Text, cells), Text(state, _COLOURS.get(minion.activity, "")))
+    for row in rows[:room]:
+        minion, cells = minions[row], {name: cells[row] for name, cells in columns.items()}
+        table.add_row(*map(Text, cells.values()), _state(minion))
+        figures = (f"{name} {cell}" for name, cell in cells.items() if cell and name != "minion")
+        lines += [
+            Text.assemble(minion.name, "  ", _state(minion)),
+            Text(f"  {', '.join(figures)}", "dim"),
+        ]
         if minion.errors:
             notes.append(Text(f"{minion.name}, error {minion.errors}: {minion.last_error}", "red"))
     if len(minions) > room:
         notes.append(Text(f"and {len(minions) - room} more; lexci status lists all", "dim"))
-    return [table, *notes]
+    return [table, *notes] if fits else lines + notes
+
+
+def _columns(minions: list[MinionStatus]) -> dict[str, list[str]]:
+    columns = {"minion": [m.name for m in minions]}
+    if len({m.source for m in minions}) > 1:
+        columns["source"] = [m.source for m in minions]
+    columns["episodes"] = [f"{m.episodes:,}" for m in minions]
+    columns["steps run"] = [f"{m.steps:,}" for m in minions]
+    columns["last return"] = [
+        "" if m.last_return is None else f"{m.last_return:.5g}" for m in minions
+    ]
+    if any(m.lateness_p99 is not None for m in minions):
+        lateness = (m.lateness_p99 for m in minions)
+        columns["late p99"] = ["" if late is None else f"{late * 1e3:.2f} ms" for late in lateness]
+        columns["missed"] = [f"{m.missed_ticks:,}" for m in minions]
+    return columns
+
+
+def _state(minion: MinionStatus) -> Text:
+    state = minion.activity + (f": {minion.reason}" if minion.reason else "")
+    state += f", {minion.spooled} spooled" if minion.spooled > 2 else ""
+    state += f", {minion.kept_aside} kept aside" if minion.kept_aside else ""
+    return Text(state, _COLOURS.get(minion.activity, ""))
 
 
 @contextlib.contextmanager

@@ -1,9 +1,10 @@
 """The sections that a minion reads from its own config. A master cannot change them."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import ConfigDict, Field, ValidationInfo, create_model, model_validator
 
+from lexci.config.plants import PLANTS, PlantSection, plant_kind
 from lexci.config.section import (
     Conflict,
     Count,
@@ -16,7 +17,6 @@ from lexci.config.section import (
     Seconds,
     Section,
     Storable,
-    TargetKind,
     Whole,
 )
 from lexci.config.signals import Can, Fmu
@@ -55,8 +55,10 @@ class Export(Section):
         return self
 
 
-class Serial(TargetKind):
+class Serial(PlantSection):
     """A device that runs the policy itself, with the firmware of `minion_stubs/firmware`."""
+
+    unscored_keys = ("port", "baudrate", "timeout_seconds", "retries", "watchdog_seconds")
 
     port: Annotated[str, Field(min_length=1)]
     """Such as `/dev/ttyACM0`, `COM3` or `socket://HOST:PORT`."""
@@ -76,6 +78,10 @@ class Serial(TargetKind):
 
 class Target(Section):
     """What to control. Give one of `gymnasium`, `factory` and the kinds in the sections below."""
+
+    # A registered kind needs no key here. With one, it is in the reference, and its configs load
+    # without its libraries.
+    model_config = ConfigDict(extra="allow", json_schema_extra={"additionalProperties": False})
 
     gymnasium: str | None = None
     """A Gymnasium id, such as `Pendulum-v1`, or `module:Id` to import a module first."""
@@ -101,8 +107,8 @@ class Target(Section):
     max_episode_steps: Count | None = None
     """The longest episode; null takes the target's own limit. Hardware needs one or the other."""
     device: str | None = None
-    """Names the hardware for its lock and its latch. With null, its port, or the factory or id and
-    the kwargs do. Set it where two configs drive the same device."""
+    """Names the hardware for [its lock and its latch](safety.md#which-device-is-which). Use one
+    name in all its configs. With null, lexci assumes that it may be any device of this machine."""
     observation_names: list[str] | None = None
     """A name for each value of the flattened observation, with an optional unit: `speed [rpm]`."""
     action_names: list[str] | None = None
@@ -125,17 +131,23 @@ class Target(Section):
     @property
     def given(self) -> list[str]:
         """The kinds that are set: one, or none under the `offline` schedule."""
-        return [key for key in self.kinds() if getattr(self, key) is not None]
+        return [key for key, value in self if value is not None and self.is_kind(key)]
 
     @property
-    def source(self) -> str | TargetKind:
+    def source(self) -> str | PlantSection:
         """What stands under that key."""
-        source: str | TargetKind = getattr(self, self.kind)
+        source: str | PlantSection = getattr(self, self.kind)
         return source
 
     @property
+    def plant(self) -> PlantSection | None:
+        """The section of the registered kind, if one is given."""
+        return next((value for _, value in self if isinstance(value, PlantSection)), None)
+
+    @property
     def address(self) -> str:
-        return self.source if isinstance(self.source, str) else self.source.address
+        source = self.source
+        return source if isinstance(source, str) else str(getattr(source, "address", self.kind))
 
     @property
     def vector_key(self) -> str | None:
@@ -143,39 +155,38 @@ class Target(Section):
         return "copies" if self.copies > 1 else "vectorized" if self.vectorized else None
 
     @classmethod
-    def kinds(cls) -> list[str]:
-        sections = {key: cls.section_under(key) or Section for key in cls.model_fields}
-        own = [key for key, section in sections.items() if issubclass(section, TargetKind)]
-        return ["gymnasium", "factory", *own]
+    def is_kind(cls, key: str) -> bool:
+        if key in cls.model_fields:  # these spare the slow search for other packages' kinds
+            return key in ("gymnasium", "factory", *PLANTS.own)
+        return key in PLANTS
+
+    @classmethod
+    def section_under(cls, key: Any) -> type[Section] | None:
+        if key not in cls.model_fields and key in PLANTS:
+            return plant_kind(key).section
+        return super().section_under(key)
 
     def require_kind(self) -> None:
         if not self.given:
-            examples = ["gymnasium: Pendulum-v1", "factory: ./my_bench.py:make", *self.kinds()[2:]]
+            examples = ["gymnasium: Pendulum-v1", "factory: ./my_bench.py:make", *PLANTS]
             raise Conflict("target", f"needs {' or '.join(examples)}")
+
+    @model_validator(mode="before")
+    @classmethod
+    def _registered_kinds(cls, data: Any, info: ValidationInfo) -> Any:
+        """Any other key must be the section of a registered kind."""
+        if not isinstance(data, dict) or data.keys() <= cls.model_fields.keys():
+            return data
+        others = {key: value for key, value in data.items() if key not in cls.model_fields}
+        kinds: dict[str, Any] = {k: plant_kind(k).section | None for k in others if k in PLANTS}
+        sections = create_model("Target", __base__=Section, **kinds)
+        return data | dict(sections.model_validate(others, context=info.context))
 
     @model_validator(mode="after")
     def _one_kind(self) -> Self:
         given = self.given
         if len(given) > 1:
             raise Conflict(given[1], f"and target.{given[0]} are both set; remove one")
-        if given and isinstance(self.source, TargetKind):
-            self.refuse_changed("kwargs vectorized", f"with target.{self.kind}")
-        return self
-
-    @model_validator(mode="after")
-    def _copies_are_simulators(self) -> Self:
-        if (key := self.vector_key) is None:
-            return self
-        if not self.given:
-            self.refuse_changed("copies vectorized", "without a target to open")
-        if isinstance(self.source, TargetKind) and not self.source.is_simulator:
-            raise Conflict(key, f"must be 1 with target.{self.kind}, which is one device")
-        if self.simulator is False or (self.factory and not self.simulator):
-            raise Conflict(key, FOR_SIMULATORS)
-        if self.export is not None:
-            raise Conflict("export", f"is for an on-device target, which target.{key} cannot step")
-        if self.vectorized and "num_envs" in self.kwargs:
-            raise Conflict("kwargs.num_envs", "is set by target.copies; move it there")
         return self
 
 
@@ -195,7 +206,8 @@ class Safety(Section):
     A value outside them trips: the episode terminates."""
     trip_penalty: NotNegative | None = None
     """Taken off the reward of the step that trips. With null it is more than the worst reward so
-    far would add up to for ever."""
+    far would add up to for ever. Under `task.track`, DDPG, TD3 and SAC then count only about one
+    step's worst cost, and go on valuing the state that tripped."""
     hook: Reference | None = None
     """A function `(observation, action)` that returns None, another action (a shield) or
     `lexci.Takeover(action)` (a person). It may be a class, as for `residual.controller`."""
@@ -211,12 +223,6 @@ class Safety(Section):
     retry_seconds: Annotated[float, Field(ge=0, le=10**6)] = 1.0
     """The pause after a fault, before the target is opened again."""
 
-    @model_validator(mode="after")
-    def _rate_has_a_start(self) -> Self:
-        if self.action_rate is not None and self.rest_action is None:
-            raise Conflict("action_rate", "needs safety.rest_action, the action to start from")
-        return self
-
 
 class Realtime(Section):
     """Timing of a stepped target."""
@@ -229,10 +235,6 @@ class Realtime(Section):
     action_delay: Annotated[int, Field(ge=0, le=1000), Whole] = 0
     """Steps for which each action is held back. The waiting actions join the policy's input."""
     observation_history: Annotated[int, Field(ge=0, le=1000), Whole] = 0
-    """Earlier observations that join the policy's input."""
-
-    @model_validator(mode="after")
-    def _overruns_need_a_period(self) -> Self:
-        if self.period is None:
-            self.refuse_changed("max_overruns", "without realtime.period")
-        return self
+    """Earlier observations that join the policy's input. With `task.track`, 8."""
+    action_history: Annotated[int, Field(ge=0, le=1000), Whole] = 0
+    """Earlier actions that join the policy's input. With `task.track`, 16."""

@@ -1,11 +1,10 @@
 """The sections that say how a minion explores, and what it makes of an episode."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from lexci.config.section import (
-    Conflict,
     Count,
     Natural,
     NotNegative,
@@ -21,13 +20,15 @@ class Exploration(Section):
     """Noise on training episodes. Levels are fractions of half the action range."""
 
     kind: NoiseKind = "gaussian"
-    """Independent noise, noise that drifts from step to step, [noise on the actor's
+    """Independent noise, noise that drifts from step to step, [held
+    steps](tracking.md#gentle-exploration), [noise on the actor's
     weights](algorithms.md#parameter-noise), a stochastic policy's own, or none. For PPO, always
     `policy`. For SAC too, unless a sigma is given. That spans the whole range at first, so hardware
-    needs it stated."""
-    sigma: NotNegative = 0.2
+    needs it stated. For `model_based`, `held`."""
+    sigma: NotNegative | None = 0.2
     """The noise's standard deviation. Parameter noise aims for this root mean square between noisy
-    and clean actions, and there hardware needs it stated."""
+    and clean actions, and there hardware needs it stated. For `held`, null: the learner and the
+    distance from the limits decide."""
     weight_sigma: Annotated[float, Field(gt=0, le=limits.WEIGHT_SIGMA)] = 0.1
     """Parameter noise: the standard deviation on each weight at first. It adapts."""
     theta: Annotated[float, Field(gt=0, le=1)] = 0.15
@@ -37,25 +38,11 @@ class Exploration(Section):
     decay_steps: Count | None = None
     """Steps until sigma is `final_sigma`."""
     warmup_steps: Natural = 400
-    """The run's first steps take uniformly random actions. Hardware needs this stated. PPO
-    has no warm-up."""
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.kind in ("none", "policy"):
-            because = f"while exploration.kind is {self.kind}"
-            self.refuse_changed("sigma final_sigma decay_steps", because)
-        if self.kind != "parameter":
-            self.refuse_changed("weight_sigma", "unless exploration.kind is parameter")
-        elif not self.sigma:
-            raise Conflict("sigma", "is 0, which leaves parameter noise nothing to aim for")
-        if self.kind != "ornstein_uhlenbeck":
-            self.refuse_changed("theta", "unless exploration.kind is ornstein_uhlenbeck")
-        if self.final_sigma is not None and self.decay_steps is None:
-            raise Conflict("final_sigma", "needs exploration.decay_steps as well")
-        if self.decay_steps is not None and self.final_sigma is None:
-            raise Conflict("decay_steps", "needs exploration.final_sigma as well")
-        return self
+    """The run's first steps, in which no learned policy acts. Hardware needs this stated for a
+    `uniform` warm-up. For PPO and `model_based`, 0."""
+    warmup: Literal["uniform", "held"] = "uniform"
+    """Random actions over the whole range, or small held steps around the baseline or the rest
+    action. With `task.track`, a baseline or `model_based`, `held`."""
 
 
 class Her(Section):

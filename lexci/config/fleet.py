@@ -108,10 +108,6 @@ class Fleet(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.backend != "ray":
-            self.refuse_changed("address resources files", "unless fleet.backend is ray")
-        if self.address is None:
-            self.refuse_changed("resources", "without fleet.address")
         _check_resources(self.resources)
         for key, given in self.randomize.items():
             if not key.startswith((_PARAMETER, _KWARG)) or not all(key.split(".")) or "=" in key:

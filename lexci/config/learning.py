@@ -1,10 +1,10 @@
 """The sections that say which learner trains, and with which settings."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import Field, model_validator
+from pydantic import BeforeValidator, Field, ValidationInfo, WithJsonSchema, field_validator
 
-from lexci.config.presets import algorithm_defaults
+from lexci.config.learners import LEARNERS, LearnerKind, kind_of
 from lexci.config.section import (
     Conflict,
     Count,
@@ -14,6 +14,7 @@ from lexci.config.section import (
     Positive,
     Reference,
     Section,
+    Storable,
     Whole,
 )
 from lexci.core import limits
@@ -26,7 +27,7 @@ MODULE_KEYS = ("encoder", "trunk", "critic")  # name functions that make torch m
 SHARED_KEYS = (
     *("name", "hidden", "critic_hidden", "activation", "batch_size", "gamma", "device", "threads"),
     *("actor_learning_rate", "critic_learning_rate", "max_gradient_norm"),
-    *("scale_observations", "scale_rewards", "critic"),
+    *("scale_observations", "scale_rewards", "critic", "gru_size", "options"),
 )
 PPO_KEYS = (
     *("clip", "gae_lambda", "entropy_bonus", "kl_penalty", "kl_target"),
@@ -35,16 +36,31 @@ PPO_KEYS = (
 )
 
 
+def _registered(name: Any) -> Any:
+    if not (isinstance(name, str) and name in LEARNERS):
+        *first, last = LEARNERS
+        raise ValueError(f"must be {', '.join(first)} or {last}")
+    return name
+
+
+_NAMES = WithJsonSchema({"anyOf": [{"enum": list(LEARNERS.own)}, {"type": "string"}]})
+LearnerName = Annotated[str, BeforeValidator(_registered), _NAMES]
+
+
 class Algorithm(Section):
     """The learner."""
 
-    name: Literal["ddpg", "td3", "sac", "ppo"] = "ddpg"
-    """The algorithm. It changes the defaults of a few keys, which say so."""
+    name: LearnerName = "ddpg"
+    """The algorithm, or a learner that another package adds. With `task.track`,
+    [`model_based`](tracking.md#the-learner). It changes the defaults of keys that say so."""
+    options: dict[str, Storable] = Field(default={}, validate_default=True)
+    """The settings of a learner that another package adds."""
     preset: Literal["efficient"] | None = None
     """`efficient` changes the defaults here and in other sections so as to need the fewest steps,
     at the cost of more computing; see [Algorithms](algorithms.md)."""
     hidden: Widths = [64, 64]
-    """Widths of the actor's hidden layers, and of the critic's unless `critic_hidden` is set."""
+    """Widths of the actor's hidden layers, and of the critic's unless `critic_hidden` is set. For
+    `model_based`, [24, 24]."""
     critic_hidden: Widths | None = None
     """Widths of the critic's hidden layers. Off-policy, the critic never leaves the master."""
     gru_size: Annotated[int, Field(ge=1, le=4096), Whole] | None = None
@@ -69,7 +85,7 @@ class Algorithm(Section):
     target_entropy: Annotated[float, Field(lt=0.69)] | None = -1.0
     """SAC: the temperature adapts to hold this entropy for each action value; null: it stays."""
     batch_size: Annotated[int, Field(ge=1, le=10**6), Whole] = 64
-    """Transitions in each update; with a GRU, sequences, fragments or episodes."""
+    """Transitions in each update; off-policy with a GRU, sequences, fragments or episodes."""
     gamma: Annotated[float, Field(ge=0, lt=1)] = 0.98
     """The discount for each step. The policy looks about 1 / (1 - gamma) steps ahead."""
     actor_learning_rate: Positive = 1e-3
@@ -138,58 +154,26 @@ class Algorithm(Section):
     """The same for each critic's, with any algorithm. It may have any layers."""
 
     @property
+    def kind(self) -> LearnerKind:
+        return kind_of(self.name)
+
+    @property
     def on_policy(self) -> bool:
-        return self.name == "ppo"
+        return self.kind.on_policy
 
     @property
     def stochastic(self) -> bool:
-        return self.name == "sac"
+        return self.kind.stochastic
 
-    @model_validator(mode="before")
+    @field_validator("options")
     @classmethod
-    def _with_defaults(cls, data: Any) -> Any:
-        return {**algorithm_defaults(data), **data} if isinstance(data, dict) else data
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.critic is not None:
-            self.refuse_changed(
-                "critic_hidden critic_layer_norm gru_size", "beside algorithm.critic"
-            )
-        if self.on_policy:
-            return self._consistent_for_ppo()
-        self.refuse_changed(" ".join(PPO_KEYS), "unless algorithm.name is ppo")
-        if self.loss != "huber":
-            self.refuse_changed("huber_delta", "unless algorithm.loss is huber")
-        if not self.stochastic:
-            self.refuse_changed("temperature target_entropy", "unless algorithm.name is sac")
-        else:
-            self.refuse_changed("target_noise", "that SAC's own noise does not have")
-        if self.name == "td3" and (self.critics, self.actor_delay, self.target_noise) == (1, 1, 0):
-            raise Conflict("name", "is td3, but critics, actor_delay and target_noise make it DDPG")
-        if self.critics == 1:
-            self.refuse_changed("pessimism", "with one critic")
-        if not self.target_noise:
-            self.refuse_changed("target_noise_clip", "without algorithm.target_noise")
-        return self
-
-    def _consistent_for_ppo(self) -> Self:
-        own = (*SHARED_KEYS, *PPO_KEYS)
-        self.refuse_changed(" ".join(k for k in type(self).model_fields if k not in own), "on PPO")
-        if self.shared_trunk:
-            self.refuse_changed("critic critic_hidden critic_learning_rate", "on a shared trunk")
-        else:
-            self.refuse_changed("value_weight", "unless algorithm.shared_trunk is true")
-        if not self.kl_penalty:
-            self.refuse_changed("kl_target", "without algorithm.kl_penalty")
-        if self.encoder is not None:
-            self.refuse_changed("convolutions", "beside algorithm.encoder")
-        own_critic = self.shared_trunk or self.critic is not None
-        if self.trunk is not None and (own_critic or self.critic_hidden is not None):
-            self.refuse_changed("hidden", "beside algorithm.trunk")
-        if self.trunk is not None and own_critic and self.activation != "tanh":
-            raise Conflict("activation", "has no effect beside algorithm.trunk; remove it")
-        return self
+    def _of_the_learner(cls, given: dict[str, Any], info: ValidationInfo) -> dict[str, Any]:
+        """With its defaults, so that a stored run keeps them."""
+        section = kind_of(name := info.data.get("name")).options
+        for key in sorted(given.keys() - section.model_fields.keys()):
+            known = ", ".join(section.model_fields) or "none"
+            raise Conflict(key, f"is no option of {name}, which has {known}")
+        return section.model_validate(given, context=info.context).model_dump()
 
 
 class Ensemble(Section):

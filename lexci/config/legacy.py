@@ -1,16 +1,15 @@
 """The section for a lab that comes from LExCI 2. What follows from it is in lexci.legacy."""
 
-import shlex
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from lexci.config.presets import Values, section_of
 from lexci.config.section import Conflict, HostPort, PerAction, Seconds, Section, Storable, Whole
 from lexci.core import limits
 from lexci.core.address import Address
 from lexci.core.errors import UsageError
+from lexci.core.shell import command_line
 
 
 class Legacy(Section):
@@ -84,19 +83,7 @@ class Legacy(Section):
             raise Conflict(keys[0], f"must be below legacy.{keys[1]}")
 
 
-def legacy_defaults(stated: Values, has_target: bool) -> dict[str, Values]:
-    """By section, for a config that is not checked yet."""
-    legacy, defaults = section_of(stated, "legacy"), dict[str, Values]()
-    if legacy.get("listen") is None:
-        return defaults
-    if not has_target:
-        defaults["fleet"] = {"minions": 0}
-    if section_of(stated, "algorithm").get("name") == "ppo" and not legacy.get("discrete"):
-        defaults["algorithm"] = {"gaussian": "tanh"}
-    return defaults
-
-
-def refuse_their_config(stated: Values, path: Path) -> None:
+def refuse_their_config(stated: dict[str, Any], path: Path) -> None:
     if "master_config" in stated:
-        command = shlex.join(["lexci", "convert", str(path), "--out", "experiment.yaml"])
+        command = command_line(["lexci", "convert", str(path), "--out", "experiment.yaml"])
         raise UsageError(f"{path} is a config of LExCI 2; turn it into ours: {command}")

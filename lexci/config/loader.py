@@ -4,6 +4,7 @@ import copy
 import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from operator import attrgetter
 from os import PathLike, fspath
 from os.path import exists, expanduser, isdir
 from pathlib import Path
@@ -11,13 +12,17 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import ValidationError
 
-from lexci.config import yaml_reader
+from lexci.config import compatibility, yaml_reader
+from lexci.config.compatibility import Rules
+from lexci.config.defaults import NEWEST_VERSION, defaults_of
 from lexci.config.legacy import refuse_their_config
+from lexci.config.presets import implied_by
 from lexci.config.schema import Config
 from lexci.config.section import Conflict, Section
 from lexci.config.shipped import STARTER_CONFIG, shipped_configs
 from lexci.config.source import Document, Source
 from lexci.core import limits
+from lexci.core.decoding import decode
 from lexci.core.errors import UsageError
 from lexci.core.text import printable, suggestion
 
@@ -79,7 +84,43 @@ class Draft(NamedTuple):
             for key, value in self.data.items()
             if not str(key).startswith("x-")  # these only hold anchors
         }
-        return validate(Config, data, self.source, self.folder)
+        return _complete(data, self.source, self.folder, compatibility.ANY_RUN)
+
+    def under(self, defaults_version: int) -> "Draft":
+        """With those defaults, unless it names its own."""
+        return self._replace(data={"defaults_version": defaults_version} | self.data)
+
+
+def _complete(
+    stated: dict[Any, Any], source: Source, folder: Path | None, rules: Iterable[Rules]
+) -> Config:
+    """With its defaults, and checked."""
+    data, named = _plain(stated), stated.get("defaults_version")
+    defaults = defaults_of(
+        next((n for n in range(1, NEWEST_VERSION) if n == named), NEWEST_VERSION)
+    )
+    filled = [key for key, value in implied_by(data, defaults).items() if _fill(data, key, value)]
+    config = validate(Config, data, source, folder)
+    for path, _, name in (key.rpartition(".") for key in filled if "." in key):
+        attrgetter(path)(config).model_fields_set.discard(name)
+    for each in rules:
+        each.check(config)
+    return config
+
+
+def _fill(data: Any, key: str, value: Any) -> bool:
+    """Set it, unless it is stated or its section is off."""
+    kind: Any = Config
+    *path, last = key.split(".")
+    for name in path:
+        if name not in data and kind.default_of(name) is not None:
+            data[name] = {}
+        data, kind = data.get(name), kind.section_under(name)
+        if not isinstance(data, dict):
+            return False
+    if is_missing := last not in data:
+        data[last] = value
+    return is_missing
 
 
 def _cannot_be_off(key: Any) -> bool:
@@ -100,6 +141,17 @@ def read_draft(config: ConfigLike) -> Draft:
 
 def load_config(config: ConfigLike, overrides: Iterable[Override] = ()) -> Config:
     return read_draft(config).changed(overrides).load()
+
+
+def load_stored_config(file: Path, overrides: Iterable[Override] = ()) -> Config:
+    """One that lexci wrote. Those of the first release name no version of their defaults."""
+    return read_draft(file).under(1).changed(overrides).load()
+
+
+def load_learner_settings(title: str, **sections: Mapping[str, Any]) -> Config:
+    """The `algorithm` and the `replay` of a learner that is made in Python, outside any run."""
+    stated = {**sections, "fleet": {"minions": 0}}
+    return _complete(stated, Source(title), None, compatibility.ANY_LEARNER)
 
 
 def dump_config(config: Config) -> str:
@@ -139,7 +191,7 @@ def read_file(path: Path, noun: str, advice: str) -> tuple[dict[Any, Any], Sourc
         raise UsageError(f"{path}: {error.strerror}") from None
     if len(content) > limits.YAML_BYTES:
         raise UsageError(f"{path}: larger than {limits.YAML_BYTES:,} bytes; is it a {noun}?")
-    data, places = yaml_reader.parse(yaml_reader.decode(content), lambda line: f"{path}:{line}")
+    data, places = yaml_reader.parse(decode(content), lambda line: f"{path}:{line}")
     if data is not None and not isinstance(data, dict):
         raise UsageError(f"{path}:1: a {noun} is lines of key: value; {advice}")
     return data or {}, Source(f"{path}:1", places)
@@ -197,7 +249,7 @@ def _word(kind: Any, error: dict[str, Any]) -> tuple[list[Any], str]:
         if elsewhere := [k for k in all_keys(kind) if f".{k}".endswith(f".{word}")]:
             return path, f"unknown key {key}; did you mean {' or '.join(elsewhere)}, indented so?"
         for name in path[:-1]:
-            kind = kind.section_under(name)
+            kind = kind.section_under(name) or kind  # a name of the user's, as under task.track
         return path, f"unknown key {key}; {suggestion(word, kind.model_fields)}"
     if error["type"] == "missing":
         return path, f"{key} is missing; add it"

@@ -1,103 +1,98 @@
-"""Defaults that follow from other keys. What a config states always wins."""
+"""Which defaults follow from the keys that a config states. What it states always wins."""
 
 from typing import Any
 
-Values = dict[str, Any]
+from lexci.config.bench import Target
+from lexci.config.defaults import Defaults, Values
+from lexci.config.learners import kind_of
 
-_BY_NAME: dict[str, Values] = {
-    "td3": {"critics": 2, "actor_delay": 2, "target_noise": 0.2},
-    "sac": {"critics": 2},
-    "ppo": {"activation": "tanh", "max_gradient_norm": 0.5},
-}
-_AROUND_PPO: dict[str, Values] = {
-    "exploration": {"kind": "policy", "warmup_steps": 0},
-    "training": {"steps_per_cycle": 1000, "given_batch_epochs": 10, "updates_per_step": 0.0},
-    "stop": {"steps": 200_000},
-}
-_PRESETS: dict[str, dict[str, Values]] = {
-    "efficient": {
-        "algorithm": {"name": "sac", "pessimism": 0.0, "actor_delay": 3},
-        "replay": {"imagined_share": 0.8},
-        "exploration": {"warmup_steps": 200},
-        "training": {"updates_per_step": 10.0, "steps_per_cycle": 50},
+
+def implied_by(stated: dict[str, Any], defaults: Defaults) -> Values:
+    """`stated` is a config, or some of its sections, and is not checked yet."""
+    given = {
+        f"{name}.{key}": value
+        for name, section in stated.items()
+        if isinstance(section, dict)
+        for key, value in section.items()
     }
-}
-_OFFLINE: dict[str, Values] = {
-    "algorithm": {"name": "td3", "behavior_cloning": 0.03},
-    "stop": {"steps": None, "updates": 50_000},
-}
+    cases, is_offline = defaults.implied, given.get("training.schedule") == "offline"
+    target = stated.get("target")
+    has_target = isinstance(target, dict) and any(map(target.get, filter(Target.is_kind, target)))
+    named = {"algorithm.name": "model_based"} if _is_left_to_a_model(given) else {}
+    given |= named
+    if (kind := kind_of(given.get("algorithm.name"))).on_policy:
+        implied = _algorithm_part(cases["ppo"]) if is_offline else {**cases["ppo"]}
+        if given.get("legacy.listen") is not None and not given.get("legacy.discrete"):
+            implied["algorithm.gaussian"] = "tanh"
+    else:
+        implied = _off_policy(given, cases, is_offline)
+        if stated.get("init_from") is not None and not is_offline:
+            implied["exploration.warmup_steps"] = 0
+        if not is_offline:
+            implied |= _gentle(implied | given)
+    if kind.keys is not None:  # what the learner does not take must not be refused as if stated
+        unused = _algorithm_part(implied).keys() - {f"algorithm.{key}" for key in kind.keys}
+        implied = {key: value for key, value in implied.items() if key not in unused}
+    if kind.plans:
+        own = cases["model_based"]
+        implied |= _algorithm_part(own) | cases["model_based offline"] if is_offline else own
+    if given.get("task.track") and (has_target or is_offline):
+        implied |= cases["tracking"]
+    if is_offline and not has_target:
+        implied["validation"] = None
+    validates = stated.get("validation", implied.get("validation", {})) is not None
+    if (is_offline and not validates) or (given.get("legacy.listen") and not has_target):
+        implied["fleet.minions"] = 0
+    return defaults.keys | implied | named
 
 
-def is_offline(stated: Values) -> bool:
-    return section_of(stated, "training").get("schedule") == "offline"
+def _is_left_to_a_model(given: Values) -> bool:
+    is_chosen = "algorithm.name" in given or given.get("algorithm.preset")
+    return bool(given.get("task.track")) and not is_chosen
 
 
-def algorithm_defaults(stated: Values) -> Values:
-    preset = {} if stated.get("name") == "ppo" else _preset(stated).get("algorithm", {})
-    name = str(stated.get("name", preset.get("name")))
-    defaults = _BY_NAME.get(name, {}) | preset
+def _off_policy(given: Values, cases: dict[str, Values], is_offline: bool) -> Values:
+    preset = cases.get(str(given.get("algorithm.preset")), {})
+    implied = cases["offline"] | _algorithm_part(preset) if is_offline else {**preset}
+    name = (implied | given).get("algorithm.name")
+    implied = _algorithm_part(cases.get(str(name), {})) | implied
+    values = implied | given
     # What the user has left no use for must not be refused as if they had written it.
-    if (defaults | stated).get("critics", 1) == 1:
-        defaults.pop("pessimism", None)
-    return defaults
+    if values.get("algorithm.critics", 1) == 1:
+        implied.pop("algorithm.pessimism", None)
+    if not _can_imagine(given):
+        implied.pop("replay.imagined_share", None)
+    has_sigma = given.keys() & {"exploration.sigma", "exploration.final_sigma"}
+    if kind_of(name).stochastic and not (has_sigma or is_offline):
+        implied["exploration.kind"] = "policy"
+    if given.get("recordings.demonstrations"):
+        implied |= cases["demonstrations"]
+    if given.get("algorithm.gru_size") is not None:
+        implied["replay.unit"] = "sequences"
+    return implied
 
 
-def other_defaults(stated: Values) -> dict[str, Values]:
-    """By section. `stated` is a whole config that is not checked yet."""
-    if section_of(stated, "algorithm").get("name") == "ppo":
-        return {} if is_offline(stated) else _AROUND_PPO  # the first is refused as it stands
-    defaults = _offline_defaults(stated) if is_offline(stated) else _online_defaults(stated)
-    if section_of(stated, "recordings").get("demonstrations"):
-        defaults.setdefault("replay", {})["demonstration_share"] = 0.25
-    if section_of(stated, "algorithm").get("gru_size") is not None:
-        defaults.setdefault("replay", {})["unit"] = "sequences"
-    return defaults
+def _gentle(values: Values) -> Values:
+    implied: Values = {}
+    if plans := kind_of(values.get("algorithm.name")).plans:
+        # It needs no warm-up: it objects to its own policy for as long as it knows too little.
+        implied = {"exploration.kind": "held", "exploration.warmup_steps": 0}
+    has_baseline = any(value for key, value in values.items() if key.startswith("baseline."))
+    if plans or has_baseline or values.get("task.track"):
+        implied["exploration.warmup"] = "held"
+    if (implied | values).get("exploration.kind") == "held":
+        implied["exploration.sigma"] = None
+    return implied
 
 
-def _offline_defaults(stated: Values) -> dict[str, Values]:
-    """Of a preset, only the algorithm's part counts."""
-    defaults = {name: {**values} for name, values in _OFFLINE.items()}
-    if _preset(section_of(stated, "algorithm")):
-        del defaults["algorithm"]["name"]
-    if stated.get("validation", {}) is None:
-        defaults["fleet"] = {"minions": 0}
-    return defaults
+def _algorithm_part(values: Values) -> Values:
+    return {key: value for key, value in values.items() if key.startswith("algorithm.")}
 
 
-def _online_defaults(stated: Values) -> dict[str, Values]:
-    algorithm, exploration = section_of(stated, "algorithm"), section_of(stated, "exploration")
-    defaults = {name: {**values} for name, values in _preset(algorithm).items()}
-    defaults.setdefault("exploration", {})
-    defaults.pop("algorithm", None)
-    if not _can_imagine(stated):
-        defaults.get("replay", {}).pop("imagined_share", None)
-    is_sac = (algorithm_defaults(algorithm) | algorithm).get("name") == "sac"
-    if is_sac and not exploration.keys() & {"sigma", "final_sigma"}:
-        defaults["exploration"]["kind"] = "policy"
-    if stated.get("init_from") is not None:
-        defaults["exploration"]["warmup_steps"] = 0
-    return defaults
-
-
-def _can_imagine(stated: Values) -> bool:
-    algorithm = section_of(stated, "algorithm")
+def _can_imagine(given: Values) -> bool:
     return (
-        section_of(stated, "postprocess").get("n_step", 1) == 1
-        and section_of(stated, "replay").get("unit", "timesteps") == "timesteps"
-        and section_of(stated, "training").get("updates_per_step") != 0
-        and not (algorithm.get("gru_size") or algorithm.get("behavior_cloning"))
+        given.get("postprocess.n_step", 1) == 1
+        and given.get("replay.unit", "timesteps") == "timesteps"
+        and given.get("training.updates_per_step") != 0
+        and not (given.get("algorithm.gru_size") or given.get("algorithm.behavior_cloning"))
     )
-
-
-def keeps_any_of_preset(config: Values) -> bool:
-    sections = _preset(config["algorithm"]).items()
-    return any(config[name][key] == v for name, values in sections for key, v in values.items())
-
-
-def _preset(algorithm: Values) -> dict[str, Values]:
-    return _PRESETS.get(str(algorithm.get("preset")), {})
-
-
-def section_of(config: Values, name: str) -> Values:
-    section = config.get(name)
-    return section if isinstance(section, dict) else {}

@@ -7,7 +7,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from lexci.config.loader import read_file, validate
-from lexci.config.section import Conflict, Count, Reference, Seconds
+from lexci.config.section import Conflict, Count, Encoding, Reference, Seconds
 from lexci.config.signals import ActionBounds
 from lexci.config.source import Document
 from lexci.core import limits
@@ -29,8 +29,10 @@ class RecordingMap(Document):
     taken_over: Name | None = None
     log_likelihood: Name | None = None
     recorded: list[Name] = []
+    references: dict[Name, Name] = {}
     reward: Name | None = None
     reward_function: Reference | None = None
+    reward_from_task: bool = False
     outcome_row: Literal["same", "next"] | None = None
     period: Seconds | None = None
     time: Name | None = None
@@ -41,6 +43,8 @@ class RecordingMap(Document):
     done: Name | None = None
     max_episode_steps: Count | None = None
     decimal: Literal[".", ","] | None = None
+    day_first: bool | None = None
+    encoding: Encoding | None = None
     normalized_actions: bool | None = None
 
     @model_validator(mode="after")
@@ -66,14 +70,21 @@ class RecordingMap(Document):
         ):
             if len(getattr(self, key)) not in (0, count):
                 raise Conflict(key, f"needs as many names as {like} has, which is {count}")
+        for signal, column in self.references.items():
+            if not {signal, column} <= set(self.observations):
+                raise Conflict(f"references.{signal}", f"and {column} must be under observations")
         if self.reward and ".py:" in self.reward:
             raise Conflict("reward", "names a column; a function goes under reward_function")
+        if self.reward_from_task:
+            self.refuse_changed("reward reward_function outcome_row", "beside reward_from_task")
         if self.reward_function:
             self.refuse_changed("reward outcome_row", "beside reward_function")
         if self.next_observations:
             self.refuse_changed("outcome_row", "beside next_observations")
         if self.time and not self.period:
             raise Conflict("time", "needs period, the seconds from one step to the next")
+        if not self.time:
+            self.refuse_changed("day_first", "without time")
         return self
 
     def _check_choices(self) -> None:
@@ -97,7 +108,7 @@ class RecordingMap(Document):
 
     @property
     def outcome_in_next_row(self) -> bool:
-        if self.reward_function:
+        if self.reward_function or self.reward_from_task:
             return not self.next_observations
         return self.outcome_row == "next"
 

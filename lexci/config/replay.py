@@ -4,7 +4,6 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from lexci.config.learning import Algorithm
 from lexci.config.section import (
     Conflict,
     Count,
@@ -75,27 +74,6 @@ class Replay(Section):
     """Null: off."""
     neighbors: Neighbors | None = None
     """Null: off."""
-
-    def check_learner(self, algorithm: Algorithm) -> None:
-        if algorithm.gru_size is None and self.sequence.burn_in not in (0, Sequence().burn_in):
-            raise Conflict(
-                "sequence.burn_in", "has no effect without algorithm.gru_size; remove it"
-            )
-        if algorithm.gru_size is not None and self.unit == "timesteps":
-            raise Conflict("unit", "is timesteps, from which a GRU learns nothing; use sequences")
-        if self.imagined_share and algorithm.behavior_cloning:
-            raise Conflict("imagined_share", "would have behavior_cloning copy imagined actions")
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.unit != "sequences":
-            self.refuse_changed("sequence", "unless replay.unit is sequences")
-        for key in ("demonstration_share", "imagined_share", "mixup", "neighbors"):
-            if self.unit != "timesteps" and getattr(self, key):
-                raise Conflict(key, f"works on single steps, and replay.unit is {self.unit}")
-        if not self.prioritized:
-            self.refuse_changed("alpha beta beta_updates", "unless replay.prioritized is true")
-        return self
 
 
 class Recordings(Section):

@@ -1,11 +1,10 @@
 """The sections that say how a run goes."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from lexci.config.section import (
-    Conflict,
     Count,
     FilePath,
     Fraction,
@@ -18,8 +17,6 @@ from lexci.config.section import (
     Whole,
 )
 from lexci.core import limits
-
-UNDER_OFFLINE = "under the offline schedule"
 
 
 class Training(Section):
@@ -34,9 +31,9 @@ class Training(Section):
     between two rows of the log. For PPO, 1,000."""
     given_batch_epochs: Natural | None = None
     """Passes over fresh data before it goes into replay memory. With null, 1 under `cycles` and
-    0 under `stream`. For PPO, 10."""
+    0 under `stream`. For PPO, 10. For `model_based`, 0."""
     updates_per_step: NotNegative = 1.0
-    """Updates on replay memory for each real step. For PPO, 0."""
+    """Updates on replay memory for each real step. For PPO, 0. For `model_based`, 2."""
     fragment_steps: Annotated[int, Field(ge=1, le=limits.EPISODE_STEPS), Whole] | None = None
     """Upload training episodes in fragments of this many steps, for a plant that runs without
     resets. Null: whole episodes."""
@@ -50,17 +47,6 @@ class Training(Section):
     def epochs(self) -> int:
         given = self.given_batch_epochs
         return int(self.schedule == "cycles") if given is None else given
-
-    @model_validator(mode="after")
-    def _consistent(self) -> Self:
-        if self.schedule != "stream":
-            self.refuse_changed("max_debt_steps", "unless training.schedule is stream")
-        if self.schedule == "offline":
-            online = "steps_per_cycle given_batch_epochs updates_per_step fragment_steps"
-            self.refuse_changed(online, UNDER_OFFLINE)
-        else:
-            self.refuse_changed("updates_per_cycle", "unless training.schedule is offline")
-        return self
 
 
 class Validation(Section):
@@ -97,9 +83,10 @@ class Stop(Section):
     """The run ends when the first of these is reached. Null: unused."""
 
     steps: Count | None = 20_000
-    """Training steps, the warm-up included. For PPO, 200,000. Under `offline`, null."""
+    """Training steps, the warm-up included. For PPO, 200,000. For `model_based`, 3,600. Under
+    `offline`, null."""
     updates: Count | None = None
-    """Updates, under `offline` only. There it is 50,000."""
+    """Updates, under `offline` only. There it is 50,000, and for `model_based` 4,000."""
     cycles: Count | None = None
     """Cycles."""
     seconds: Positive | None = None
@@ -135,10 +122,3 @@ class Link(Section):
     """A PEM file with your own certificate and its chain. With null, the master makes one."""
     key: FilePath | None = None
     """A PEM file with its private key, without a password."""
-
-    @model_validator(mode="after")
-    def _pair(self) -> Self:
-        if (self.certificate is None) != (self.key is None):
-            given = "key" if self.certificate is None else "certificate"
-            raise Conflict(given, "needs both link.certificate and link.key")
-        return self

@@ -2,7 +2,7 @@
 
 import re
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, get_args
+from typing import Annotated, Any, get_args
 
 from pydantic import (
     AfterValidator,
@@ -38,30 +38,18 @@ class Section(BaseModel):
     def refuse_changed(self, keys: str, because: str) -> None:
         """Refuse these keys, which would have no effect, unless they are at their defaults."""
         for key in keys.split():
-            default = type(self).model_fields[key].get_default(call_default_factory=True)
-            if getattr(self, key) != default:
+            if getattr(self, key) != self.default_of(key):
                 raise Conflict(key, f"has no effect {because}; remove it")
+
+    @classmethod
+    def default_of(cls, key: str) -> Any:
+        return cls.model_fields[key].get_default(call_default_factory=True)
 
     @classmethod
     def section_under(cls, key: Any) -> "type[Section] | None":
         field = cls.model_fields.get(key)
         options = (field.annotation, *get_args(field.annotation)) if field else ()
         return next((o for o in options if isinstance(o, type) and issubclass(o, Section)), None)
-
-
-class TargetKind(Section):
-    """The keys of a kind of target that lexci opens itself.
-
-    As a field of `Target` under the key K, it is opened by `find(config)` of `lexci.targets.K`.
-    The libraries that this module imports are in the extra K.
-    """
-
-    is_simulator: ClassVar[bool] = False
-
-    @property
-    def address(self) -> str:
-        """Names the device, for its lock and its latch and in the prompt that arms it."""
-        raise NotImplementedError
 
 
 def _whole(value: Any) -> Any:
@@ -85,7 +73,7 @@ def _reference(text: str, info: ValidationInfo) -> str:
     return f"{_absolute(place, info)}:{name}" if is_file else text
 
 
-def _ordered(pair: list[float | None]) -> list[float | None]:
+def ordered(pair: list[float | None]) -> list[float | None]:
     if pair[0] is not None and pair[1] is not None and pair[0] > pair[1]:
         raise ValueError("must be [low, high], the lower one first")
     return pair
@@ -127,6 +115,14 @@ def _storable(value: Any) -> Any:
     return value
 
 
+def _encoding(name: str) -> str:
+    try:
+        "a".encode(name)
+    except (LookupError, ValueError):
+        raise ValueError("must be a text encoding, such as cp1251, shift_jis or gbk") from None
+    return name
+
+
 def _device(name: str) -> str:
     if not re.fullmatch(r"cpu|cuda(:(0|[1-9][0-9]{0,3}))?", name):
         raise ValueError("must be cpu, cuda or cuda:N")
@@ -144,8 +140,9 @@ FilePath = Annotated[str, AfterValidator(_absolute)]
 Reference = Annotated[str, AfterValidator(_reference)]
 Storable = Annotated[Any, AfterValidator(_storable)]
 Device = Annotated[str, AfterValidator(_device)]
+Encoding = Annotated[str, AfterValidator(_encoding)]
 HostPort = Annotated[str, AfterValidator(lambda text: str(Address.parse(text)))]
-Range = Annotated[list[float | None], Field(min_length=2, max_length=2), AfterValidator(_ordered)]
+Range = Annotated[list[float | None], Field(min_length=2, max_length=2), AfterValidator(ordered)]
 Parameters = dict[
     str,
     Annotated[

@@ -1,4 +1,4 @@
-"""The kinds of target whose signals go by name: an FMU, and a CAN bus."""
+"""The sections of plants whose signals go by name."""
 
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
@@ -12,13 +12,15 @@ from pydantic import (
     model_validator,
 )
 
+from lexci.config.plants import PlantSection
 from lexci.config.section import (
     Conflict,
+    Encoding,
     FilePath,
     Reference,
     Seconds,
     Storable,
-    TargetKind,
+    Whole,
     is_number,
 )
 
@@ -74,15 +76,16 @@ _ValuesOrSpans = dict[
 ]
 
 
-class NamedSignals(TargetKind):
+class NamedSignals(PlantSection):
     observations: Annotated[list[str], Field(min_length=1)]
     """The signals that the policy sees, in this order."""
     actions: ActionBounds
     """The signals that the policy sets, each with its `[low, high]`."""
     recorded: list[str] = []
     """Further signals, which `reward` and `terminated` see and each episode's `aux` keeps."""
-    reward: Reference
-    """A function `(signals)` or `(signals, before)` that gives a step's reward."""
+    reward: Reference | None = None
+    """A function `(signals)` or `(signals, before)` that gives a step's reward. It is needed unless
+    the config has a [`task`](tracking.md)."""
     terminated: Reference | None = None
     """A function of the same arguments that says whether the task has ended."""
     start: _ValuesOrSpans = {}
@@ -104,7 +107,9 @@ class NamedSignals(TargetKind):
 class Fmu(NamedSignals):
     """A model for co-simulation by FMI 2 or 3. It counts as a simulator."""
 
-    is_simulator: ClassVar[bool] = True
+    is_simulator = True
+    file_keys = ("file",)
+    unscored_keys = ("recorded",)
 
     file: FilePath
     """The `.fmu` file, or a folder with its content."""
@@ -116,17 +121,11 @@ class Fmu(NamedSignals):
         return self.file
 
 
-class Can(NamedSignals):
-    """A plant on a CAN bus. It counts as hardware."""
+class SignalHardware(NamedSignals):
+    """What all real plants have, however their signals travel."""
 
-    dbc: FilePath
-    """The DBC file that describes the bus."""
-    interface: str
-    """python-can's name for the adapter, such as `socketcan`, `pcan`, `vector` or `slcan`."""
-    channel: Annotated[Any, *_of(_channel, "string", "integer")]
-    """The adapter's channel, such as `can0`. One that starts with `./` is relative to this file."""
-    options: dict[str, Storable] = {}
-    """Further arguments for `can.Bus`, such as `bitrate` and `fd`."""
+    unscored_keys: ClassVar[tuple[str, ...]] = ("address", "recorded", "stale_seconds")
+
     safe: _Values
     """The safe state: a value for every signal that lexci sends."""
     resetting: _Values = {}
@@ -139,6 +138,26 @@ class Can(NamedSignals):
     """Values that differ from the safe ones during an episode."""
     stale_seconds: Seconds = 0.1
     """A signal that has not come for this long, nor for three of its cycles, is a fault."""
+
+
+class Can(SignalHardware):
+    """A plant on a CAN bus. It counts as hardware."""
+
+    file_keys = ("dbc",)
+    unscored_keys = (*SignalHardware.unscored_keys, "interface", "channel", "options")
+
+    dbc: FilePath
+    """The DBC file that describes the bus."""
+    encoding: Encoding | None = None
+    """That file's, such as `cp1251` or `gbk`. With null, UTF-8, UTF-16 or Windows-1252."""
+    interface: str
+    """python-can's name for the adapter, such as `socketcan`, `pcan`, `vector` or `slcan`."""
+    channel: Annotated[Any, *_of(_channel, "string", "integer")]
+    """The adapter's channel, such as `can0`. One that starts with `./` is relative to this file."""
+    options: dict[str, Storable] = {}
+    """Further arguments for `can.Bus`, such as `bitrate` and `fd`."""
+    ids: dict[str, Annotated[int, Field(ge=0, lt=2**29), Whole]] = {}
+    """Ids that replace the DBC's, by the message's name, as for J1939's addresses."""
     counters: list[str] = []
     """Signals that count up with each frame that lexci sends."""
     checksum: Reference | None = None

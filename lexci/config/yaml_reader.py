@@ -8,7 +8,7 @@ import yaml
 
 from lexci.core import limits
 from lexci.core.errors import UsageError
-from lexci.core.text import encoding_of, printable
+from lexci.core.text import printable
 
 Key = tuple[str, ...]
 
@@ -18,6 +18,7 @@ _FLOAT = re.compile(
     r"(?:[-+]?(?:[0-9][0-9_]*(?:\.[0-9_]*)?|\.[0-9][0-9_]*)(?:[eE][-+]?[0-9]+)?"
     r"|[-+]?\.(?:inf|Inf|INF)|\.(?:nan|NaN|NAN))$"
 )
+_MANY_VALUES = f"more than {limits.YAML_NODES:,} values with aliases expanded; cut it"
 TRUE_WORDS = ("true", "yes", "on")
 FALSE_WORDS = ("false", "no", "off")
 
@@ -26,13 +27,16 @@ class _Loader(yaml.SafeLoader):
     """Composes nodes only. Its resolvers leave out YAML 1.1's octals, clock times and dates."""
 
     yaml_implicit_resolvers = {}
-    depth = 0
+    depth = nodes = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
         self.depth += 1
         if self.depth > limits.YAML_DEPTH:
             problem = f"nested more than {limits.YAML_DEPTH} deep; flatten it"
             raise yaml.MarkedYAMLError(problem=problem, problem_mark=self.get_mark())
+        self.nodes += 1
+        if self.nodes > limits.YAML_NODES:  # in a text that libyaml could not count
+            raise yaml.MarkedYAMLError(problem=_MANY_VALUES, problem_mark=self.get_mark())
         node = super().compose_node(parent, index)
         self.depth -= 1
         return node
@@ -69,11 +73,6 @@ _SCALARS: dict[str, Callable[[str], Any]] = {
 }
 
 
-def decode(data: bytes) -> str:
-    """The text of a file in UTF-8, UTF-16 or Windows-1252."""
-    return data.decode(encoding_of(data), errors="replace")
-
-
 def dump(data: Any) -> str:
     text = yaml.dump(data, Dumper=_Dumper, sort_keys=False, allow_unicode=True)
     return text.replace("\xa0", r"\_")  # escaped, so that `parse` leaves it alone
@@ -87,6 +86,7 @@ def parse(text: str, place: Callable[[int], str]) -> tuple[Any, dict[Key, str]]:
     text = "\n".join(line.rstrip(" \t") for line in lines)
     text = re.sub(r"\t(?=#)|(?<=[:,])\t", " ", text).rstrip("\x1a")
     try:
+        _refuse_many_values(text, place)
         loader = _Loader(text)
         root = loader.get_single_node()
     except yaml.MarkedYAMLError as error:
@@ -100,6 +100,31 @@ def parse(text: str, place: Callable[[int], str]) -> tuple[Any, dict[Key, str]]:
         raise UsageError(f"{place(1)}: an escape that is no character; use single quotes") from None
     builder = _Builder(place)
     return None if root is None else builder.build(root, ()), builder.places
+
+
+def _refuse_many_values(text: str, place: Callable[[int], str]) -> None:
+    """Counts with libyaml, since `_Loader` takes seconds for that. All else is left to it."""
+    sizes: dict[str | None, int] = {}  # of what each anchor stands for
+    opened: list[tuple[str | None, int]] = []  # the anchor and the count at each open collection
+    count = 0
+    try:
+        for event in yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader)):
+            if isinstance(event, yaml.CollectionStartEvent):
+                opened.append((event.anchor, count))
+            elif isinstance(event, yaml.CollectionEndEvent):
+                anchor, before = opened.pop()
+                sizes[anchor] = count - before
+            if isinstance(event, yaml.NodeEvent):
+                count += sizes.get(event.anchor, 1) if isinstance(event, yaml.AliasEvent) else 1
+            if len(opened) > limits.YAML_DEPTH:
+                return
+            if count > limits.YAML_NODES:
+                line = event.start_mark.line + 1 if event.start_mark else 1
+                raise UsageError(printable(f"{place(line)}: {_MANY_VALUES}"))
+    except (yaml.YAMLError, ValueError, OverflowError):
+        # `_Loader` words it better and accepts a little more, but a long text would keep it busy.
+        if sum(map(text.count, ",:-?[{")) > limits.YAML_NODES // 4:
+            raise
 
 
 def _syntax_advice(error: yaml.MarkedYAMLError) -> str:
@@ -116,7 +141,7 @@ def _syntax_advice(error: yaml.MarkedYAMLError) -> str:
         return "a second document; remove this ---"
     if "flow" in problem and "got '['" in problem:
         return 'a [ inside a list or a mapping; put a name with a unit in quotes: "level [m]"'
-    if "deep" in problem:
+    if "deep" in problem or problem == _MANY_VALUES:
         return problem
     start = error.context_mark
     since = f" from line {start.line + 1} on" if start and start.line else ""

@@ -1,6 +1,6 @@
 """Holds episodes and batches against a spec."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -25,15 +25,11 @@ def check_episode(episode: Episode, spec: Spec) -> None:
     if not 0 <= episode.first_step < 2**53:
         raise DataError(f"an episode's first step cannot be {episode.first_step}")
     steps = len(episode)
+    numbers = ("interventions", "log_likelihoods", "timestamps", "lateness", "members")
     _check_shapes(_episode_columns(episode, spec))
-    _check_shapes(
-        (name, getattr(episode, name), (steps,))
-        for name in ("interventions", "log_likelihoods", "timestamps", "lateness", "members")
-    )
-    _check_shapes(
-        (name, values, (steps, *values.shape[1:])) for name, values in episode.aux.items()
-    )
-    _check_shapes(iter([("draws", episode.draws, (steps, *spec.action.shape))]))
+    _check_shapes((name, getattr(episode, name), (steps,)) for name in numbers)
+    _check_shapes((n, values, (steps, *values.shape[1:])) for n, values in episode.aux.items())
+    _check_shapes([("draws", episode.draws, (steps, *spec.action.shape))])
     if episode.interventions is not None and episode.interventions.dtype.kind not in "iu":
         raise DataError("interventions must be integers")
     if (episode.context is None) != (spec.context_size == 0):
@@ -59,12 +55,12 @@ def check_batch(batch: Batch, spec: Spec) -> None:
         *((name, getattr(batch, name), (size,)) for name in ("rewards", "discounts", "weights")),
         *((n, batch.extras.get(n), (size, spec.context_size)) for n in (CONTEXT, NEXT_CONTEXT)),
     ]
-    _check_shapes(iter(columns))
+    _check_shapes(columns)
     _check_shapes((n, getattr(batch, n), (size,)) for n in ("priorities", "steps", "relabelled"))
     _check_shapes((n, values, (size, *values.shape[1:])) for n, values in batch.extras.items())
     if batch.episode_ids is not None and batch.episode_ids.shape != (size,):
         raise DataError(f"episode_ids has shape {batch.episode_ids.shape}, not {(size,)}")
-    if problem := _first_non_finite(iter(columns)) or _no_choice(batch.actions, spec):
+    if problem := _first_non_finite(columns) or _no_choice(batch.actions, spec):
         raise DataError(problem)
     _check_bytes(batch.observations, spec)
     _check_bytes(batch.next_observations, spec)
@@ -122,7 +118,7 @@ def _observation_columns(
         yield name, signals[signal.name], (rows, *signal.shape)
 
 
-def _check_shapes(columns: Iterator[_Column]) -> None:
+def _check_shapes(columns: Iterable[_Column]) -> None:
     for name, values, shape in columns:
         if values is None:
             continue
@@ -132,7 +128,7 @@ def _check_shapes(columns: Iterator[_Column]) -> None:
             raise DataError(f"{name} holds {values.dtype}, not numbers")
 
 
-def _first_non_finite(columns: Iterator[_Column]) -> str | None:
+def _first_non_finite(columns: Iterable[_Column]) -> str | None:
     for name, values, _ in columns:
         if values is not None and values.dtype.kind == "f":
             # One quick call settles it, unless the values are NaN or vast.

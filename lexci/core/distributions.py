@@ -34,11 +34,8 @@ class Gaussian:
         return self.actions(self.mean)
 
     def sample(self, rng: np.random.Generator) -> Array:
-        return self.actions(self.draw(rng))
-
-    def draw(self, rng: np.random.Generator) -> Array:
-        draws: Array = self.mean + np.exp(self.log_sigma) * rng.standard_normal(self.mean.shape)
-        return draws
+        normal = rng.standard_normal(self.mean.shape)
+        return self.actions(self.mean + np.exp(self.log_sigma) * normal)
 
     def actions(self, draws: Array) -> Array:
         actions: Array = self.centre + self.half_range * (

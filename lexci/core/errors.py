@@ -5,6 +5,8 @@ from pathlib import Path
 
 from lexci.core.text import printable
 
+INTERRUPTED = 130  # the exit status after a signal
+
 _PACKAGE = f"{Path(__file__).parents[1]}{os.sep}"
 
 

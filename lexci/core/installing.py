@@ -3,6 +3,8 @@
 import re
 from importlib.util import find_spec
 
+from lexci.core.shell import command_line
+
 FULL_INSTALL = "run pip install . in lexci's folder"
 
 
@@ -15,4 +17,4 @@ def how_to_install(extra: str) -> str:
         wanted = [marker.sub("", r) for r in metadata.requires("lexci") or () if marker.search(r)]
         if wanted:
             return "run pip install " + " ".join(f'"{requirement}"' for requirement in wanted)
-    return f"run pip install '.[{extra}]' in lexci's folder"
+    return f"run {command_line(['pip', 'install', f'.[{extra}]'])} in lexci's folder"

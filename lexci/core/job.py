@@ -8,14 +8,17 @@ import numpy as np
 from lexci.core.arrays import Array
 from lexci.core.batch import Batch
 from lexci.core.episode import Episode, Kind
+from lexci.core.pid import PidLoop
 from lexci.core.policy import Policy
 from lexci.core.spec import Spec
 
 Parameter = bool | int | float | str | list[float]
-NoiseKind = Literal["gaussian", "ornstein_uhlenbeck", "parameter", "policy", "none"]
+NoiseKind = Literal["gaussian", "ornstein_uhlenbeck", "held", "parameter", "policy", "none"]
 Strategy = Literal["final", "future", "episode", "random"]
 ExportFormat = Literal["blob", "onnx", "tflite", "tflite_int8", "table"]
 Activity = Literal["running", "resetting", "waiting", "faulted"]
+
+REDRAW_CHANCE = 0.25  # of each value of held noise, in each step
 
 
 class JobKey(NamedTuple):
@@ -33,10 +36,21 @@ class Exploration:
     theta: float = 0.15  # Ornstein-Uhlenbeck: the share of the noise that is forgotten each step
     random_steps: int = 0  # the job's first steps draw uniform actions instead
     weight_sigma: float = 0.0  # of parameter noise, where sigma is the distance to aim for
+    # Held noise goes linearly from `first_sigma` to `sigma` in the job's first `ramp_steps`.
+    first_sigma: float = 0.0
+    ramp_steps: int = 0
+
+    def held_sigma(self, step: int) -> float:
+        """At this step of the job."""
+        if self.kind != "held" or step < self.random_steps:
+            return 0.0
+        if step >= self.ramp_steps:
+            return self.sigma
+        return self.first_sigma + (self.sigma - self.first_sigma) * step / self.ramp_steps
 
     @property
     def added_sigma(self) -> float:
-        """Of the noise that is added to the policy's action."""
+        """Of the noise that is added to the policy's action, and that it remembers."""
         return self.sigma if self.kind in ("gaussian", "ornstein_uhlenbeck") else 0.0
 
     @property
@@ -49,11 +63,20 @@ class Exploration:
         return self.kind == "policy" or self.added_sigma > 0 or self.random_steps > 0
 
 
+@dataclass(frozen=True)
+class Baseline:
+    """What acts: the job's policy, the controller in the minion's own config, or these PIDs."""
+
+    kind: Literal["policy", "controller", "pid"]
+    loops: tuple[PidLoop, ...] = ()
+
+
 @dataclass(frozen=True, eq=False)
 class Relabelling:
     strategy: Strategy
     copies: int
     goal_pool: Array | None = None  # goals achieved earlier in the run, for the random strategy
+    one_goal: bool = False  # for a whole copy of the episode, so that it can be read in order
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +96,7 @@ class Job:
     relabelling: Relabelling | None = None
     worst_reward: float = 0.0  # of the run so far; sizes the default penalty of a trip
     member: int | None = None  # of an ensemble, whose policy this is
+    baseline: Baseline | None = None  # set where no learned policy acts, but the one to beat
 
 
 @dataclass(frozen=True)
@@ -145,6 +169,9 @@ class Hello:
     copies: int = 1  # of a simulator, that it steps together
     source: str = ""  # a tag that minions of one sort share
     process: str = ""  # random for each start
+    target_checksum: str = ""  # changes with whatever in its own config changes a score
+    has_task: bool = False  # its rewards are those of a `task` section
+    baselines: tuple[str, ...] = ()  # the kinds that it can run, besides a policy
 
     @property
     def tag(self) -> str:

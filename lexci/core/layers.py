@@ -30,17 +30,11 @@ class Dense:
         """One input."""
         result: Array = self.weight.dot(values)
         result += self.bias
-        if self.activation == "relu":
-            result = np.maximum(result, _ZERO)
-        elif self.activation == "tanh":
-            result = np.tanh(result)
-        return result
+        return _activate(result, self.activation)
 
     def linear(self, values: Array) -> Array:
         """Before the activation, for one input or for rows of them."""
-        product = self.weight.dot(values) if values.ndim == 1 else values @ self.weight.T
-        result: Array = product + self.bias
-        return result
+        return _affine(self.weight, self.bias, values)
 
     def rows(self, values: Array) -> Array:
         return _activate(self.linear(values), self.activation)
@@ -71,13 +65,8 @@ class GRU:
         return self.bias.size // 3
 
     def __call__(self, values: Array, hidden: Array) -> Array:
-        return self._step(self.weight.dot(values) + self.bias, hidden)
-
-    def abreast(self, values: Array, hidden: Array) -> Array:
-        """One step of several episodes, each with its row of both."""
-        drive = values @ self.weight.T + self.bias
-        own = hidden @ self.hidden_weight.T + self.hidden_bias
-        return _gated(drive.T, own.T, hidden.T).T
+        """One step of an episode, or of several, each with its row of both."""
+        return self._step(_affine(self.weight, self.bias, values), hidden)
 
     def rows(self, values: Array) -> Array:
         """The rows are the steps of one episode, from its first."""
@@ -96,16 +85,13 @@ class GRU:
         return size
 
     def _step(self, drive: Array, hidden: Array) -> Array:
-        return _gated(drive, self.hidden_weight.dot(hidden) + self.hidden_bias, hidden)
-
-
-def _gated(drive: Array, own: Array, hidden: Array) -> Array:
-    size = len(hidden)
-    # This form of the sigmoid cannot overflow.
-    gates = _HALF + _HALF * np.tanh(_HALF * (drive[: 2 * size] + own[: 2 * size]))
-    new = np.tanh(drive[2 * size :] + gates[:size] * own[2 * size :])
-    result: Array = new + gates[size:] * (hidden - new)
-    return result
+        own, size = _affine(self.hidden_weight, self.hidden_bias, hidden).T, self.size
+        drive, hidden = drive.T, hidden.T
+        # This form of the sigmoid cannot overflow.
+        gates = _HALF + _HALF * np.tanh(_HALF * (drive[: 2 * size] + own[: 2 * size]))
+        new = np.tanh(drive[2 * size :] + gates[:size] * own[2 * size :])
+        result: Array = new + gates[size:] * (hidden - new)
+        return result.T
 
 
 @dataclass(frozen=True, eq=False)
@@ -146,6 +132,11 @@ class Conv:
             raise DataError(f"{name} works on more than {limits.LAYER_VALUES:,} values")
         _check_values((weight, self.bias), name)
         return self.bias.size, height, width
+
+
+def _affine(weight: Array, bias: Array, values: Array) -> Array:
+    result: Array = (weight.dot(values) if values.ndim == 1 else values @ weight.T) + bias
+    return result
 
 
 def _activate(values: Array, activation: Activation) -> Array:

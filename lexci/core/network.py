@@ -9,7 +9,7 @@ import numpy as np
 from lexci.core.arrays import Array
 from lexci.core.errors import DataError
 from lexci.core.layers import GRU, Conv, Dense
-from lexci.core.spec import Spec
+from lexci.core.spec import DESIRED_GOAL, Spec
 
 Layer = Dense | GRU
 
@@ -18,7 +18,10 @@ _PIXELS_AT_A_TIME = 2**20
 
 @dataclass(frozen=True, eq=False)
 class Encoder:
-    """Convolutions over one signal. One of two dimensions is an image with a single channel."""
+    """Convolutions over one signal. One of two dimensions is an image with a single channel.
+
+    With a history, the channels of the earlier frames follow those of the present one.
+    """
 
     signal: str
     layers: tuple[Conv, ...]
@@ -26,25 +29,22 @@ class Encoder:
     channels_first: bool = False
 
     def image_shape(self, spec: Spec) -> tuple[int, ...]:
-        """As (channels, height, width)."""
+        """As (channels, height, width), of all its frames together."""
         shape = next((s.shape for s in spec.observations if s.name == self.signal), ())
         if len(shape) not in (2, 3):
             raise DataError(f"the policy takes {self.signal} for an image, and the target has none")
-        if len(shape) == 2:
-            return (1, *shape)
-        return shape if self.channels_first else (shape[2], *shape[:2])
+        if len(shape) == 2 or not self.channels_first:
+            shape = ((*shape, 1)[2], *shape[:2])
+        return (shape[0] * len(frame_places(spec, self.signal)), *shape[1:])
 
     def rows(self, spec: Spec, inputs: Array) -> Array:
         """From rows of the whole flat input to features, in the order channel, row, column."""
-        channels, height, width = self.image_shape(spec)
-        pixels, features = inputs[:, spec.places[self.signal]], []
-        count = max(1, _PIXELS_AT_A_TIME // pixels.shape[1])
+        shape, places, features = self.image_shape(spec), frame_places(spec, self.signal), []
+        count = max(1, _PIXELS_AT_A_TIME // math.prod(shape))
         for start in range(0, len(inputs), count):
-            images = pixels[start : start + count].astype(np.float32) * np.float32(self.scale)
-            if self.channels_first:
-                images = images.reshape(-1, channels, height, width).transpose(0, 2, 3, 1)
-            else:
-                images = images.reshape(-1, height, width, channels)
+            frames = [inputs[start : start + count, place] for place in places]
+            images = stacked(frames, shape, self.channels_first)
+            images = images.astype(np.float32, copy=False) * np.float32(self.scale)
             for layer in self.layers:
                 images = layer.rows(images)
             features.append(images.transpose(0, 3, 1, 2).reshape(len(images), -1))
@@ -75,18 +75,31 @@ class Memory:
     hidden: list[Array]  # of each GRU
     action: Array  # the previous one, as the trunk takes it; empty if it does not
 
-    def fits(self, other: "Memory") -> bool:
-        """Whether the policy that began one can go on with the other."""
-        return [len(v) for v in (*self.hidden, self.action)] == [
-            len(v) for v in (*other.hidden, other.action)
-        ]
+
+def frame_places(spec: Spec, signal: str) -> list[slice]:
+    """Where the flat input has that signal: now, then in each earlier observation."""
+    now, goal = spec.places[signal], spec.places.get(DESIRED_GOAL, slice(0, 0))
+    left_out = goal.stop - goal.start  # of every earlier observation
+    first = spec.observation_size - left_out * (goal.start < now.start)
+    earlier = range(0 if signal == DESIRED_GOAL else spec.loop.history)
+    shifts = [0, *(first + age * (spec.observation_size - left_out) for age in earlier)]
+    return [slice(now.start + shift, now.stop + shift) for shift in shifts]
+
+
+def stacked(frames: Sequence[Array], shape: tuple[int, ...], channels_first: bool) -> Array:
+    """From the rows of each frame to (rows, height, width, channels). `shape` is `image_shape`."""
+    channels, sides = shape[0] // len(frames), shape[1:]
+    if channels_first:
+        return np.hstack([f.reshape(-1, channels, *sides) for f in frames]).transpose(0, 2, 3, 1)
+    return np.concatenate([f.reshape(-1, *sides, channels) for f in frames], axis=3)
 
 
 def vector_places(spec: Spec, images: Sequence[str]) -> Array:
     """Where the flat input has all but those signals."""
     is_vector = np.ones(spec.input_size, bool)
     for name in images:
-        is_vector[spec.places[name]] = False
+        for place in frame_places(spec, name):
+            is_vector[place] = False
     return np.flatnonzero(is_vector)
 
 

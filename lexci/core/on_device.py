@@ -33,6 +33,8 @@ class EpisodeRequest:
     # The policy with noise and action limits, one call a step, for a loop that is run in Python.
     act: Callable[[Any], Array]
     export: bytes | None = None  # the policy in the format of target.export
+    # Those that lexci makes: a row for each step, with a value for each such tracked signal.
+    references: Array | None = None
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -46,6 +48,8 @@ class Recording:
     proposed_actions: Any = None  # before the limits; not needed where `act` gave the actions
     interventions: Any = None  # with them: 1 for a clipped action, plus 2 for a rate-limited one
     log_likelihoods: Any = None  # of them, under the noise; NaN for a step without any
+    # With them, for task.track under held noise: the actions as they would be without it.
+    remembered_actions: Any = None
     timestamps: Any = None  # Unix seconds
     aux: dict[str, Any] = field(default_factory=dict)  # a row for each step
     fault: str = ""  # why the device cut the episode short, if it failed

@@ -2,8 +2,8 @@
 
 import copy
 import math
-from collections.abc import Collection, Mapping
-from dataclasses import replace
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
@@ -17,7 +17,7 @@ from lexci.core.network import Encoder, Layer, Memory, ValueNetwork, check_layer
 from lexci.core.spec import Spec
 
 # What sets a policy apart from a dense network with continuous actions.
-Trait = Literal["discrete", "convolutional", "recurrent"]
+Trait = Literal["discrete", "convolutional", "recurrent", "tracking"]
 DistributionName = Literal["categorical", "clipped_gaussian", "tanh_gaussian"]
 
 MEAN = "mean"
@@ -26,12 +26,8 @@ LOGITS = "logits"
 VALUE = "value"
 LOG_SIGMA_RANGE = (-5.0, 2.0)
 
-_PARTS = (
-    *("spec", "version", "input_mean", "input_scale", "input_clip", "trunk", "heads"),
-    *("encoders", "sees_action", "value_network"),
-)
 
-
+@dataclass(eq=False, repr=False, kw_only=True)
 class Policy:
     """Physical observation in, physical action out.
 
@@ -43,54 +39,45 @@ class Policy:
     that has one. The head `logits` gives a discrete action, and `value` the expected return.
     """
 
-    def __init__(
-        self,
-        *,
-        spec: Spec,
-        version: int,
-        input_mean: Array,
-        input_scale: Array,
-        input_clip: float,
-        trunk: tuple[Layer, ...],
-        heads: Mapping[str, Dense],
-        encoders: tuple[Encoder, ...] = (),
-        sees_action: bool = False,
-        value_network: ValueNetwork | None = None,
-    ) -> None:
-        self.spec = spec
-        self.version = version
-        self.input_mean = input_mean
-        self.input_scale = input_scale
-        self.input_clip = input_clip
-        self.trunk = trunk
-        self.heads = dict(heads)
-        self.encoders = encoders
-        self.sees_action = sees_action
-        self.value_network = value_network
-        self._action_inputs = (spec.choices or spec.action.size) if sees_action else 0
+    spec: Spec
+    version: int
+    input_mean: Array
+    input_scale: Array
+    input_clip: float
+    trunk: tuple[Layer, ...]
+    heads: dict[str, Dense]
+    encoders: tuple[Encoder, ...] = ()
+    sees_action: bool = False
+    value_network: ValueNetwork | None = None
+
+    def __post_init__(self) -> None:
+        spec, encoders, self.heads = self.spec, self.encoders, dict(self.heads)
+        self._action_inputs = (spec.choices or spec.action.size) if self.sees_action else 0
         self._check()
         self._vector = vector_places(spec, [e.signal for e in encoders]) if encoders else None
         self.reset()
 
     def reset(self) -> None:
-        """Start a new episode. Needed with a GRU, a history, a delay or a rate limit."""
+        """Start a new episode. Needed with a task, a GRU, a history, a delay or a rate limit."""
         self._state = LoopState(self.spec)
         self._memory = self.new_memory()
 
-    def act(self, observation: Any, base_action: Any = None) -> Any:
+    def act(self, observation: Any, base_action: Any = None, *, reference: Any = None) -> Any:
         """The action to apply now, without noise: an array, or a discrete action's number.
 
-        A residual policy takes the existing controller's action as `base_action`.
+        A residual policy takes the existing controller's action as `base_action`. Where lexci made
+        a tracked signal's reference, `reference` has it: one number for each such signal.
         """
         spec, action = self.spec, self.spec.action
         if (base_action is None) == bool(spec.loop.max_correction):
             raise DataError("base_action is needed by a residual policy, and by no other")
         flat, memory = self._flat(observation), self._memory
+        flat_input, own = self._state.input(flat, self._references(reference)), None
         if spec.choices:
-            chosen = self.likeliest(self._state.input(flat), memory)
+            chosen = self.likeliest(flat_input, memory)
         else:
             centre, half_range = spec.policy_range
-            chosen = centre + half_range * self.mean(self._state.input(flat), memory)
+            chosen = centre + half_range * self.mean(flat_input, memory)
         if not np.isfinite(chosen).all():
             raise DataError("the policy's output is not finite")
         if memory is not None:
@@ -99,10 +86,10 @@ class Policy:
             base = np.asarray(base_action, dtype=np.float64).ravel()
             if base.size != action.size or not np.isfinite(base).all():
                 raise DataError(f"base_action must be {action.size} finite values, not {base}")
-            chosen = base + np.clip(chosen, -half_range, half_range)
+            chosen = base + (own := np.clip(chosen, -half_range, half_range))
         chosen = np.minimum(np.maximum(chosen, action.low.ravel()), action.high.ravel())
         applied = self._state.limit_rate(self._state.delay(chosen)).astype(action.dtype)
-        self._state.advance(flat, applied)
+        self._state.advance(flat, applied, own)
         return spec.for_target(applied)
 
     def sample(self, observation: Any, rng: np.random.Generator) -> tuple[Any, float]:
@@ -148,6 +135,7 @@ class Policy:
             "discrete": self.spec.choices,
             "convolutional": self.encoders,
             "recurrent": self.new_memory(),
+            "tracking": self.spec.loop.tracks or self.spec.loop.action_history,
         }
         return [trait for trait, present in found.items() if present]
 
@@ -164,13 +152,8 @@ class Policy:
         if others := [trait for trait in self.traits if trait not in traits]:
             raise UsageError(f"{user} cannot take a {' '.join(others)} policy")
 
-    def dense_trunk(self, user: str) -> list[Dense]:
-        """For a `user` that knows only dense layers and continuous actions."""
-        self.require_only((), user)
-        return [layer for layer in self.trunk if isinstance(layer, Dense)]
-
     def replace(self, **changes: Any) -> "Policy":
-        return Policy(**{name: getattr(self, name) for name in _PARTS} | changes)
+        return replace(self, **changes)
 
     def new_memory(self, *rows: int) -> Memory | None:
         """That of an episode's start, or of so many. None for a policy that remembers nothing."""
@@ -220,19 +203,9 @@ class Policy:
             values = layer.rows(values)
         return values
 
-    def features_abreast(self, inputs: Array, memory: Memory | None) -> Array:
+    def features_in_parallel(self, inputs: Array, memory: Memory | None) -> Array:
         """The trunk's output in one step of several episodes, each with its row of `memory`."""
-        values, unit = self._joined(inputs, self.encoders), 0
-        if memory is not None:
-            values = np.hstack([values, memory.action])
-        for layer in self.trunk:
-            if isinstance(layer, GRU):
-                assert memory is not None
-                memory.hidden[unit] = values = layer.abreast(values, memory.hidden[unit])
-                unit += 1
-            else:
-                values = layer.rows(values)
-        return values
+        return self._step(self._joined(inputs, self.encoders), memory)
 
     def modes(self, inputs: Array, actions: Array | None = None) -> Array:
         """Each row's flat action without noise, in the policy's own space. See `features`."""
@@ -270,6 +243,21 @@ class Policy:
         squashed = mean.activation == "tanh"
         return Gaussian(mean.linear(features), log_sigma, squashed, *self.spec.policy_range)
 
+    def _references(self, given: Any) -> Array | None:
+        tracks = self.spec.loop.tracks
+        if not (needed := sum(track.reference is None for track in tracks)):
+            if given is not None:
+                raise DataError(
+                    "this policy takes no reference: the plant shows it, or none is tracked"
+                )
+            return None
+        values = np.asarray([] if given is None else given, np.float64).ravel()
+        if values.size != needed or not np.isfinite(values).all():
+            raise DataError(
+                f"this policy needs reference=, with {needed} finite values, not {given}"
+            )
+        return values
+
     def _flat(self, observation: Any) -> Array:
         flat = np.concatenate([values.ravel() for values in self.spec.read(observation)])
         if not np.isfinite(flat).all():
@@ -294,17 +282,24 @@ class Policy:
             values = self._standardised(flat_input)
         else:
             values = self._joined(flat_input[None], self.encoders)[0]
-        if memory is None:
-            for layer in self.trunk:
-                values = layer(values)  # type: ignore[call-arg]  # a GRU has a memory
-            return values
-        values, unit = np.concatenate([values, memory.action]), 0
+        if memory is not None:
+            return self._step(values, memory)
+        for layer in self.trunk:
+            values = layer(values)  # type: ignore[call-arg]  # a GRU has a memory
+        return values
+
+    def _step(self, values: Array, memory: Memory | None) -> Array:
+        """Through the trunk, for one episode or for rows of several."""
+        if memory is not None:
+            values = np.concatenate([values, memory.action], axis=-1)
+        unit = 0
         for layer in self.trunk:
             if isinstance(layer, GRU):
+                assert memory is not None
                 memory.hidden[unit] = values = layer(values, memory.hidden[unit])
                 unit += 1
             else:
-                values = layer(values)
+                values = layer.rows(values)
         return values
 
     def _check(self) -> None:

@@ -15,6 +15,7 @@ from lexci.core.errors import DataError
 ACHIEVED_GOAL = "achieved_goal"
 DESIRED_GOAL = "desired_goal"
 ACTION_MASK = "action_mask"
+UNBOUNDED = 1e30  # and beyond; many environments write the largest float for "no bound"
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +50,22 @@ class Signal:
 
 
 @dataclass(frozen=True)
+class Track:
+    """A signal that follows a reference. Places count the values of the flat observation."""
+
+    signal: int
+    reference: int | None  # None: it is no signal of the plant, and is given at each step
+    tolerance: float  # the error that counts as there, in the signal's unit
+
+
+@dataclass(frozen=True)
+class Bound:
+    signal: int  # its place in the flat observation
+    low: float  # infinite where that side is open
+    high: float
+
+
+@dataclass(frozen=True)
 class Loop:
     """What stands between the policy and the plant. Tuples have one entry for each action value."""
 
@@ -57,6 +74,14 @@ class Loop:
     max_change: tuple[float, ...] = ()  # the rate limit, as the largest change in one step
     rest_action: tuple[float, ...] = ()  # what acts on the plant before an episode's first step
     max_correction: tuple[float, ...] = ()  # set when the policy corrects an existing controller
+    action_history: int = 0  # earlier actions that the policy also sees
+    tracks: tuple[Track, ...] = ()
+    keep: tuple[Bound, ...] = ()  # while a signal is outside its bound, the integrals fade
+
+    @property
+    def format_version(self) -> int:
+        """Of files and messages that hold it. A reader of version 1 would miss the last three."""
+        return 2 if self.action_history or self.tracks or self.keep else 1
 
 
 @dataclass(frozen=True, eq=False)
@@ -69,7 +94,7 @@ class Spec:
 
     observations: tuple[Signal, ...]
     action: Signal
-    keyed: bool = False  # observations are dicts
+    keyed: bool = False  # observations are dicts or tuples
     period: float | None = None  # seconds from one step to the next
     loop: Loop = field(default_factory=Loop)
 
@@ -80,7 +105,7 @@ class Spec:
         if not self.keyed and names != [PLAIN]:
             raise DataError(f"an observation that is no dict has one signal, named {PLAIN}")
         low, high = self.action.low, self.action.high
-        if not (np.all(np.abs([low, high]) < 1e30) and np.all(low < high)):
+        if not (np.all(np.abs([low, high]) < UNBOUNDED) and np.all(low < high)):
             raise DataError("every action needs finite bounds with low < high")
         for what, size, most in (
             ("observation", self.input_size, limits.OBSERVATION_VALUES),
@@ -102,6 +127,14 @@ class Spec:
             raise DataError("rate limits and corrections must be above zero")
         if (loop.delay or loop.max_change) and not loop.rest_action:
             raise DataError("a delay or a rate limit needs a rest action")
+        if not all(0 <= b.signal < self.observation_size and b.low <= b.high for b in loop.keep):
+            raise DataError("a kept signal is not in the observation, or its range is empty")
+        for track in loop.tracks:
+            places = {track.signal, track.reference or 0}
+            if not all(0 <= place < self.observation_size for place in places):
+                raise DataError("a tracked signal or its reference is not in the observation")
+            if not 0 < track.tolerance < math.inf:
+                raise DataError(f"a tolerance is {track.tolerance}; it must be above zero")
 
     def _check_discrete(self) -> None:
         action, loop = self.action, self.loop
@@ -121,12 +154,15 @@ class Spec:
 
     @classmethod
     def from_spaces(cls, observation_space: Any, action_space: Any) -> "Spec":
-        """The spec of two Gymnasium spaces. Keys of nested dicts are joined with a slash."""
+        """The spec of two Gymnasium spaces. A tuple is a dict with the keys 0, 1, ...
+
+        Nested keys are joined with a slash.
+        """
         from gymnasium import spaces
 
         if not isinstance(action_space, spaces.Box | spaces.Discrete):
             raise DataError(f"the action space is {action_space}; it must be a Box or Discrete")
-        keyed = isinstance(observation_space, spaces.Dict)
+        keyed = isinstance(observation_space, spaces.Dict | spaces.Tuple)
         observations = tuple(_signals("" if keyed else PLAIN, observation_space))
         return cls(observations, next(_signals("action", action_space)), keyed)
 
@@ -186,8 +222,10 @@ class Spec:
     def context_size(self) -> int:
         """Values of the loop's own state that the policy sees after the observation."""
         goal = sum(signal.size for signal in self.observations if signal.name == DESIRED_GOAL)
-        actions = self.loop.delay + bool(self.loop.max_change)
-        return self.loop.history * (self.observation_size - goal) + actions * self.action.size
+        loop = self.loop
+        actions = loop.delay + bool(loop.max_change) + loop.action_history
+        observed = loop.history * (self.observation_size - goal)
+        return observed + actions * self.action.size + (loop.history + 3) * len(loop.tracks)
 
     @property
     def input_size(self) -> int:
@@ -205,6 +243,12 @@ class Spec:
             return np.zeros(self.action.size), np.array(self.loop.max_correction)
         low, high = self.action.low.ravel(), self.action.high.ravel()
         return (high + low) / 2, (high - low) / 2
+
+    @cached_property
+    def resting(self) -> Array:
+        """What a policy chooses to leave the plant alone: the rest action, or else the middle."""
+        rests = self.loop.rest_action and not self.loop.max_correction
+        return np.array(self.loop.rest_action) if rests else self.policy_range[0]
 
     @cached_property
     def _plain(self) -> tuple[np.dtype[Any], tuple[int, ...]] | None:
@@ -267,6 +311,14 @@ class Spec:
             for name in ("shape", "dtype", "low", "high"):
                 yield f"{signal.name}.{name}", getattr(signal, name)
         yield "period", self.period
+        tracks = self.loop.tracks
+        yield "task.track, by index,", [track.signal for track in tracks]
+        for track in tracks:
+            name = f"task.track.{track.signal}"
+            shown = f"observation {track.reference}"
+            yield f"{name}.reference", "made by lexci" if track.reference is None else shown
+            yield f"{name}.tolerance", track.tolerance
+        yield "task.keep", str({bound.signal: [bound.low, bound.high] for bound in self.loop.keep})
         yield from vars(self.loop).items()
 
 
@@ -287,12 +339,16 @@ def _brief(value: Any) -> str:
 
 
 def _lookup(observation: Any, name: str) -> Any:
+    if isinstance(observation, tuple | list):
+        observation = {str(index): part for index, part in enumerate(observation)}
     if isinstance(observation, Mapping):
         if name in observation:
             return observation[name]
         outer, _, inner = name.partition("/")
         if inner and outer in observation:
             return _lookup(observation[outer], inner)
+    if name.partition("/")[0].isdecimal():
+        raise DataError(f"the observation must be a tuple or a dict with the part {name}")
     raise DataError(f"the observation must be a dict with the key {name}")
 
 
@@ -300,8 +356,8 @@ def _signals(name: str, space: Any) -> Iterator[Signal]:
     from gymnasium import spaces
 
     bounds: tuple[Any, Any]
-    if isinstance(space, spaces.Dict):
-        for key, inner in space.spaces.items():
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        for key, inner in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
             yield from _signals(f"{name}/{key}" if name else str(key), inner)
         return
     if isinstance(space, spaces.Box):
@@ -313,6 +369,6 @@ def _signals(name: str, space: Any) -> Iterator[Signal]:
     elif isinstance(space, spaces.MultiBinary):
         bounds = np.zeros(space.shape), np.ones(space.shape)
     else:
-        raise DataError(f"{name} is {space}; use Box, Discrete, MultiBinary or a Dict of them")
+        raise DataError(f"{name} is {space}; use Box, Discrete, MultiBinary, Dict or Tuple")
     low, high = (np.array(bound, dtype=np.float64) for bound in bounds)
     yield Signal(name, np.dtype(space.dtype).name, low, high)

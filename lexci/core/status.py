@@ -47,4 +47,7 @@ class RunStatus:
     training_curve: list[CurvePoint] = field(default_factory=list)
     validation_curve: list[CurvePoint] = field(default_factory=list)
     gate: str = ""  # what it is doing and has done; empty without one
+    model_error: float | None = None  # of a learner that judges its policies by that model
+    objection: str = ""  # why its newest policy is kept off the bench
+    baseline_return: float | None = None
     minions: list[MinionStatus] = field(default_factory=list)

@@ -1,6 +1,5 @@
 """Keeps other people's text from acting as anything but text."""
 
-import codecs
 import difflib
 import re
 import zlib
@@ -20,19 +19,6 @@ def printable(text: str, longest: int = limits.TEXT_CHARACTERS) -> str:
 def cell_text(text: str) -> str:
     """An apostrophe wherever a spreadsheet could begin a cell and see a formula."""
     return re.sub(r"""(^|;)(?=[\s"]*[-+=@])""", r"\1'", printable(text))
-
-
-def encoding_of(data: bytes, whole: bool = True) -> str:
-    """UTF-8, UTF-16 or Windows-1252, from a file or its beginning."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return "utf-16"
-    if data[:2].count(0) == 1:
-        return "utf-16-be" if data[0] == 0 else "utf-16-le"
-    try:
-        codecs.utf_8_decode(data, "strict", whole)
-    except UnicodeDecodeError:
-        return "cp1252"
-    return "utf-8-sig"
 
 
 def file_name(text: str) -> str:

@@ -10,17 +10,18 @@ from lexci.core.arrays import Array, to_float32
 from lexci.core.errors import DataError
 from lexci.core.layers import GRU, Dense
 from lexci.core.network import Layer
-from lexci.core.policy import LOG_SIGMA, LOGITS, MEAN, Policy
+from lexci.core.policy import LOG_SIGMA, LOGITS, MEAN, Policy, Trait
 from lexci.core.spec import ACTION_MASK, DESIRED_GOAL, Spec
-from lexci.export.holding import require_held
 
 RUNTIME_FOLDER = Path(__file__).with_name("c_runtime")  # lexci.c and lexci.h
+TRAITS: tuple[Trait, ...] = ("discrete", "recurrent", "tracking")  # that the C runtime has
 
 _MAGIC = b"LXCB"
 _VERSION = 1
 _HEADER = struct.Struct("<4sIIQ9If")
 _DENSE, _GRU = range(2)  # the kinds of layer
 _ACTIVATIONS = ("linear", "relu", "tanh")
+_GIVEN = 2**32 - 1  # in place of a reference that is not in the observation
 _MAX_COUNT = 65535
 _LARGEST = float(np.finfo(np.float32).max)
 
@@ -28,7 +29,7 @@ _LARGEST = float(np.finfo(np.float32).max)
 def policy_blob(policy: Policy) -> bytes:
     """Its size follows from the spec and the layers' sizes alone."""
     spec, loop = policy.spec, policy.spec.loop
-    require_held("blob", policy)
+    policy.require_only(TRAITS, "the format blob")
     explores = LOG_SIGMA in policy.heads and not spec.choices
     layers = [*policy.trunk, policy.heads[LOGITS if spec.choices else MEAN]]
     layers += [policy.heads[LOG_SIGMA]] if explores else []
@@ -36,8 +37,11 @@ def policy_blob(policy: Policy) -> bytes:
         raise DataError(
             f"the C runtime takes layers of up to {_MAX_COUNT:,} values, not {widest:,}"
         )
-    body = b"".join([_inputs(policy), _actions(spec), _choices(spec), *map(_layer, layers)])
-    flags = (loop.max_change, loop.rest_action, loop.max_correction, explores, policy.sees_action)
+    tracking = _tracking(spec) if "tracking" in policy.traits else b""
+    parts = [tracking, _inputs(policy), _actions(spec), _choices(spec), *map(_layer, layers)]
+    body = b"".join(parts)
+    flags = [loop.max_change, loop.rest_action, loop.max_correction, explores]
+    flags += [policy.sees_action, tracking]
     header = _HEADER.pack(
         _MAGIC,
         _VERSION,
@@ -60,6 +64,20 @@ def goal_span(spec: Spec) -> tuple[int, int]:
     """Start and size of the part of the observation that the history leaves out."""
     place = spec.places.get(DESIRED_GOAL, slice(0, 0))
     return place.start, place.stop - place.start
+
+
+def _tracking(spec: Spec) -> bytes:
+    loop = spec.loop
+    words = [struct.pack("<3I", loop.action_history, len(loop.tracks), len(loop.keep))]
+    for track in loop.tracks:
+        if not 1 / _LARGEST < track.tolerance < _LARGEST:
+            raise DataError("a tolerance is beyond float32, which the C runtime uses")
+        reference = _GIVEN if track.reference is None else track.reference
+        words.append(struct.pack("<2If", track.signal, reference, track.tolerance))
+    for bound in loop.keep:
+        ends = np.clip([bound.low, bound.high], -_LARGEST, _LARGEST)
+        words.append(struct.pack("<I", bound.signal) + _floats(np.column_stack(_pair(ends))))
+    return b"".join(words)
 
 
 def _inputs(policy: Policy) -> bytes:

@@ -13,14 +13,22 @@ import numpy as np
 from lexci.core.arrays import Array
 from lexci.core.errors import LexciError
 from lexci.core.layers import GRU
+from lexci.core.loop_state import input_places
 from lexci.core.policy import Policy
-from lexci.core.spec import Signal, Spec
 from lexci.core.text import printable
-from lexci.export.blob import RUNTIME_FOLDER, policy_blob
-from lexci.export.formats import Folder, Format
-from lexci.export.judging import MEMORY_TOLERANCE, TOLERANCE, Answers, near_ties, tolerance
+from lexci.export.blob import RUNTIME_FOLDER, TRAITS, policy_blob
+from lexci.export.formats import Exporter, Folder
 from lexci.export.labels import labels
 from lexci.export.samples import Samples, action_inputs
+from lexci.export.verification import (
+    MEMORY_TOLERANCE,
+    STATE_TOLERANCE,
+    TOLERANCE,
+    Answers,
+    near_thresholds,
+    near_ties,
+    tolerance,
+)
 
 _TEMPLATES = Path(__file__).with_name("c_templates")
 _COMPILERS = ("cc", "gcc", "clang")  # not $CC, which may build for another machine
@@ -36,12 +44,21 @@ def _folder(blob: bytes, policy: Policy, samples: Samples) -> Folder:
     lines = [words[at : at + _WORDS_A_LINE] for at in range(0, len(words), _WORDS_A_LINE)]
     memory, units = samples.memory.shape[1], sum(u.size for u in policy.trunk if isinstance(u, GRU))
     widths = [layer.size if isinstance(layer, GRU) else layer.bias.size for layer in policy.trunk]
+    places, loop = input_places(spec), spec.loop
+    given = [labels(spec.observations)[t.signal] for t in loop.tracks if t.reference is None]
     fields = {
         "version": policy.version,
         "observations": spec.observation_size,
-        "observation_names": _names(spec.observations),
+        "observation_names": _comments(labels(spec.observations)),
         "actions": spec.action.size,
-        "action_names": _names([spec.action]),
+        "action_names": _comments(labels([spec.action])),
+        "tracking": int("tracking" in policy.traits),
+        "references": len(given),
+        "reference_names": f"{_comments(given)}\n" * bool(given),
+        "first_action": places.observations.max() + 1,
+        "earlier_actions": places.delayed.size + places.applied.size + places.actions.size,
+        "integrals": len(loop.tracks),
+        "state_tolerance": f"{STATE_TOLERANCE}f",
         "period": f"\n#define POLICY_PERIOD_SECONDS {spec.period!r}\n" if spec.period else "",
         "base_note": "`base_action` is the existing controller's, which this policy corrects."
         if residual
@@ -58,11 +75,11 @@ def _folder(blob: bytes, policy: Policy, samples: Samples) -> Folder:
         "blob": "\n".join("    " + " ".join(line) for line in lines),
         "is_residual": int(residual),
         "delay": spec.loop.delay,
-        "feedback": _first_step_with_feedback(spec, samples),
+        "feedback": _first_step_with_feedback(policy, samples),
         "tolerance": _array(tolerance(spec) * (spec.action.high - spec.action.low).ravel()),
         "probability_tolerance": f"{TOLERANCE}f",
         "memory_tolerance": f"{MEMORY_TOLERANCE}f",
-        "samples": "\n".join(_test_vectors(samples)),
+        "samples": "\n".join(_test_vectors(policy, samples)),
     }
     files = {name: (RUNTIME_FOLDER / name).read_bytes() for name in ("lexci.c", "lexci.h")}
     for trait in policy.traits:
@@ -73,9 +90,9 @@ def _folder(blob: bytes, policy: Policy, samples: Samples) -> Folder:
     return files
 
 
-def _names(signals: Iterable[Signal]) -> str:
+def _comments(names: Iterable[str]) -> str:
     """As comments that no name can end, nest or continue with a trigraph."""
-    names = (re.sub(r"([*/?])(?=[*/?])", r"\1 ", printable(name)) for name in labels(signals))
+    names = (re.sub(r"([*/?])(?=[*/?])", r"\1 ", printable(name)) for name in names)
     return "\n".join(f"/* {index}: {name} */" for index, name in enumerate(names))
 
 
@@ -83,20 +100,25 @@ def _array(values: Array) -> str:
     return "{" + ", ".join(f"{value!s}f" for value in values.astype(np.float32)) + "}"
 
 
-def _test_vectors(samples: Samples) -> Iterator[str]:
+def _test_vectors(policy: Policy, samples: Samples) -> Iterator[str]:
     steps, tied = samples.steps, near_ties(samples)
     always = samples.inputs, _bases(samples), samples.own, samples.actions
-    others = [column for column in (samples.probabilities, samples.memory) if column.size]
+    optional = samples.probabilities, samples.memory, samples.references
+    others = [column for column in optional if column.size]
+    near = near_thresholds(policy.spec, samples) if "tracking" in policy.traits else None
     values = sum(column.shape[1] for column in (samples.inputs, *others))
     count = max(1 + bool(samples.memory.size), min(_SELF_TEST_ROWS, _SELF_TEST_VALUES // values))
     for row in np.flatnonzero(steps < _SELF_TEST_STEPS)[:count]:
         fields = [str(steps[row]), *(_array(column[row]) for column in always), str(int(tied[row]))]
         fields += [_array(column[row]) for column in others]
+        fields += [] if near is None else [str(int(near[row]))]
         yield f"    {{{', '.join(fields)}}},"
 
 
-def _first_step_with_feedback(spec: Spec, samples: Samples) -> int:
-    return spec.loop.delay + 1 if spec.loop.delay or spec.loop.max_change else len(samples.first)
+def _first_step_with_feedback(policy: Policy, samples: Samples) -> int:
+    loop = policy.spec.loop
+    fed_back = (loop.delay or loop.max_change) and "tracking" not in policy.traits
+    return loop.delay + 1 if fed_back else len(samples.first)
 
 
 def _bases(samples: Samples) -> Array:
@@ -113,23 +135,34 @@ def _run(files: Folder, policy: Policy, samples: Samples) -> dict[str, Answers]:
         for name, content in files.items():
             (folder / name).write_bytes(content)
         shutil.copy(_TEMPLATES / "check.c", folder)
-        rows = np.column_stack([steps, samples.inputs, _bases(samples), samples.memory_before])
-        rows.astype("f4").tofile(folder / "rows")
+        given = samples.inputs, _bases(samples), samples.memory_before, samples.references
+        np.column_stack([steps, *given]).astype("f4").tofile(folder / "rows")
         sources = ["check.c", "lexci.c", "policy.c"]
         _call([compiler, "-std=c99", "-O1", *sources, "-lm", "-o", "check"], folder, runtime)
         _call([str(folder / "check")], folder, runtime)
         found = np.fromfile(folder / "answers", np.float32).reshape(len(steps), -1)
-    sizes = [spec.action.size, spec.choices, samples.memory.shape[1]]
-    outputs, probabilities, memory, actions = np.hsplit(found, np.cumsum(sizes))
-    whole = np.abs(actions - samples.actions)
-    whole[steps >= _first_step_with_feedback(spec, samples)] = 0  # see self_test.c
-    if memory.size:  # the self-test checks the later steps, each from the policy's own memory
+    sizes = [spec.action.size, spec.choices, samples.memory.shape[1], spec.action.size]
+    outputs, probabilities, memory, actions, guided = np.hsplit(found, np.cumsum(sizes))
+    whole, context = np.abs(actions - samples.actions), None
+    whole[steps >= _first_step_with_feedback(policy, samples)] = 0  # see self_test.c
+    if guided.size:
+        whole = np.abs(guided[:, : spec.action.size] - samples.actions)
+        context = _next_context(policy, guided[:, spec.action.size :])
+    elif memory.size:  # the self-test checks the later steps, each from the policy's own memory
         whole[steps > spec.loop.delay] = 0
     if spec.choices:
         whole[np.roll(near_ties(samples), spec.loop.delay) & (steps >= spec.loop.delay)] = 0
     else:
         whole = np.maximum(whole, np.abs(outputs - samples.own))
-    return {runtime: Answers(whole, outputs, probabilities, memory, actions)}
+    return {runtime: Answers(whole, outputs, probabilities, memory, actions, context)}
+
+
+def _next_context(policy: Policy, states: Array) -> Array:
+    """The runtime moves the histories of observations and errors on as its next step begins."""
+    places, moved = input_places(policy.spec), states.copy()
+    for rows in (places.observations[:, places.observations[-1] >= 0], places.errors):
+        moved[:, rows[1:]] = states[:, rows[:-1]]
+    return moved[:, policy.spec.observation_size :]
 
 
 def _call(command: list[str], folder: Path, runtime: str) -> None:
@@ -144,11 +177,12 @@ def _call(command: list[str], folder: Path, runtime: str) -> None:
     raise LexciError(f"in {runtime} the export fails: {printable(problem, 300)}; it was not kept")
 
 
-FOLDER: Format[Folder] = Format(
-    "c", encode=lambda policy, samples: _folder(policy_blob(policy), policy, samples), run=_run
+FOLDER: Exporter[Folder] = Exporter(
+    "c", lambda policy, samples: _folder(policy_blob(policy), policy, samples), _run, TRAITS
 )
-BLOB: Format[bytes] = Format(
+BLOB: Exporter[bytes] = Exporter(
     "blob",
     encode=lambda policy, _: policy_blob(policy),
     run=lambda blob, policy, samples: _run(_folder(blob, policy, samples), policy, samples),
+    traits=TRAITS,
 )

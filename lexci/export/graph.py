@@ -1,24 +1,25 @@
 """A policy as a graph of a few float32 operators, which ONNX and TFLite both have.
 
 A graph keeps nothing between calls, so it may take a `state` and give the `next_state`. Where the
-loop has a history, a delay or a rate limit, that begins with the loop's context and a 1. A
-recurrent policy's memory follows. Zeros start an episode.
+loop has a history, a delay, a rate limit or tracked signals, that begins with the loop's context
+and a 1. A recurrent policy's memory follows. Zeros start an episode.
 """
 
 from collections.abc import Callable, Sequence
 from itertools import groupby
-from typing import Literal, Protocol, TypeVar, cast
+from typing import Generic, Literal, Protocol, TypeVar, cast
 
 import numpy as np
 
 from lexci.core.arrays import Array, to_float32
 from lexci.core.layers import GRU, Dense
-from lexci.core.network import Encoder
+from lexci.core.loop_state import FADING, INTEGRATED_ERROR, SATURATED, input_places
+from lexci.core.network import Encoder, frame_places
 from lexci.core.policy import LOGITS, MEAN, Policy
 from lexci.core.spec import ACTION_MASK, Spec
 from lexci.export.blob import goal_span
-from lexci.export.judging import Answers
 from lexci.export.samples import Samples, action_inputs, flat_memory
+from lexci.export.verification import Answers
 
 Operator = Literal["add", "sub", "mul", "min", "max"]
 Value = TypeVar("Value")  # a row of numbers in the graph
@@ -36,13 +37,16 @@ class Builder(Protocol[Value]):
 
 
 class FullBuilder(Builder[Value], Protocol):
-    """Of a format that also holds convolutional and discrete policies."""
+    """Of a format that also holds convolutional, discrete and tracking policies."""
 
-    def encode(self, pixels: Value, encoder: Encoder, shape: tuple[int, ...]) -> Value:
-        """The features of an image whose shape is (channels, height, width)."""
+    def encode(self, pixels: Value, encoder: Encoder, shape: tuple[int, ...], frames: int) -> Value:
+        """The features of frames in a row. Stacked, their shape is (channels, height, width)."""
 
     def choose(self, logits: Value, mask: Value | None) -> tuple[Value, Value]:
         """The index of the best allowed entry, or NaN if there is none, and the probabilities."""
+
+    def below(self, left: Value, right: Value) -> Value:
+        """1 where left < right, and else 0."""
 
 
 def build(policy: Policy, graph: Builder[Value]) -> None:
@@ -52,10 +56,12 @@ def build(policy: Policy, graph: Builder[Value]) -> None:
     values = observation = graph.input("observation", spec.observation_size)
     if kept + memory_size:
         state = graph.input("state", kept + memory_size)
+    tracking = None
     if kept:
         spans = _remembered(spec) if loop.history else []
         newest = [_join(graph, [graph.part(observation, *span) for span in spans])] if spans else []
-        resting = spec.context_size - loop.history * sum(width for _, width in spans)
+        remembered = loop.history * sum(width for _, width in spans)
+        resting = (loop.delay + bool(loop.max_change)) * size
         rest = (
             [graph.constant(np.resize(np.array(loop.rest_action, "f4"), resting))]
             if resting
@@ -66,9 +72,15 @@ def build(policy: Policy, graph: Builder[Value]) -> None:
             start = [_join(graph, start + newest)]
         started = graph.part(state, spec.context_size, 1)
         fresh = graph.apply("sub", graph.constant(np.ones(1, np.float32)), started)
-        context = graph.part(state, 0, spec.context_size)
-        context = graph.apply("add", context, graph.apply("mul", _join(graph, start + rest), fresh))
-        values = _join(graph, [observation, context])
+        parts = [observation]
+        if remembered + resting:
+            context = graph.part(state, 0, remembered + resting)
+            initial = graph.apply("mul", _join(graph, start + rest), fresh)
+            parts.append(context := graph.apply("add", context, initial))
+        if "tracking" in policy.traits:
+            tracking = _Tracking(spec, cast(FullBuilder[Value], graph), observation)
+            parts += tracking.inputs(state, remembered + resting, fresh)
+        values = _join(graph, parts)
 
     head, hidden = _network(
         policy, graph, values, lambda start, count: graph.part(state, kept + start, count)
@@ -76,11 +88,10 @@ def build(policy: Policy, graph: Builder[Value]) -> None:
     if spec.choices:
         action, previous, probabilities = _discrete(policy, graph, head, observation)
     else:
-        action, previous = _continuous(policy, graph, head)
+        action, previous, offset = _continuous(policy, graph, head)
 
     following = []
     if kept:
-        remembered = spec.context_size - resting
         following = list(newest)
         if loop.history > 1:
             following.append(graph.part(context, 0, remembered - remembered // loop.history))
@@ -89,12 +100,15 @@ def build(policy: Policy, graph: Builder[Value]) -> None:
         if loop.delay:
             following.append(action)
             action = graph.part(context, remembered, size)
+        due = action
         if loop.max_change:
-            last = graph.part(context, spec.context_size - size, size)
+            last = graph.part(context, remembered + resting - size, size)
             change = np.array(loop.max_change)
             action = graph.apply("max", action, apply_constants(graph, last, ("sub", change)))
             action = graph.apply("min", action, apply_constants(graph, last, ("add", change)))
             following.append(action)
+        if tracking is not None:
+            following += tracking.following(due, action, offset if loop.max_correction else action)
         following.append(graph.constant(np.ones(1, np.float32)))
     graph.output("action", size, action)
     if memory := previous + hidden:
@@ -103,6 +117,105 @@ def build(policy: Policy, graph: Builder[Value]) -> None:
         graph.output("next_state", kept + memory_size, _join(graph, following))
     if spec.choices:
         graph.output("probabilities", spec.choices, probabilities)
+
+
+class _Tracking(Generic[Value]):
+    """The end of the context: earlier actions, references, errors and integrals. See LoopState."""
+
+    def __init__(self, spec: Spec, graph: FullBuilder[Value], observation: Value) -> None:
+        self._spec, self._graph, self._observation = spec, graph, observation
+
+    def inputs(self, state: Value, at: int, fresh: Value) -> list[Value]:
+        """From the state's values that begin `at`. `fresh` is 1 in an episode's first step."""
+        spec, loop, graph = self._spec, self._spec.loop, self._graph
+        tracks, earlier = len(loop.tracks), loop.action_history * spec.action.size
+
+        def history(start: int, size: int, first: Value) -> Value:
+            initial = graph.apply("mul", first, fresh)
+            return graph.apply("add", graph.part(state, start, size), initial)
+
+        parts = []
+        if earlier:
+            rests = loop.rest_action and not loop.max_correction
+            before = np.resize(loop.rest_action if rests else spec.policy_range[0], earlier)
+            self._actions = history(at, earlier, graph.constant(before.astype("f4")))
+            parts.append(self._actions)
+        if not tracks:
+            return parts
+        self._references = self._reference_row()
+        signals = _join(graph, [self._observed(track.signal) for track in loop.tracks])
+        scale = np.array([1 / track.tolerance for track in loop.tracks])
+        self._error = graph.apply("sub", self._references, signals)
+        self._errors = self._error = apply_constants(graph, self._error, ("mul", scale))
+        if loop.history:
+            first = _join(graph, [self._error] * loop.history)
+            older = history(at + earlier + 2 * tracks, loop.history * tracks, first)
+            self._errors = graph.join([self._error, older])
+        self._integrals = graph.part(state, spec.context_size - tracks, tracks)
+        return [*parts, self._references, self._errors, self._integrals]
+
+    def following(self, due: Value, applied: Value, own: Value) -> list[Value]:
+        """The same part of the next state. `due` is the action before its rate limit."""
+        loop, graph, parts = self._spec.loop, self._graph, []
+        if loop.action_history:
+            parts.append(own)
+        if loop.action_history > 1:
+            older = (loop.action_history - 1) * self._spec.action.size
+            parts.append(graph.part(self._actions, 0, older))
+        if not loop.tracks:
+            return parts
+        parts += [self._references, self._error]
+        if loop.history:
+            parts.append(graph.part(self._errors, 0, loop.history * len(loop.tracks)))
+
+        bound = INTEGRATED_ERROR
+        step = apply_constants(graph, self._error, ("max", -bound), ("min", bound))
+        unwinds = graph.below(graph.apply("mul", step, self._integrals), self._number(0))
+        may_move = graph.apply("max", unwinds, self._has_room(due, applied, own))
+        integrals = self._integrals
+        if loop.keep:
+            kept = apply_constants(graph, self._is_outside_keep(), ("mul", -FADING), ("add", 1))
+            integrals = graph.apply("mul", integrals, kept)
+        return [*parts, graph.apply("add", integrals, graph.apply("mul", step, may_move))]
+
+    def _reference_row(self) -> Value:
+        graph, places = self._graph, [track.reference for track in self._spec.loop.tracks]
+        if count := places.count(None):
+            row = graph.input("reference", count)
+            given = (graph.part(row, index, 1) for index in range(count))
+        return _join(graph, [next(given) if at is None else self._observed(at) for at in places])
+
+    def _has_room(self, due: Value, applied: Value, own: Value) -> Value:
+        """1 while enough actions are neither at a bound nor held back by their rate limit."""
+        spec, graph = self._spec, self._graph
+        low, high = spec.action.low.ravel(), spec.action.high.ravel()
+        limited = graph.apply("add", graph.below(due, applied), graph.below(applied, due))
+        free = apply_constants(graph, limited, ("mul", -1), ("add", 1))
+        ranges = ((high + low) / 2, (high - low) / 2), spec.policy_range
+        for action, (centre, half_range) in zip((applied, own), ranges, strict=True):
+            above = graph.below(self._number(centre - SATURATED * half_range), action)
+            below = graph.below(action, self._number(centre + SATURATED * half_range))
+            free = graph.apply("mul", free, graph.apply("mul", above, below))
+        needed = min(spec.action.size, len(spec.loop.tracks))
+        return graph.below(self._number(needed - 0.5), self._sum(free, spec.action.size))
+
+    def _is_outside_keep(self) -> Value:
+        graph, keep = self._graph, self._spec.loop.keep
+        values = _join(graph, [self._observed(bound.signal) for bound in keep])
+        under = graph.below(values, self._number([bound.low for bound in keep]))
+        over = graph.below(self._number([bound.high for bound in keep]), values)
+        count = self._sum(graph.apply("add", under, over), len(keep))
+        return apply_constants(graph, count, ("min", 1))
+
+    def _observed(self, place: int) -> Value:
+        return self._graph.part(self._observation, place, 1)
+
+    def _number(self, values: Array | list[float] | float) -> Value:
+        return self._graph.constant(to_float32(np.array(values, np.float64, ndmin=1)))
+
+    def _sum(self, values: Value, size: int) -> Value:
+        ones = Dense(np.ones((1, size), np.float32), np.zeros(1, np.float32), "linear")
+        return self._graph.network(values, [ones])
 
 
 def apply_constants(
@@ -127,22 +240,21 @@ def _network(
 ) -> tuple[Value, list[Value]]:
     """The head's output, and each GRU's next state. `memory` gives a part of the present one."""
     spec, at = policy.spec, action_inputs(policy)
-    images = [spec.places[encoder.signal] for encoder in policy.encoders]
+    images = [frame_places(spec, encoder.signal) for encoder in policy.encoders]
     vector = [inputs]
     if images:
-        edges = [0, *sorted(edge for s in images for edge in (s.start, s.stop)), spec.input_size]
+        inner = sorted(edge for places in images for s in places for edge in (s.start, s.stop))
+        edges = [0, *inner, spec.input_size]
         spans = zip(edges[::2], edges[1::2], strict=True)
         vector = [graph.part(inputs, start, stop - start) for start, stop in spans if stop > start]
     parts = (
         [apply_constants(graph, _join(graph, vector), *_standardising(policy))] if vector else []
     )
-    for encoder, place in zip(policy.encoders, images, strict=True):
-        pixels = graph.part(inputs, place.start, place.stop - place.start)
-        pixels, shape = (
-            apply_constants(graph, pixels, ("mul", encoder.scale)),
-            encoder.image_shape(spec),
-        )
-        parts.append(cast(FullBuilder[Value], graph).encode(pixels, encoder, shape))
+    for encoder, places in zip(policy.encoders, images, strict=True):
+        pixels = _join(graph, [graph.part(inputs, s.start, s.stop - s.start) for s in places])
+        pixels = apply_constants(graph, pixels, ("mul", encoder.scale))
+        shape = encoder.image_shape(spec)
+        parts.append(cast(FullBuilder[Value], graph).encode(pixels, encoder, shape, len(places)))
     values, hidden = _join(graph, [*parts, memory(0, at)] if at else parts), []
 
     head = policy.heads[LOGITS if spec.choices else MEAN]
@@ -170,24 +282,27 @@ def _gru(graph: Builder[Value], unit: GRU, values: Value, hidden: Value) -> Valu
     return graph.apply("add", new, held)
 
 
-def _continuous(policy: Policy, graph: Builder[Value], mean: Value) -> tuple[Value, list[Value]]:
-    """The action and, if the policy will see it, what it remembers of that."""
+def _continuous(
+    policy: Policy, graph: Builder[Value], mean: Value
+) -> tuple[Value, list[Value], Value]:
+    """The action; what a recurrent policy remembers of it; and its offset from base or centre."""
     spec, (centre, half_range) = policy.spec, policy.spec.policy_range
     if policy.heads[MEAN].activation != "tanh":
         mean = apply_constants(graph, mean, ("max", -1), ("min", 1))
-    action = apply_constants(graph, mean, ("mul", half_range))
+    action = offset = apply_constants(graph, mean, ("mul", half_range))
     if spec.loop.max_correction:
         action = graph.apply("add", action, graph.input("base_action", spec.action.size))
     else:
         action = apply_constants(graph, action, ("add", centre))
     low, high = to_float32(spec.action.low.ravel(), 1), to_float32(spec.action.high.ravel(), -1)
-    return apply_constants(graph, action, ("max", low), ("min", high)), [mean] * policy.sees_action
+    action = apply_constants(graph, action, ("max", low), ("min", high))
+    return action, [mean] * policy.sees_action, offset
 
 
 def _discrete(
     policy: Policy, graph: Builder[Value], logits: Value, observation: Value
 ) -> tuple[Value, list[Value], Value]:
-    """As `_continuous`, and the probabilities."""
+    """The action, what a recurrent policy remembers of it, and the probabilities."""
     spec, place = policy.spec, policy.spec.places.get(ACTION_MASK)
     mask = None if place is None else graph.part(observation, place.start, spec.choices)
     index, probabilities = cast(FullBuilder[Value], graph).choose(logits, mask)
@@ -215,12 +330,14 @@ def answers(call: Callable[[list[Array]], list[Array]], spec: Spec, samples: Sam
 
     Each step gets the state that the policy had, so that no error is counted twice.
     """
-    size, kept, recurrent = spec.action.size, _kept(spec), bool(samples.memory.size)
+    kept, recurrent = _kept(spec), bool(samples.memory.size)
 
     def step(row: int, state: Array) -> list[Array]:
         inputs = [samples.inputs[row, : spec.observation_size]]
         if len(state):
             inputs.append(np.zeros_like(state) if samples.first[row] else state)
+        if samples.references.size:
+            inputs.append(samples.references[row])
         if samples.base_actions is not None:
             inputs.append(samples.base_actions[row])
         return [output[0].copy() for output in call([values[None] for values in inputs])]
@@ -234,18 +351,18 @@ def answers(call: Callable[[list[Array]], list[Array]], spec: Spec, samples: Sam
     if spec.loop.delay or not spec.choices:
         differences = np.abs(outputs[0] - samples.actions)
     if spec.loop.delay:  # what the network chose shows only in the state
-        end = spec.context_size - bool(spec.loop.max_change) * size
-        chosen = outputs[1][:, end - size : end]
+        chosen = outputs[1][:, input_places(spec).delayed[-1] - spec.observation_size]
         if not spec.choices:
             differences = np.maximum(differences, np.abs(chosen - samples.chosen))
     probabilities = outputs[-1] if spec.choices else None
-    if not recurrent:
+    if not (recurrent or spec.loop.tracks or spec.loop.action_history):
         return Answers(differences, chosen, probabilities)
     state, unaided = states[0], []
     for row in range(len(states)):
         action, state, *_ = step(row, state)
         unaided.append(action)
-    return Answers(differences, chosen, probabilities, outputs[1][:, kept:], np.array(unaided))
+    memory, context = outputs[1][:, kept:], outputs[1][:, : spec.context_size]
+    return Answers(differences, chosen, probabilities, memory, np.array(unaided), context)
 
 
 def _remembered(spec: Spec) -> list[tuple[int, int]]:

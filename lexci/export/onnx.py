@@ -8,16 +8,20 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from lexci import __version__
 from lexci.core.arrays import Array
 from lexci.core.layers import Activation, Dense
 from lexci.core.network import Encoder
 from lexci.core.policy import Policy
+from lexci.core.version import __version__
 from lexci.export import graph
-from lexci.export.formats import Format
-from lexci.export.judging import Answers
+from lexci.export.formats import Exporter
 from lexci.export.labels import labels
 from lexci.export.samples import Samples
+from lexci.export.verification import Answers
+
+# Unless this is set before it loads, ONNX Runtime reports to its maker over the internet.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+import onnxruntime
 
 # Old enough for the importers of embedded toolchains.
 _OPSET = 13
@@ -64,11 +68,14 @@ class _Builder:
     def tanh(self, value: str) -> str:
         return self._node("Tanh", value)
 
-    def encode(self, pixels: str, encoder: Encoder, shape: tuple[int, ...]) -> str:
-        stored = shape if encoder.channels_first else (*shape[1:], shape[0])
+    def encode(self, pixels: str, encoder: Encoder, shape: tuple[int, ...], frames: int) -> str:
+        stored = shape if encoder.channels_first else (*shape[1:], shape[0] // frames)
         images = self._node("Reshape", pixels, self.constant(np.array([-1, *stored], np.int64)))
         if not encoder.channels_first:
             images = self._node("Transpose", images, perm=[0, 3, 1, 2])
+            if frames > 1:  # so far each has a row of its own
+                stacked = self.constant(np.array([-1, *shape], np.int64))
+                images = self._node("Reshape", images, stacked)
         for layer in encoder.layers:
             images = self._node(
                 "Conv",
@@ -95,6 +102,9 @@ class _Builder:
         some = self._node("Greater", self._node("ReduceMax", mask, axes=[1], keepdims=1), zero)
         index = self._node("Where", some, index, number(np.nan))
         return index, self._node("Where", allowed, probabilities, zero)
+
+    def below(self, left: str, right: str) -> str:
+        return self._node("Cast", self._node("Less", left, right), to=onnx.TensorProto.FLOAT)
 
     def _activated(self, value: str, activation: Activation) -> str:
         return value if activation == "linear" else self._node(activation.capitalize(), value)
@@ -128,6 +138,8 @@ def _encode(policy: Policy, samples: Samples) -> bytes:
         model_version=policy.version,
     )
     names = {"observation": _observation_names(policy), "action": labels([policy.spec.action])}
+    if given := [track.signal for track in policy.spec.loop.tracks if track.reference is None]:
+        names["reference"] = [labels(policy.spec.observations)[signal] for signal in given]
     helper.set_model_props(model, {key: json.dumps(names[key]) for key in names})
     onnx.checker.check_model(model, full_check=True)
     content: bytes = model.SerializeToString()
@@ -143,10 +155,6 @@ def _observation_names(policy: Policy) -> list[str]:
 
 
 def _run(content: bytes, policy: Policy, samples: Samples) -> dict[str, Answers]:
-    # Unless this is set before it loads, ONNX Runtime reports to its maker over the internet.
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
-
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     session = onnxruntime.InferenceSession(content, options, ["CPUExecutionProvider"])
@@ -158,4 +166,4 @@ def _run(content: bytes, policy: Policy, samples: Samples) -> dict[str, Answers]
     return {"ONNX Runtime": graph.answers(call, policy.spec, samples)}
 
 
-ONNX = Format("onnx", _encode, _run)
+ONNX = Exporter("onnx", _encode, _run, ("discrete", "convolutional", "recurrent", "tracking"))

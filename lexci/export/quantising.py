@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from lexci.core.arrays import Array
-from lexci.core.layers import Activation
+from lexci.core.layers import Activation, Dense
 from lexci.core.policy import MEAN, Policy
 from lexci.export.samples import Samples
 
@@ -44,7 +44,7 @@ def quantise(policy: Policy, samples: Samples) -> Int8Network:
 
     The next layer's weights undo that, which is exact for inputs and for relu units.
     """
-    layers = [*policy.dense_trunk("int8"), policy.heads[MEAN]]
+    layers = [layer for layer in (*policy.trunk, policy.heads[MEAN]) if isinstance(layer, Dense)]
     values = (samples.inputs - policy.input_mean) / policy.input_scale
     values = values.clip(-policy.input_clip, policy.input_clip)
     gain = input_gain = _gain(values)

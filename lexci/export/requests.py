@@ -10,8 +10,7 @@ from lexci.core.policy import Policy
 from lexci.core.spec import Spec
 from lexci.core.text import suggestion
 from lexci.export.blob import policy_blob
-from lexci.export.formats import Export, export, find_format
-from lexci.export.holding import require_held
+from lexci.export.formats import VerifiedExport, export, find_format, require_held
 from lexci.export.samples import Pool
 from lexci.export.stand_in import stand_in
 
@@ -25,7 +24,7 @@ def answer(
     request: ExportRequest,
     policy: Policy,
     pool: Callable[[], Pool] | None = None,
-    report: Callable[[str, Export], None] = lambda name, done: None,
+    report: Callable[[str, VerifiedExport], None] = lambda name, done: None,
 ) -> bytes:
     """Checked in its runtime, except for a blob, whose runtime would have to be compiled first."""
     _require_runnable(request, policy)
@@ -76,7 +75,7 @@ def _no_noise(request: ExportRequest, spec: Spec, config: Config) -> str | None:
 
 
 def _require_runnable(request: ExportRequest, policy: Policy) -> None:
-    require_held(request.format, policy)
+    require_held(find_format(request.format), policy)
     if request.without_recurrent and "recurrent" in policy.traits:
         raise UsageError(
             "the device cannot take a recurrent policy; build it with LEXCI_RECURRENT=1"

@@ -8,13 +8,13 @@ import numpy as np
 
 from lexci.core.arrays import Array, rows
 from lexci.core.episode import Episode
-from lexci.core.loop_state import LoopState
+from lexci.core.loop_state import LoopState, input_places
 from lexci.core.network import Memory, vector_places
 from lexci.core.policy import Policy
-from lexci.core.spec import ACTION_MASK, Spec
+from lexci.core.spec import ACTION_MASK, UNBOUNDED, Spec
 
 _STRETCH_STEPS = 8
-_RECURRENT_STRETCH_STEPS = 128  # long enough for a memory to fill
+_LONG_STRETCH_STEPS = 128  # enough for a memory to fill, and for an integral to grow
 _ROWS = 2048  # in one set of samples
 _MOST_VALUES = 2**22  # in one set of samples, which matters for wide observations
 
@@ -26,6 +26,7 @@ class Samples:
     The policy was reset at the start of each stretch. Every input is a float32, as in an export.
     """
 
+    recorded: bool  # False: drawn from the policy's input statistics, for want of episodes
     inputs: Array  # the observation, then the loop's context
     first: Array  # whether the step starts a stretch
     base_actions: Array | None  # under residual control
@@ -37,7 +38,8 @@ class Samples:
     rounding: Array
     probabilities: Array  # of each discrete choice; no columns for a continuous action
     memory: Array  # after the step, as `flat_memory` gives it
-    recorded: bool  # False: drawn from the policy's input statistics, for want of episodes
+    references: Array  # those that a tracking policy is given
+    following: Array  # the loop's context after the step, if observation and references stayed
 
     @property
     def steps(self) -> Array:
@@ -61,9 +63,17 @@ def action_inputs(policy: Policy) -> int:
     return len(memory.action) if memory else 0
 
 
+def given_places(spec: Spec) -> Array:
+    """Where the input has the references that are no signals of the plant."""
+    given = [track.reference is None for track in spec.loop.tracks]
+    places: Array = input_places(spec).references[np.array(given, bool)]
+    return places
+
+
 class _Stretch(NamedTuple):
     observations: Array
     base_actions: Array | None
+    references: Array
 
 
 class Pool:
@@ -72,7 +82,9 @@ class Pool:
     def __init__(self, spec: Spec, *, recurrent: bool = False) -> None:
         self._spec = spec
         most = max(_STRETCH_STEPS, min(_ROWS, _MOST_VALUES // spec.input_size))
-        self._steps = min(most, _RECURRENT_STRETCH_STEPS if recurrent else _STRETCH_STEPS)
+        long = recurrent or spec.loop.tracks or spec.loop.action_history
+        self._steps = min(most, _LONG_STRETCH_STEPS if long else _STRETCH_STEPS)
+        self._given = given_places(spec) - spec.observation_size  # in the context
         self._wanted = most // self._steps
         self._kept: list[_Stretch] = []
         self._seen = 0
@@ -99,7 +111,9 @@ class Pool:
             base = episode.base_actions if self._spec.loop.max_correction else None
             if base is not None:
                 base = base[steps].reshape(len(observations), -1).astype(np.float32)
-            self._kept[place : place + 1] = [_Stretch(observations, base)]
+            context = np.zeros((len(episode), 0)) if episode.context is None else episode.context
+            references = context[steps, self._given]
+            self._kept[place : place + 1] = [_Stretch(observations, base, references)]
 
     def samples(self, policy: Policy, *, held_out: bool = False) -> Samples:
         """One of two sets that share no step, unless the pool is all but empty."""
@@ -115,7 +129,7 @@ def observation_bounds(spec: Spec) -> tuple[Array, Array]:
     """Flat. A bound that only stands for "none", such as the largest float32, is infinite."""
     low = np.concatenate([signal.low.ravel() for signal in spec.observations])
     high = np.concatenate([signal.high.ravel() for signal in spec.observations])
-    return np.where(low > -1e30, low, -np.inf), np.where(high < 1e30, high, np.inf)
+    return np.where(low > -UNBOUNDED, low, -np.inf), np.where(high < UNBOUNDED, high, np.inf)
 
 
 def _draw(policy: Policy, steps: int, random: np.random.Generator) -> _Stretch:
@@ -132,18 +146,36 @@ def _draw(policy: Policy, steps: int, random: np.random.Generator) -> _Stretch:
     if spec.choices and ACTION_MASK in spec.places:
         mask = random.random((steps, spec.choices))
         values[:, spec.places[ACTION_MASK]] = mask >= mask.max(axis=1, keepdims=True) / 3
+    references = _draw_errors(spec, values, random) if spec.loop.tracks else np.zeros((steps, 0))
     base = None
     if spec.loop.max_correction:
         bounds = spec.action.low.ravel(), spec.action.high.ravel()
         base = random.uniform(*bounds, (steps, spec.action.size)).astype(np.float32)
-    return _Stretch(values, base)
+    return _Stretch(values, base, references)
+
+
+def _draw_errors(spec: Spec, values: Array, random: np.random.Generator) -> Array:
+    """Makes the observations move slowly, near their references, and returns the given ones.
+
+    Unrelated values would be many tolerances apart, and the actions would never leave their bounds.
+    """
+    if not spec.choices:  # a mask stays as drawn
+        values[:] = 0.95 * values[0] + 0.05 * values
+    given = [np.zeros((len(values), 0))]
+    for track in spec.loop.tracks:
+        reference = values[:, track.signal] + track.tolerance * random.normal(0, 2, len(values))
+        if track.reference is None:
+            given.append(reference)
+        else:
+            values[:, track.reference] = reference
+    return np.column_stack(given)
 
 
 def _answer(policy: Policy, stretches: list[_Stretch], recorded: bool) -> Samples:
     spec = policy.spec
     centre, half_range = spec.policy_range
     low, high = spec.action.low.ravel(), spec.action.high.ravel()
-    none = np.zeros(0)
+    none, tracking = np.zeros(0), "tracking" in policy.traits
 
     def choose(
         values: Array, base: Array | float, memory: Memory | None
@@ -163,29 +195,23 @@ def _answer(policy: Policy, stretches: list[_Stretch], recorded: bool) -> Sample
         state, memory = LoopState(spec), policy.new_memory()
         for step, observation in enumerate(stretch.observations):
             base = 0.0 if stretch.base_actions is None else stretch.base_actions[step]
-            exact = state.input(observation)
-            rounded, unrounded = exact.astype(np.float32), None
+            reference = stretch.references[step]
+            exact = seen = state.input(observation, reference)
+            if tracking:  # an export works out its errors from the rounded values
+                observation, reference = observation.astype("f4"), reference.astype("f4")
+                state = state if step else LoopState(spec)
+                seen = state.input(observation, reference)
+            rounded, unrounded = seen.astype(np.float32), None
             if exact.dtype != np.float32:
                 unrounded = choose(exact, base, copy.deepcopy(memory))
             own, chosen, odds = answer = choose(rounded, base, memory)
             _, other, other_odds = unrounded or answer
             moved = odds - other_odds if spec.choices else (chosen - other) / (high - low)
             action = state.limit_rate(state.delay(chosen))
-            state.advance(observation, action)
-            kept = flat_memory(memory)
-            steps.append((rounded, step == 0, base, own, chosen, action, moved, odds, kept))
+            state.advance(observation, action, own if spec.loop.max_correction else None)
+            following = state.input(observation, reference)[spec.observation_size :]
+            kept = flat_memory(memory), reference, following
+            steps.append((rounded, step == 0, base, own, chosen, action, moved, odds, *kept))
     inputs, first, bases, *answers = map(np.array, zip(*steps, strict=True))
     base_actions = bases if spec.loop.max_correction else None
-    owns, choices, actions, rounding, probabilities, memories = answers
-    return Samples(
-        inputs,
-        first,
-        base_actions,
-        owns,
-        choices,
-        actions,
-        rounding,
-        probabilities,
-        memories,
-        recorded,
-    )
+    return Samples(recorded, inputs, first, base_actions, *answers)

@@ -1,16 +1,22 @@
 """A policy with the layers that a run's will have, made without the learner."""
 
-import math
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
 from lexci.config.learning import Algorithm
-from lexci.core.arrays import Array
+from lexci.core.architecture import Architecture, Convolution, Image
 from lexci.core.layers import GRU, Activation, Conv, Dense
-from lexci.core.network import Encoder, Layer, vector_places
-from lexci.core.policy import LOG_SIGMA, LOGITS, MEAN, Policy
+from lexci.core.network import Encoder, ValueNetwork
+from lexci.core.policy import VALUE, Policy
 from lexci.core.spec import Spec
-from lexci.learn import fit
+from lexci.learn.model_based.actor import still_actor
+from lexci.learn.networks.architectures import describe_actor, describe_critic
+from lexci.learn.scaling import Scaling
+
+_zeros = partial(np.zeros, dtype=np.float32)
+_LONGEST_VERSION = 2**63 - 1
 
 
 def stand_in(spec: Spec, algorithm: Algorithm) -> Policy:
@@ -18,53 +24,40 @@ def stand_in(spec: Spec, algorithm: Algorithm) -> Policy:
 
     Those count as nothing here, and are weighed with the first real policy.
     """
-    images = fit.images(spec, algorithm) if algorithm.on_policy else []
-    encoders = tuple(_encoder(image, algorithm) for image in images)
-    vector = len(vector_places(spec, [image.name for image in images]))
-    width = vector + sum(encoder.checked(spec, "the policy") for encoder in encoders)
-    trunk: list[Layer] = []
-    if units := algorithm.gru_size:
-        inputs, sums = width + spec.action.size, 3 * units
-        trunk.append(GRU(_zeros(sums, inputs), _zeros(sums), _zeros(sums, units), _zeros(sums)))
-        width = units
-    for size in () if algorithm.trunk else algorithm.hidden:
-        trunk.append(_dense(width, size, algorithm.activation))
-        width = size
-    if spec.choices:
-        heads = {LOGITS: _dense(width, spec.choices, "linear")}
-    else:
-        clipped = algorithm.on_policy and algorithm.gaussian == "clipped"
-        heads = {MEAN: _dense(width, spec.action.size, "linear" if clipped else "tanh")}
-        if algorithm.stochastic or algorithm.on_policy:
-            heads[LOG_SIGMA] = _dense(width, spec.action.size, "linear")
-    return Policy(
-        spec=spec,
-        version=2**63 - 1,
-        input_mean=np.zeros(vector),
-        input_scale=np.ones(vector),
-        input_clip=1.0 if algorithm.scale_observations else math.inf,
-        encoders=encoders,
-        sees_action=bool(units),
-        trunk=tuple(trunk),
-        heads=heads,
-    )
+    if algorithm.kind.plans:
+        mean, rest = np.zeros(spec.input_size), np.zeros(spec.action.size)
+        still = still_actor(mean, mean + 1, np.arange(0), algorithm.hidden, rest)
+        return still.policy(spec, _LONGEST_VERSION)
+    actor, critic = describe_actor(spec, algorithm), describe_critic(spec, algorithm)
+    value = None
+    if critic.fits_value_network and VALUE not in actor.heads:
+        encoders, _, hidden, heads = _layers(critic)
+        value = ValueNetwork((*hidden, heads[VALUE]), encoders)
+    encoders, memory, hidden, heads = _layers(actor)
+    scaling = Scaling(spec, algorithm.scale_observations, algorithm.scale_rewards, actor.vector)
+    layers = {"encoders": encoders, "trunk": (*memory, *hidden), "heads": heads}
+    return scaling.policy(_LONGEST_VERSION, sees_action=bool(memory), value_network=value, **layers)
 
 
-def _encoder(image: fit.Image, algorithm: Algorithm) -> Encoder:
-    channels, layers = image.shape[0], []
-    smallest = [[1, 1, max(image.shape)]]
-    for outputs, kernel, stride in (
-        smallest if algorithm.encoder else fit.convolutions(image, algorithm)
-    ):
-        weight = _zeros(outputs, channels, kernel, kernel)
-        layers.append(Conv(weight, _zeros(outputs), "relu", stride, fit.padding(kernel, stride)))
-        channels = outputs
-    return Encoder(image.name, tuple(layers), channels_first=image.channels_first)
+def _layers(
+    network: Architecture,
+) -> tuple[tuple[Encoder, ...], list[GRU], list[Dense], dict[str, Dense]]:
+    encoders = tuple(map(_encoder, network.images))
+    features = network.vector + sum(e.checked(network.spec, "the policy") for e in encoders)
+    memory = [GRU(*map(_zeros, network.memory_shapes(features)))] if network.memory else []
+    widths = network.widths(features)[: 1 if network.own_trunk else None]
+    hidden = [_dense(*pair, network.activation) for pair in pairwise(widths)]
+    return encoders, memory, hidden, {n: _dense(widths[-1], *h) for n, h in network.heads.items()}
 
 
 def _dense(inputs: int, outputs: int, activation: Activation) -> Dense:
-    return Dense(_zeros(outputs, inputs), _zeros(outputs), activation)
+    return Dense(_zeros((outputs, inputs)), _zeros(outputs), activation)
 
 
-def _zeros(*shape: int) -> Array:
-    return np.zeros(shape, np.float32)
+def _encoder(image: Image) -> Encoder:
+    channels, layers = image.shape[0], []
+    for layer in image.convolutions or [Convolution(1, 1, max(image.shape))]:
+        weight = _zeros((layer.channels, channels, layer.kernel, layer.kernel))
+        layers.append(Conv(weight, _zeros(layer.channels), "relu", layer.stride, layer.padding))
+        channels = layer.channels
+    return Encoder(image.signal, tuple(layers), channels_first=image.channels_first)

@@ -3,7 +3,6 @@
 import csv
 import io
 import itertools
-from functools import partial
 
 import numpy as np
 
@@ -12,10 +11,10 @@ from lexci.core.errors import UsageError
 from lexci.core.policy import Policy
 from lexci.core.spec import Spec
 from lexci.core.text import cell_text
-from lexci.export.formats import Format
-from lexci.export.judging import Answers
+from lexci.export.formats import Exporter
 from lexci.export.labels import labels
 from lexci.export.samples import Samples, observation_bounds
+from lexci.export.verification import Answers
 
 _POINTS = {1: 257, 2: 65, 3: 33, 4: 17}  # on each axis, by the number of inputs
 _MOST_ROWS = 250_000
@@ -23,11 +22,7 @@ _BLOCK_ROWS = 1024
 _LOOSE = 4  # bounds this many times wider than the samples would waste the grid
 
 
-def table(points: int | None = None) -> Format[bytes]:
-    return Format("table", partial(_encode, points=points), _run, exact=False)
-
-
-def _encode(policy: Policy, samples: Samples, points: int | None) -> bytes:
+def _encode(policy: Policy, samples: Samples, points: int | None = None) -> bytes:
     spec = policy.spec
     if spec.context_size:
         raise UsageError(
@@ -95,4 +90,4 @@ def _run(content: bytes, policy: Policy, samples: Samples) -> dict[str, Answers]
     return {"Linear interpolation": Answers(actions - samples.actions)}
 
 
-TABLE = table()
+TABLE = Exporter("table", _encode, _run, exact=False)

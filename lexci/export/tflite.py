@@ -9,15 +9,15 @@ import numpy as np
 from ai_edge_litert import schema_py_generated as schema
 from ai_edge_litert.interpreter import Interpreter, OpResolverType
 
-from lexci import __version__
 from lexci.core.arrays import Array
 from lexci.core.layers import Dense
 from lexci.core.policy import Policy
+from lexci.core.version import __version__
 from lexci.export import graph
-from lexci.export.formats import Format
-from lexci.export.judging import Answers
+from lexci.export.formats import Exporter
 from lexci.export.quantising import TANH_GRID, Grid, Int8Network, quantise
 from lexci.export.samples import Samples
+from lexci.export.verification import Answers
 
 _SCHEMA_VERSION = 3
 _ALIGNMENT = 16  # a microcontroller reads the weights where they lie
@@ -107,10 +107,8 @@ class ModelBuilder:
         for layer in network.layers:
             weight = self._stored(layer.weight, layer.weight_scales)
             bias = self._stored(layer.bias, layer.weight_scales * grid.scale)
-            value, grid = (
-                self._dense([value, weight, bias], layer.activation, layer.grid),
-                layer.grid,
-            )
+            grid = layer.grid
+            value = self._dense([value, weight, bias], layer.activation, grid)
             if layer.activation == "tanh" and layer is not network.layers[-1]:
                 value, grid = self._each("TANH", value, TANH_GRID), TANH_GRID
         value = self._each("DEQUANTIZE", value)
@@ -217,5 +215,5 @@ def runtimes(content: bytes) -> dict[str, Callable[[list[Array]], list[Array]]]:
     return {"LiteRT": call_lite, "TFLite Micro": call_micro}
 
 
-FLOAT32 = Format("tflite", partial(_encode, int8=False), _run)
-INT8 = Format("tflite_int8", partial(_encode, int8=True), _run, exact=False)
+FLOAT32 = Exporter("tflite", partial(_encode, int8=False), _run, ("recurrent",))
+INT8 = Exporter("tflite_int8", partial(_encode, int8=True), _run, exact=False)

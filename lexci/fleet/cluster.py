@@ -12,7 +12,7 @@ from typing import Any
 
 from lexci.core.address import Address
 from lexci.core.errors import UsageError
-from lexci.fleet.janitor import cleared_afterwards
+from lexci.fleet.cleanup import cleared_afterwards
 
 _LONGEST_TEMP = 20  # characters: Ray's sockets lie deep in it, and their paths end at 107
 _OBJECT_STORE_BYTES = 512 * 2**20  # for shipped files alone; episodes do not pass through Ray

@@ -3,20 +3,19 @@
 import contextlib
 import shutil
 import socket
-import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 
-from lexci import __version__
 from lexci.core.errors import LexciError, UsageError
+from lexci.core.version import __version__
 from lexci.fleet.child import start_minion
 from lexci.storage.files import state_folder, write_atomically
 
-CONFIG, JOIN = ".config.yaml", ".join.json"  # among a parcel's files
+CONFIG, JOIN = ".config.yaml", ".join.json"  # among a setup's files
 
 
 @dataclass(frozen=True)
-class Parcel:
+class MinionSetup:
     """What all minions of a run get."""
 
     version: str
@@ -28,8 +27,8 @@ class Parcel:
 
 
 @dataclass(frozen=True)
-class News:
-    output: bytes  # the minion's, since the last news
+class HostReport:
+    output: bytes  # the minion's, since the last report
     status: int | None  # None while it runs
     failure: LexciError | None
 
@@ -40,39 +39,37 @@ class Host:
 
         return str(ray.get_runtime_context().get_node_id())
 
-    def start(self, name: str, arguments: list[str], parcel: Parcel) -> News:
-        if parcel.version != __version__:
-            problem = f"a node has lexci {__version__} and the master {parcel.version}"
-            return News(b"", 2, UsageError(f"{problem}; install the same on all"))
-        self._name, self._folder = name, Path(parcel.folder or _node_folder(parcel.run_id))
-        self._run_folder, self._run_id = parcel.folder, parcel.run_id
+    def start(self, name: str, arguments: list[str], setup: MinionSetup) -> HostReport:
+        if setup.version != __version__:
+            problem = f"a node has lexci {__version__} and the master {setup.version}"
+            return HostReport(b"", 2, UsageError(f"{problem}; install the same on all"))
+        self._name, self._folder = name, Path(setup.folder or _node_folder(setup.run_id))
+        self._run_folder, self._run_id = setup.folder, setup.run_id
         files, spool = self._folder / f"{name}.files", self._folder / name
-        _unpack(parcel, files)
+        _unpack(setup, files)
         # The same on any node, so that a replacement takes the seat of one that has gone silent.
         spool.mkdir(exist_ok=True)
-        write_atomically(spool / "identity", f"{parcel.run_id}-{name}".encode(), sync=False)
+        write_atomically(spool / "identity", f"{setup.run_id}-{name}".encode(), sync=False)
         arguments = [str(files / CONFIG), "--join", str(files / JOIN), *arguments]
         (output := self._folder / f"{name}.log").touch()
         self._sent = output.stat().st_size
-        self._minion = start_minion(name, arguments, self._folder, files / parcel.cwd, parcel.env)
-        return self.news(0)
+        self._minion = start_minion(name, arguments, self._folder, files / setup.cwd, setup.env)
+        return self.report(0)
 
-    def news(self, wait: float) -> News:
-        with contextlib.suppress(subprocess.TimeoutExpired):
-            self._minion.wait(wait)
-        status, output = self._minion.returncode, b""
+    def report(self, wait: float) -> HostReport:
+        status, output = self._minion.status_within(wait), b""
         if status is not None:
             self._minion.kill_leftovers()
         if self._run_folder is None:
             with self._minion.log.open("rb") as file:
                 file.seek(self._sent)
                 self._sent += len(output := file.read(2**20))
-        return News(output, status, self._minion.failure() if status else None)
+        return HostReport(output, status, self._minion.failure() if status else None)
 
-    def stop(self, patience: float) -> tuple[News, str]:
-        """The last news, and where episodes are left, if any are."""
+    def stop(self, patience: float) -> tuple[HostReport, str]:
+        """The last report, and where episodes are left, if any are."""
         self._minion.stop(patience)
-        return self.news(0), tidy(self._name, self._run_folder, self._run_id)
+        return self.report(0), tidy(self._name, self._run_folder, self._run_id)
 
 
 def tidy(name: str, run_folder: str | None, run_id: str) -> str:
@@ -94,11 +91,11 @@ def _node_folder(run_id: str) -> Path:
     return state_folder() / "fleets" / run_id
 
 
-def _unpack(parcel: Parcel, folder: Path) -> None:
+def _unpack(setup: MinionSetup, folder: Path) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir(0o700, parents=True, exist_ok=True)  # it holds the token
-    (folder / parcel.cwd).mkdir(parents=True, exist_ok=True)
-    for name, (content, is_program) in parcel.files.items():
+    (folder / setup.cwd).mkdir(parents=True, exist_ok=True)
+    for name, (content, is_program) in setup.files.items():
         (path := folder / name).parent.mkdir(parents=True, exist_ok=True)
         path.write_bytes(content)
         path.chmod(0o700 if is_program else 0o600)

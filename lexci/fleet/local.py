@@ -32,8 +32,9 @@ class LocalFleet:
                 continue
             self._stop(process, 0)
             del self._processes[name]
-            if status < 0 and self._restarts:
-                log.warning("%s was killed by signal %d and is started again", name, -status)
+            if process.was_killed and self._restarts:
+                how = f"by signal {-status}" if status < 0 else f"with status {status}"
+                log.warning("%s was killed %s and is started again", name, how)
                 self._restarts -= 1
                 self._processes[name] = start_minion(name, self._minions[name], self._folder)
             elif status:

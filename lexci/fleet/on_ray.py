@@ -26,10 +26,11 @@ def check_ray_fleet(config: Config) -> None:
 
 
 class RayFleet:
-    """It reads the run's config and join file, and stops when this process ends."""
+    """It reads the config and the run's join file, and stops when this process ends."""
 
-    def __init__(self, run: Path, run_id: str) -> None:
-        self._driver = Driver("lexci.fleet.placing", [str(run), run_id], run / "minions/ray.log")
+    def __init__(self, run: Path, config_file: Path, run_id: str) -> None:
+        arguments = [str(run), str(config_file), run_id]
+        self._driver = Driver("lexci.fleet.placing", arguments, run / "minions/ray.log")
         self._failure: LexciError | None = None
 
     def check(self, others_connected: bool) -> None:

@@ -11,19 +11,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from lexci import __version__
 from lexci.config import yaml_reader
 from lexci.config.loader import load_config
 from lexci.config.schema import Config
 from lexci.core.address import Address
-from lexci.core.errors import LexciError
+from lexci.core.errors import INTERRUPTED, LexciError
+from lexci.core.version import __version__
 from lexci.fleet.cluster import connected, reserving
 from lexci.fleet.driver import drive
-from lexci.fleet.host import CONFIG, JOIN, Host, News, Parcel, tidy
-from lexci.fleet.members import Member, members
+from lexci.fleet.host import CONFIG, JOIN, Host, HostReport, MinionSetup, tidy
+from lexci.fleet.minions import PlannedMinion, planned_minions
 from lexci.fleet.shipping import files_to_ship, mirrored, relocated
 from lexci.storage.join_file import JOIN_FILE, read_join_file
-from lexci.storage.run_files import CONFIG_FILE
 
 log = logging.getLogger("lexci.fleet")
 
@@ -31,12 +30,11 @@ _LEAVING_SECONDS = 15.0
 _UNPLACED_SECONDS = 30.0  # before it is said
 _SETTLED_SECONDS = 60.0  # a minion that is lost after that was lost by bad luck
 _EARLY_LOSSES = 5  # in a row, before a minion is given up
-_INTERRUPTED = 130
 
 
 @dataclass(eq=False)
 class _Place:
-    member: Member
+    minion: PlannedMinion
     actor: Any = None
     node: str = ""  # empty until Ray has placed it
     started: bool = False
@@ -46,13 +44,13 @@ class _Place:
 
 
 class _Placer:
-    def __init__(self, config: Config, parcel: Parcel, folder: Path) -> None:
+    def __init__(self, config: Config, setup: MinionSetup, folder: Path) -> None:
         import ray
 
-        self._ray, self._parcel, self._folder = ray, parcel, folder
-        self._shared = ray.put(parcel)
+        self._ray, self._setup, self._folder = ray, setup, folder
+        self._shared = ray.put(setup)
         self._resources = {"CPU": 1, **config.fleet.resources} if config.fleet.address else {}
-        self._places = [_Place(member) for member in members(config)]
+        self._places = [_Place(minion) for minion in planned_minions(config)]
         self._calls: dict[Any, _Place] = {}  # one for each place whose minion has not ended
         self._failure: LexciError | None = None
         self._said_unplaced = False
@@ -72,8 +70,8 @@ class _Placer:
     def clear(self) -> None:
         ray = self._ray
         stops = {p.actor.stop.remote(_LEAVING_SECONDS): p for p in self._places if p.started}
-        for place, (news, left) in self._answers(stops):
-            self._copy_output(place, news)
+        for place, (report, left) in self._answers(stops):
+            self._copy_output(place, report)
             self._say_left(left)
             place.former_nodes.discard(place.node)
         for place in self._places:
@@ -83,7 +81,7 @@ class _Placer:
             for node in place.former_nodes & alive:
                 there = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, False)
                 task = ray.remote(num_cpus=0, scheduling_strategy=there)(tidy)
-                calls[task.remote(place.member.name, self._parcel.folder, self._parcel.run_id)] = (
+                calls[task.remote(place.minion.name, self._setup.folder, self._setup.run_id)] = (
                     place
                 )
         for _, left in self._answers(calls):
@@ -104,7 +102,7 @@ class _Placer:
         self._calls[place.actor.node.remote()] = place
 
     def _hear(self, place: _Place, call: Any) -> None:
-        member = place.member
+        minion = place.minion
         try:
             answer = self._ray.get(call)
         except self._ray.exceptions.RayError as error:
@@ -114,28 +112,28 @@ class _Placer:
         if not place.node:
             place.node, place.since = answer, time.monotonic()
             place.former_nodes.add(answer)
-            call = place.actor.start.remote(member.name, member.arguments, self._shared)
+            call = place.actor.start.remote(minion.name, minion.arguments, self._shared)
             self._calls[call] = place
             return
         place.started = True
         self._copy_output(place, answer)
         if answer.status is None:
-            self._calls[place.actor.news.remote(1.0)] = place
-        elif answer.status < 0 or answer.status == _INTERRUPTED:
+            self._calls[place.actor.report.remote(1.0)] = place
+        elif answer.status < 0 or answer.status == INTERRUPTED:
             self._replace(place, str(answer.failure))
         else:
             self._end(place, answer.failure)
 
     def _replace(self, place: _Place, why: str) -> None:
-        print(f"{place.member.name} is lost: {why}", flush=True)
+        print(f"{place.minion.name} is lost: {why}", flush=True)
         early = not place.node or time.monotonic() - place.since < _SETTLED_SECONDS
         place.early_losses = place.early_losses + 1 if early else 0
         if place.early_losses >= _EARLY_LOSSES:
-            problem = f"{place.member.name} was lost {_EARLY_LOSSES} times in a row: {why}"
+            problem = f"{place.minion.name} was lost {_EARLY_LOSSES} times in a row: {why}"
             advice = "" if place.node else "; is lexci installed on every node?"
             self._end(place, LexciError(problem + advice))
             return
-        log.warning("%s is lost and is placed again", place.member.name)
+        log.warning("%s is lost and is placed again", place.minion.name)
         self._ray.kill(place.actor)
         self._place(place)
 
@@ -143,14 +141,14 @@ class _Placer:
         self._ray.kill(place.actor)  # which frees its resources
         place.started = False
         if failure and self._calls:
-            log.warning("%s has ended: %s", place.member.name, failure)
+            log.warning("%s has ended: %s", place.minion.name, failure)
         self._failure = failure or self._failure
 
-    def _copy_output(self, place: _Place, news: News) -> None:
-        if news.output:
-            path = self._folder / f"{place.member.name}.log"
+    def _copy_output(self, place: _Place, report: HostReport) -> None:
+        if report.output:
+            path = self._folder / f"{place.minion.name}.log"
             with contextlib.suppress(OSError), path.open("ab") as file:
-                file.write(news.output)
+                file.write(report.output)
 
     def _say_unplaced(self) -> None:
         due = time.monotonic() - _UNPLACED_SECONDS
@@ -165,8 +163,8 @@ class _Placer:
             log.warning("episodes are left in %s; lexci import makes a dataset of them", place)
 
 
-def _work(run: Path, run_id: str, stopping: threading.Event) -> None:
-    config, cwd, folder = load_config(run / CONFIG_FILE), Path.cwd(), run / "minions"
+def _work(run: Path, config_file: Path, run_id: str, stopping: threading.Event) -> None:
+    config, cwd, folder = load_config(config_file), Path.cwd(), run / "minions"
     paths, address = files_to_ship(config, cwd), config.fleet.address
     files = {mirrored(path): (path.read_bytes(), os.access(path, os.X_OK)) for path in paths}
     files[CONFIG] = yaml_reader.dump(relocated(config, paths)).encode(), False
@@ -175,7 +173,7 @@ def _work(run: Path, run_id: str, stopping: threading.Event) -> None:
         _say_if_unreachable(read_join_file(run / JOIN_FILE).addresses)
         spools = None if address else str(folder)
         placer = _Placer(
-            config, Parcel(__version__, run_id, files, mirrored(cwd), spools, env), folder
+            config, MinionSetup(__version__, run_id, files, mirrored(cwd), spools, env), folder
         )
         try:
             placer.keep(stopping)
@@ -192,4 +190,7 @@ def _say_if_unreachable(addresses: tuple[str, ...]) -> None:
 
 
 if __name__ == "__main__":
-    drive(partial(_work, Path(sys.argv[1]), sys.argv[2]), patience=3 * _LEAVING_SECONDS)
+    drive(
+        partial(_work, Path(sys.argv[1]), Path(sys.argv[2]), sys.argv[3]),
+        patience=3 * _LEAVING_SECONDS,
+    )

@@ -9,11 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from lexci.config.schema import Config
+from lexci.config.task import Profile
 from lexci.storage.run_files import is_run
 
 MOST_BYTES = 256 * 2**20
 
-_SECTIONS = ("target", "safety", "postprocess")
+_SECTIONS = ("target", "task", "baseline", "safety", "postprocess")
 _REFERENCE = re.compile(r"(.+):[\w./-]+")
 _MODULES = (".py", *importlib.machinery.EXTENSION_SUFFIXES)
 
@@ -22,8 +23,10 @@ def files_to_ship(config: Config, cwd: Path) -> list[Path]:
     """Those that the config names, the modules and packages beside them, and `fleet.files`."""
     texts: list[str] = []
     _with_texts(config.model_dump(include=set(_SECTIONS)), texts.append)
-    roots = [Path(config.target.fmu.file)] if config.target.fmu else []
-    roots += [Path(config.target.can.dbc)] if config.target.can else []
+    plant = config.target.plant
+    roots = [Path(name) for key, name in plant if name and key in plant.file_keys] if plant else []
+    references = (tracked.reference for tracked in config.task.track.values())
+    roots += [Path(each.file) for each in references if isinstance(each, Profile) and each.file]
     for place in {match[1] for text in texts if (match := _REFERENCE.fullmatch(text))}:
         if place.endswith(".py") and Path(place).is_absolute():
             roots += [Path(place), *_code_in(Path(place).parent, set())]

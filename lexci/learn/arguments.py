@@ -7,15 +7,12 @@ from typing import Any
 import numpy as np
 
 from lexci.config.learning import MODULE_KEYS, Algorithm
-from lexci.config.loader import validate
-from lexci.config.presets import other_defaults
+from lexci.config.loader import load_learner_settings
 from lexci.config.replay import Replay
 from lexci.config.section import Conflict
-from lexci.config.source import Source
 from lexci.core.errors import UsageError
 from lexci.core.spec import Spec
-from lexci.learn.fit import check_settings
-from lexci.learn.update import check_device
+from lexci.learn.networks.architectures import check_settings
 
 
 class SettingError(UsageError):
@@ -34,6 +31,15 @@ def blaming_settings() -> Iterator[None]:
         raise SettingError(conflict) from None
 
 
+def check_device(name: str) -> None:
+    if name != "cpu":
+        import torch
+
+        index = name.partition(":")[2]  # torch.device would wrap a large index around
+        if int(index or 0) >= torch.cuda.device_count():
+            raise UsageError(f"is {name}, but torch {torch.__version__} finds no such GPU; use cpu")
+
+
 def read_settings(
     title: str, name: str, spec: Spec, given: Mapping[str, Any]
 ) -> tuple[Algorithm, dict[str, Callable[..., Any]]]:
@@ -47,7 +53,7 @@ def read_settings(
         if not callable(make) or hasattr(type(make), "state_dict"):
             raise UsageError(f"{title}: {key} must be a function or class that makes a module")
     stated = {**given, "name": name, **dict.fromkeys(makers, "given:directly")}
-    settings: Algorithm = validate(Algorithm, stated, Source(title))
+    settings = load_learner_settings(title, algorithm=stated).algorithm
     try:
         check_device(settings.device)
     except UsageError as error:
@@ -59,13 +65,7 @@ def read_settings(
 
 def read_replay(title: str, algorithm: Algorithm, given: Mapping[str, Any]) -> Replay:
     """With the defaults that follow from the algorithm's settings, as in a config."""
-    defaults = other_defaults({"algorithm": algorithm.model_dump(), "replay": dict(given)})
-    replay: Replay = validate(Replay, {**defaults.get("replay", {}), **given}, Source(title))
-    try:
-        replay.check_learner(algorithm)
-    except Conflict as conflict:
-        raise UsageError(f"{title}: {conflict.key} {conflict}") from None
-    return replay
+    return load_learner_settings(title, algorithm=algorithm.model_dump(), replay=given).replay
 
 
 def check_given_batch_options(add_to_memory: bool, epochs: int) -> None:

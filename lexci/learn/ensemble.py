@@ -9,10 +9,10 @@ import numpy as np
 from lexci.core import limits
 from lexci.core.arrays import Array, named
 from lexci.core.batch import Batch
-from lexci.core.learner import Metrics, State
+from lexci.core.learner import Advice, Learner, Memory, Metrics, State
 from lexci.core.policy import Policy
 from lexci.core.spec import DESIRED_GOAL
-from lexci.learn.off_policy import OffPolicyLearner
+from lexci.data.replay.buffer import ReplayBuffer
 
 
 def member_seeds(seed: int, members: int) -> list[int]:
@@ -40,47 +40,70 @@ def member_state(state: State, member: int) -> State:
     """One's part of an ensemble's state. Any other learner's is returned as it is."""
     if "members" not in state.values:
         return state
-    prefix, parts = f"member{member}.", state.values["members"]
-    arrays = {n.removeprefix(prefix): v for n, v in state.arrays.items() if n.startswith(prefix)}
-    return State(arrays, parts[member])
+    return State(state.arrays_of(f"member{member}"), state.values["members"][member])
 
 
-class Ensemble:
-    """Every member makes every update. A row that its mask leaves out has no weight in its loss."""
+class EnsembleMemory(Memory):
+    """Each member's memory gets every row. One that its mask leaves out has no weight there."""
 
-    def __init__(self, members: Sequence[OffPolicyLearner], share: float, seed: int) -> None:
-        self.members = members
-        self._share, self._seed = share, seed
+    def __init__(self, members: Sequence[Memory], share: float, seed: int) -> None:
+        self._members, self._share, self._seed = members, share, seed
+        buffers = [member for member in members if isinstance(member, ReplayBuffer)]
+        for buffer in buffers[1:]:
+            buffer.share_rows(buffers[0])
+
+    def __len__(self) -> int:
+        return len(self._members[0])
+
+    def masked(self, batch: Batch) -> list[Batch]:
+        masks = bootstrap_masks(batch, len(self._members), self._share, self._seed)
+        weights = (1.0 if batch.weights is None else batch.weights) / self._share
+        return [replace(batch, weights=mask * weights) for mask in masks]
+
+    def add(self, batch: Batch, demonstrated: bool = False) -> None:
+        for member, own in zip(self._members, self.masked(batch), strict=True):
+            member.add(own, demonstrated)
+
+    def state(self) -> State:
+        return _joined([member.state() for member in self._members])
+
+    def refill(
+        self, batches: Iterable[Batch], rows: int, state: State | None, demonstrated: bool = False
+    ) -> None:
+        masked = list(map(self.masked, batches))
+        for number, member in enumerate(self._members):
+            own = state and member_state(state, number)
+            member.refill((each[number] for each in masked), rows, own, demonstrated)
+
+
+class EnsembleLearner(Learner):
+    """Every member makes every update."""
+
+    def __init__(self, members: Sequence[Learner], memory: EnsembleMemory) -> None:
+        self.members, self._memory = members, memory
         self.updates_at_a_time = max(1, members[0].updates_at_a_time // len(members))
-        for member in members[1:]:
-            member.share_rows(members[0])
 
     @property
     def updates(self) -> int:
         return self.members[0].updates
 
-    def train_on_given_batch(
-        self, batch: Batch, add_to_memory: bool = True, epochs: int = 1
-    ) -> Metrics:
-        pairs = zip(self.members, self._masked(batch), strict=True)
-        return _mean([one.train_on_given_batch(own, add_to_memory, epochs) for one, own in pairs])
+    def train_on_given_batch(self, batch: Batch, *, epochs: int) -> Metrics:
+        pairs = zip(self.members, self._memory.masked(batch), strict=True)
+        return _mean([member.train_on_given_batch(own, epochs=epochs) for member, own in pairs])
 
     def train_on_replay_memory(self, updates: int = 1) -> Metrics:
         return _mean([member.train_on_replay_memory(updates) for member in self.members])
 
-    def add_to_replay_memory(self, batch: Batch) -> None:
-        for member, own in zip(self.members, self._masked(batch), strict=True):
-            member.add_to_replay_memory(own)
+    def observe(self, batch: Batch) -> None:
+        for member in self.members:
+            member.observe(batch)
 
-    def add_demonstrations(self, batch: Batch) -> None:
-        for member, own in zip(self.members, self._masked(batch), strict=True):
-            member.add_demonstrations(own)
+    def forget(self) -> None:
+        for member in self.members:
+            member.forget()
 
-    def get_replay_memory_size(self) -> int:
-        return self.members[0].get_replay_memory_size()
-
-    def policy(self, version: int = 0, member: int = 0) -> Policy:
-        return self.members[member].policy(version)
+    def policy(self, version: int = 0) -> Policy:
+        return self.members[0].policy(version)
 
     def start_from(self, policy: Policy, earlier: State | None) -> bool:
         took_critics = [member.start_from(policy, earlier) for member in self.members]
@@ -90,6 +113,13 @@ class Ensemble:
         problems = enumerate(member.divergence() for member in self.members)
         return next((f"in member {n}, {problem}" for n, problem in problems if problem), None)
 
+    def advice(self) -> Advice:
+        """All members act, so one's objection holds for all, and so does the least excitation."""
+        each = [member.advice() for member in self.members]
+        objections = (f"in member {n}, {a.objection}" for n, a in enumerate(each) if a.objection)
+        sigmas = (advice.excitation for advice in each if advice.excitation is not None)
+        return Advice(next(objections, ""), min(sigmas, default=None))
+
     def state(self) -> State:
         return _joined([member.state() for member in self.members])
 
@@ -97,33 +127,10 @@ class Ensemble:
         for number, member in enumerate(self.members):
             member.restore(member_state(state, number), networks_only)
 
-    def memory_state(self) -> State:
-        return _joined([member.memory_state() for member in self.members])
-
-    def refill_memory(self, batches: Iterable[Batch], rows: int, state: State | None) -> None:
-        masked = list(map(self._masked, batches))
-        for number, member in enumerate(self.members):
-            own = state and member_state(state, number)
-            member.refill_memory((each[number] for each in masked), rows, own)
-
-    def refill_demonstrations(self, batches: Iterable[Batch], state: State | None) -> None:
-        masked = list(map(self._masked, batches))
-        for number, member in enumerate(self.members):
-            own = state and member_state(state, number)
-            member.refill_demonstrations((each[number] for each in masked), own)
-
-    def _masked(self, batch: Batch) -> list[Batch]:
-        masks = bootstrap_masks(batch, len(self.members), self._share, self._seed)
-        weights = (1.0 if batch.weights is None else batch.weights) / self._share
-        return [replace(batch, weights=mask * weights) for mask in masks]
-
 
 def _joined(states: list[State]) -> State:
-    arrays = {
-        f"member{number}.{name}": values
-        for number, state in enumerate(states)
-        for name, values in state.arrays.items()
-    }
+    each = (state.arrays_as(f"member{number}") for number, state in enumerate(states))
+    arrays = {name: values for own in each for name, values in own.items()}
     return State(arrays, {"members": [state.values for state in states]})
 
 

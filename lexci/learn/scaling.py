@@ -32,6 +32,7 @@ class Scaling:
         self, spec: Spec, observations: bool, rewards: bool, inputs: int | None = None
     ) -> None:
         """`inputs` is how many values it scales, if not the whole input."""
+        self._spec = spec
         self._size = spec.input_size if inputs is None else inputs
         self.action_range = spec.policy_range  # centre and half range
         self._scales_observations = observations
@@ -75,6 +76,17 @@ class Scaling:
     def rewards(self, rewards: Array, discounts: Array) -> Array:
         scaled: Array = (rewards - (1 - discounts) * self.value_offset) / self.value_scale
         return scaled.astype(np.float32)
+
+    def policy(self, version: int, **layers: Any) -> Policy:
+        """One that scales its inputs as they are scaled now."""
+        return Policy(
+            spec=self._spec,
+            version=version,
+            input_mean=self.input_mean,
+            input_scale=self.input_scale,
+            input_clip=self.input_clip,
+            **layers,
+        )
 
     def state(self) -> dict[str, Array]:
         arrays = dict(zip(_SUMS, (self._mean, self._squares, self._products), strict=True))

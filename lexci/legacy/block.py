@@ -1,21 +1,24 @@
 """A policy as LExCI 2's Simulink block and its Python minions run it."""
 
+import json
+
 import numpy as np
 
-from lexci import __version__
 from lexci.config.legacy import Legacy
-from lexci.core.arrays import Array
+from lexci.core.distributions import Categorical
 from lexci.core.errors import UsageError
 from lexci.core.layers import Dense
-from lexci.core.policy import LOG_SIGMA, LOG_SIGMA_RANGE, LOGITS, MEAN, VALUE, Policy, Trait
+from lexci.core.policy import LOG_SIGMA, LOG_SIGMA_RANGE, LOGITS, MEAN, VALUE, Policy
 from lexci.core.spec import ACTION_MASK, Loop
+from lexci.core.version import __version__
 from lexci.export import graph
-from lexci.export.formats import find_format
-from lexci.legacy.units import observation_range
+from lexci.export.formats import Exporter, find_format
+from lexci.export.samples import Samples
+from lexci.export.verification import Answers
+from lexci.legacy.units import normalised_observations, observation_range, physical_actions
 
 NN_SIZE: int = Legacy.model_fields["nn_size"].default  # that of the block as it is shipped
 _BLOCK = "LExCI 2's block"
-_TRAITS: tuple[Trait, ...] = ("discrete",)
 
 
 def block_bytes(policy: Policy, nn_size: int = NN_SIZE) -> bytes:
@@ -60,7 +63,7 @@ def block_model(policy: Policy) -> bytes:
     if policy.value_network is not None:
         model.output("value", 1, model.network(inputs, policy.value_network.layers))
     elif policy.distribution_name is not None:
-        nothing = Dense(_zeros(1, head.weight.shape[1]), _zeros(1), "linear")
+        nothing = Dense(np.zeros_like(head.weight[:1]), np.zeros_like(head.bias[:1]), "linear")
         model.output("value", 1, model.network(features, [heads.get(VALUE, nothing)]))
     content = model.finish(f"lexci {__version__}")
     assert content[0], "the block takes a first byte of 0 for no policy"
@@ -69,7 +72,7 @@ def block_model(policy: Policy) -> bytes:
 
 def _require_runnable(policy: Policy) -> None:
     spec = policy.spec
-    policy.require_only(_TRAITS, _BLOCK)
+    policy.require_only(["discrete"], _BLOCK)
     if spec.loop != Loop(rest_action=spec.loop.rest_action):
         raise UsageError(f"{_BLOCK} has no history, delay, rate limit or residual control")
     if spec.choices and ACTION_MASK in spec.places:
@@ -80,5 +83,26 @@ def _require_runnable(policy: Policy) -> None:
         )
 
 
-def _zeros(*shape: int) -> Array:
-    return np.zeros(shape, np.float32)
+def _byte_list(policy: Policy, samples: Samples, nn_size: int = NN_SIZE) -> bytes:
+    """The export format `lexci2`: the block's bytes as a decimal list, in square brackets."""
+    return json.dumps(list(block_bytes(policy, nn_size))).encode()
+
+
+def _run(content: bytes, policy: Policy, samples: Samples) -> dict[str, Answers]:
+    """With the scaling that a minion has around the block."""
+    from lexci.export.tflite import runtimes
+
+    spec, found = policy.spec, {}
+    inputs = normalised_observations(spec, samples.inputs).astype(np.float32)
+    for name, call in runtimes(bytes(json.loads(content))).items():
+        outputs = np.concatenate([call([row[None]])[0] for row in inputs])
+        if spec.choices:
+            among = Categorical.of(outputs, None, spec.first_choice)
+            found[name] = Answers(np.zeros_like(samples.actions), among.mode(), among.probabilities)
+        else:
+            actions = physical_actions(spec, outputs[:, : spec.action.size].astype(np.float64))
+            found[name] = Answers(actions - samples.actions)
+    return found
+
+
+BYTE_LIST = Exporter("lexci2", _byte_list, _run, traits=None)

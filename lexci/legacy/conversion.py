@@ -56,16 +56,6 @@ class Conversion:
         }
         return Source(self._source.name, places)
 
-    def changes(self) -> list[str]:
-        return [
-            f"{_listed(entry.origins)} -> {key}: {entry.note}"
-            for key, entry in self._entries.items()
-            if entry.note and entry.origins
-        ]
-
-    def additions(self) -> list[str]:
-        return [f"{k}: {e.note}" for k, e in self._entries.items() if e.note and not e.origins]
-
     def losses(self) -> list[str]:
         """Each key that has not been put anywhere, grouped by the reason."""
         reasons: dict[str, list[Key]] = {}
@@ -74,11 +64,13 @@ class Conversion:
         return [f"{_listed(paths)}: {reason}" for reason, paths in reasons.items()]
 
     def report(self) -> str:
-        lists = {
-            "Changed in meaning:": self.changes(),
-            "Added:": self.additions(),
-            "Dropped:": self.losses(),
-        }
+        changes, additions = [], []
+        for key, (_, origins, note) in self._entries.items():
+            if note and origins:
+                changes.append(f"{_listed(origins)} -> {key}: {note}")
+            elif note:
+                additions.append(f"{key}: {note}")
+        lists = {"Changed in meaning:": changes, "Added:": additions, "Dropped:": self.losses()}
         return "\n\n".join(
             "\n".join([title, *(line for item in items for line in _wrapped(item, "  ", "    "))])
             for title, items in lists.items()

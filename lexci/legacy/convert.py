@@ -1,15 +1,14 @@
 """What each key of a LExCI 2 config becomes."""
 
 import re
-import shlex
 from pathlib import Path
 from typing import Any
 
 from lexci.config.learning import Algorithm
-from lexci.config.loader import validate
-from lexci.config.schema import Config
+from lexci.config.loader import Draft
 from lexci.core.address import Address
 from lexci.core.errors import UsageError
+from lexci.core.shell import command_line
 from lexci.legacy.conversion import COMMAND, Conversion
 from lexci.legacy.their_config import Agent, Ddpg, Master, Ppo, read_their_config
 
@@ -42,11 +41,12 @@ def convert_config(path: Path, out: Path) -> Conversion:
         _ppo(new, agent, master.action_type == "discrete")
     else:
         _off_policy(new, agent, name)
+        _regularisers(new, offline)
         _replay(new, agent, master, out)
     _schedule(new, master, agent, offline)
     _dropped(new, agent)
 
-    validate(Config, new.data(), new.source(), out.parent)
+    Draft(new.data(), new.source(), out.parent).load()
     text = new.text(f"Made by lexci convert from {path.name}.\n{master.doc}")
     try:
         out.parent.mkdir(parents=True, exist_ok=True)
@@ -152,10 +152,23 @@ def _off_policy(new: Conversion, agent: Ddpg, name: str) -> None:
         new.put("algorithm.target_noise", 0.0, "smooth_target_policy")
         new.drop("target_noise target_noise_clip", "Not in use.")
     _shared(new, agent)
-    new.put("algorithm.critic_layer_norm", True, note="Keeps the critic from extrapolating.")
-    new.put("algorithm.saturation_penalty", 0.01, note="Keeps the actor off the bounds.")
     new.drop("lr learning_starts model", "No effect in LExCI 2 either.")
     new.drop("target_network_update_freq", "The target networks follow after every update.")
+
+
+def _regularisers(new: Conversion, offline: bool) -> None:
+    """lexci has two that LExCI 2 lacks. They stay on only where none of its minions explores."""
+    if offline:
+        new.put("algorithm.critic_layer_norm", True, note="Keeps the critic from extrapolating.")
+        new.put("algorithm.saturation_penalty", 0.01, note="Keeps the actor off the bounds.")
+        return
+    note = "Off, as in LExCI 2. With it, DDPG's training returns can fall again after they rise."
+    new.put("algorithm.critic_layer_norm", False, note=note)
+    note = (
+        "Off, as in LExCI 2. Its minions add their noise before the tanh, and the penalty would "
+        "keep the actor's output there smaller than that noise."
+    )
+    new.put("algorithm.saturation_penalty", 0.0, note=note)
 
 
 def _shared(new: Conversion, agent: Agent) -> None:
@@ -194,7 +207,7 @@ def _replay(new: Conversion, agent: Ddpg, master: Master, out: Path) -> None:
         words = ["lexci", "import", _path(folder), "--config", str(out), "--out", str(dataset)]
         note = (
             "Validation episodes are not trained on. "
-            f"This is a dataset, which you make first:{COMMAND}{shlex.join(words)}"
+            f"This is a dataset, which you make first:{COMMAND}{command_line(words)}"
         )
         new.put("recordings.prefill", f"./{dataset.name}", "offline_data_import_folder", note)
 

@@ -1,10 +1,9 @@
 """Writes a run's log.csv and its episodes once more, as LExCI 2 lays them out."""
 
 import csv
-import io
 import re
-from collections.abc import Iterable
 from datetime import datetime
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 
@@ -12,13 +11,17 @@ import numpy as np
 
 from lexci.config.schema import Config
 from lexci.core.arrays import Array
+from lexci.core.decoding import open_text
 from lexci.core.distributions import draws_behind
 from lexci.core.episode import Episode
-from lexci.core.errors import UsageError
+from lexci.core.errors import DataError, UsageError
 from lexci.core.spec import Spec
 from lexci.core.text import cell_text
 from lexci.legacy.messages import DONE, NEW_OBS
 from lexci.legacy.units import normalised_observations, observation_range, physical_actions
+from lexci.master.observers import Outcome
+from lexci.master.scheduling.progress import Progress
+from lexci.storage.delimited import as_csv, likely_delimiters, lines_of, rows_of
 from lexci.storage.files import write_atomically
 
 FOLDER = "lexci2"
@@ -27,6 +30,7 @@ _LOG_COLUMNS = (
     *("timestamp", "cycle_no", "episode_reward_max", "episode_reward_min"),
     *("episode_reward_mean", "num_episodes"),
 )
+_as_csv = partial(as_csv, delimiter=";", end="\r\n")
 _OWN_NAMES = ("obs", "action", "new_obs", "reward", "done", "t", NEW_OBS, DONE)
 
 
@@ -40,7 +44,9 @@ def check_writable(config: Config, spec: Spec) -> None:
 
 
 class CsvFiles:
-    """A `lexci.master.run.Onlooker`."""
+    """An observer. Its cycles count from 0."""
+
+    title = "LExCI 2's CSV files"
 
     def __init__(self, config: Config, spec: Spec, run_folder: Path) -> None:
         check_writable(config, spec)
@@ -48,19 +54,35 @@ class CsvFiles:
         self._log = self._folder / "log.csv"
         self._with_training = config.legacy.csv_files == "all"
 
-    def begin(self, cycles: int) -> None:
+    def begin(self, progress: Progress) -> None:
+        self._progress, cycles = progress, progress.cycles
         for kind, first_stale in (("Training", cycles), ("Validation", cycles + 1)):
             (folder := self._folder / f"{kind}_Data").mkdir(parents=True, exist_ok=True)
             for file in folder.iterdir():
                 match = re.fullmatch(rf"Cycle_([0-9]+)_{kind}Data_[0-9]+\.csv", file.name)
                 if match and int(match[1]) >= first_stale:
                     file.unlink()
-        lines = self._log.read_bytes().splitlines(keepends=True) if self._log.exists() else []
-        rows = (re.fullmatch(rb"[^;]*;([0-9]+);.*\n", line) for line in lines)
-        kept = [row[0] for row in rows if row and int(row[1]) < cycles]
-        write_atomically(self._log, b"".join([_as_csv([_LOG_COLUMNS]), *kept]), sync=False)
+        kept = self._rows_before(cycles) if self._log.exists() else []
+        write_atomically(self._log, _as_csv([_LOG_COLUMNS, *kept]), sync=False)
 
-    def trained(self, cycle: int, episodes: list[Episode]) -> None:
+    def _rows_before(self, cycle: int) -> list[list[str]]:
+        """The whole rows of the log, which a spreadsheet may have saved."""
+        with open_text(self._log) as file:
+            lines = [line for line in lines_of(file) if line.endswith(("\n", "\r"))]
+        try:
+            return [
+                [cell.replace(",", ".") for cell in row]
+                for row in rows_of(lines, likely_delimiters(lines[:1], ";,\t")[0])
+                if len(row) > 2 and re.fullmatch("[0-9]{1,18}", row[1]) and int(row[1]) < cycle
+            ]
+        except csv.Error as error:
+            raise DataError(f"{self._log} is damaged: {error}") from None
+
+    def observe(self, outcome: Outcome) -> None:
+        cycle, episodes = self._progress.cycles - 1, outcome.episodes()
+        if outcome.kind == "validation":  # of the cycle under way
+            self._write("Validation", cycle + 1, episodes)
+            return
         if self._with_training:
             self._write("Training", cycle, episodes)
         returns = [episode.total_reward for episode in episodes] or [np.nan]
@@ -68,9 +90,6 @@ class CsvFiles:
         with self._log.open("ab") as file:
             row = now, cycle, max(returns), min(returns), fmean(returns), len(episodes)
             file.write(_as_csv([row]))
-
-    def validated(self, cycle: int, episodes: list[Episode]) -> None:
-        self._write("Validation", cycle, episodes)
 
     def _write(self, kind: str, cycle: int, episodes: list[Episode]) -> None:
         for number, episode in enumerate(episodes, start=1):
@@ -115,9 +134,3 @@ class CsvFiles:
         draws = episode.draws.reshape(applied.shape)
         exact = abs(physical_actions(spec, draws) - applied) <= 1e-5 * spec.policy_range[1]
         return np.where(exact, draws, undone)
-
-
-def _as_csv(rows: Iterable[Iterable[object]]) -> bytes:
-    text = io.StringIO()
-    csv.writer(text, delimiter=";").writerows(rows)
-    return text.getvalue().encode()

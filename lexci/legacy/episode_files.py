@@ -9,23 +9,49 @@ from typing import Any
 
 import numpy as np
 
+from lexci.config.recording_map import RecordingMap
+from lexci.core import limits
 from lexci.core.arrays import Array
+from lexci.core.decoding import decode
 from lexci.core.errors import DataError
-from lexci.core.text import encoding_of
 from lexci.legacy.steps import Steps
-from lexci.offline.cells import CellError, Spelling, is_value
 from lexci.offline.csv_table import CsvTable
+from lexci.offline.spelling import CellError, Spelling, is_value
 from lexci.offline.table import Role, folded, joined, require
 
 COLUMNS = ("obs[0]", "action[0]", "new_obs[0]", "reward", "done")
 
 _VECTORS = ("obs", "action", "new_obs")
-_INDEXED = re.compile(r"(.+?)\s*\[([0-9]{1,9})\]")
+_OWN = {"obs", "action", "newobs", "reward", "done"}
+_TRUTHS = ("true", "false", "wahr", "falsch")
+_INDEXED = re.compile(r"(.*?\S)\s*\[([0-9]{1,9})\]")
 _LARGEST = float(np.finfo(np.float32).max)
 
 
-def read_csv(path: Path, decimal: str | None, warn: Callable[[str, Path], None]) -> Steps:
-    table = CsvTable(path, COLUMNS, decimal)
+class _EpisodeTable(CsvTable):
+    """LExCI 2 takes the header from the first step, and writes each step's own auxiliary keys.
+
+    So where a row has another width, nothing tells whose its auxiliary cells are.
+    """
+
+    is_ragged = False
+
+    def _least(self, first: list[str]) -> int:
+        return super()._least(["0" if cell == "1" else cell for cell in first])  # 1 is no unit here
+
+    def _ragged(self, number: int, row: list[str]) -> list[str]:
+        names = [folded(name.partition("[")[0]) for name in self.names]
+        own = len(list(itertools.takewhile(_OWN.__contains__, names)))
+        # With `done` in its place, no cell before it has slipped.
+        in_place = names[own - 1 : own] == ["done"] and _OWN.isdisjoint(names[own:])
+        if not (in_place and "".join(row[own - 1 : own]).strip().lower() in _TRUTHS):
+            return super()._ragged(number, row)
+        self.is_ragged = True
+        return row[: own + (names[own : own + 1] == ["t"])]
+
+
+def read_csv(path: Path, mapping: RecordingMap, warn: Callable[[str, Path], None]) -> Steps:
+    table = _EpisodeTable(path, COLUMNS, mapping)
     groups: dict[str, list[str]] = {}
     for name in sorted(filter(None, table.names), key=_index):
         indexed = _INDEXED.fullmatch(name)
@@ -48,8 +74,10 @@ def read_csv(path: Path, decimal: str | None, warn: Callable[[str, Path], None])
         values[key] = np.stack([rows.columns[name] for name in names], axis=1)
         require(table, rows.places, names, abs(values[key]) <= _LARGEST, "has no finite number")
     require(table, rows.places, ["done"], np.isin(values["done"], (0, 1)), "is not True or False")
+    if table.is_ragged:
+        warn("auxiliary data are left out of steps whose keys differ from the first step's", path)
     # An auxiliary column alone may not show whether 1.013 has a decimal mark.
-    spelling, aux = Spelling(decimal, None), {}
+    spelling, aux = Spelling(mapping.decimal, None), {}
     shown = next(table.read(dict.fromkeys(roles, "label")))
     spelling.learn(cells.tolist() for cells in shown.columns.values())
     for key, names in others.items():
@@ -71,12 +99,13 @@ def _index(name: str) -> int:
 
 
 def read_json(path: Path) -> Iterator[Steps]:
-    content = path.read_bytes()
+    if path.stat().st_size > limits.JSON_BYTES:
+        raise DataError(f"{path} is larger than {limits.JSON_BYTES:,} bytes; import its CSVs")
     try:
-        batch = json.loads(content.decode(encoding_of(content), "replace"))
+        batch = json.loads(decode(path.read_bytes()))
     except json.JSONDecodeError as error:
         raise DataError(f"{path}, line {error.lineno}: broken JSON: {error.msg}") from None
-    except RecursionError:
+    except (ValueError, RecursionError):
         batch = None
     if not (isinstance(batch, dict) and isinstance(batch.get("rewards"), list)):
         raise DataError(f"{path} has no list of rewards, so it is no sample batch")

@@ -13,10 +13,10 @@ from lexci.core.address import Address
 from lexci.core.errors import why_unbound
 from lexci.core.job import Hello
 from lexci.core.spec import Spec
-from lexci.legacy.session import Desk, Session
-from lexci.master.board import Board
-from lexci.master.intake import Intake
-from lexci.master.roster import Roster
+from lexci.legacy.session import Session, SessionContext
+from lexci.master.scheduling.board import Board
+from lexci.master.serving.intake import Intake
+from lexci.master.serving.roster import Roster
 from lexci.storage.files import write_atomically
 
 log = logging.getLogger(__name__)
@@ -61,10 +61,12 @@ class Gateway:
     def serve(
         self, spec: Spec, board: Board, intake: Intake, roster: Roster, cycle: Callable[[], int]
     ) -> None:
-        board.expects_sharers = True
-        desk = Desk(self._config, board, intake, roster, cycle, self._keep, self._closing)
+        board.expects_multi_episode = True
+        context = SessionContext(
+            self._config, board, intake, roster, cycle, self._keep, self._closing
+        )
         self._acceptor = threading.Thread(
-            target=self._accept, args=(spec, desk), name="gateway", daemon=True
+            target=self._accept, args=(spec, context), name="gateway", daemon=True
         )
         self._acceptor.start()
 
@@ -86,7 +88,7 @@ class Gateway:
         for _, thread in self._sessions.values():
             thread.join()
 
-    def _accept(self, spec: Spec, desk: Desk) -> None:
+    def _accept(self, spec: Spec, context: SessionContext) -> None:
         while not self._closing.is_set():
             try:
                 link, (host, *_) = self._socket.accept()
@@ -96,15 +98,15 @@ class Gateway:
                 self._closing.wait(_POLL_SECONDS)
                 continue
             live = {name: pair for name, pair in self._sessions.items() if pair[1].is_alive()}
-            if len(live) >= MINIONS or desk.board.draining:
-                if not desk.board.draining:
+            if len(live) >= MINIONS or context.board.draining:
+                if not context.board.draining:
                     log.warning(
                         "refused %s: the gateway has its limit of %d minions", host, MINIONS
                     )
                 link.close()
                 continue
-            name = _name(f"{SOURCE}-{host}", live.keys(), desk.board)
-            session = Session(link, Hello(name, "", spec, hardware=True, source=SOURCE), desk)
+            name = _name(f"{SOURCE}-{host}", live.keys(), context.board)
+            session = Session(link, Hello(name, "", spec, hardware=True, source=SOURCE), context)
             thread = threading.Thread(target=session.run, name=name, daemon=True)
             thread.start()
             self._sessions = live | {name: (session, thread)}

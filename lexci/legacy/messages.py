@@ -17,10 +17,10 @@ from lexci.core.errors import DataError
 from lexci.core.job import Assignment, Job, Upload
 from lexci.core.policy import MEAN, Policy
 from lexci.core.spec import Spec
+from lexci.data.postprocess.n_step import n_step_batch
 from lexci.legacy.block import block_bytes
 from lexci.legacy.steps import Steps
 from lexci.legacy.units import physical_actions, physical_observations
-from lexci.postprocess.n_step import n_step_batch
 
 # In the `aux` of an episode with gaps, whose observations and ending do not tell these.
 NEW_OBS, DONE = "lexci2.new_obs", "lexci2.done"

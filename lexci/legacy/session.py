@@ -17,9 +17,9 @@ from lexci.core.errors import DataError, LexciError, describe
 from lexci.core.job import Activity, Assignment, Finish, Hello, Report, Upload, Wave
 from lexci.legacy import messages
 from lexci.legacy.frames import frame, read_frame
-from lexci.master.board import Board, Seat
-from lexci.master.intake import Intake
-from lexci.master.roster import Roster
+from lexci.master.scheduling.board import Board, Seat
+from lexci.master.serving.intake import Intake
+from lexci.master.serving.roster import Roster
 from lexci.wire import codec
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ _ONE_REPLY_AT_A_TIME = threading.Lock()
 
 
 @dataclass(frozen=True)
-class Desk:
+class SessionContext:
     """What sessions share."""
 
     config: Config
@@ -59,8 +59,8 @@ class _Ended(NamedTuple):
 class Session:
     """A second thread only reads. The session ends after the last frame that this has read."""
 
-    def __init__(self, link: socket.socket, hello: Hello, desk: Desk) -> None:
-        self._link, self._name, self._desk = link, hello.name, desk
+    def __init__(self, link: socket.socket, hello: Hello, context: SessionContext) -> None:
+        self._link, self._name, self._context = link, hello.name, context
         self._events: queue.SimpleQueue[Assignment | Wave | Finish | bytes | _Ended | None]
         self._events = queue.SimpleQueue()
         self._may_read = threading.Semaphore(0)  # so that at most one frame waits
@@ -77,7 +77,7 @@ class Session:
         return bool(self._seat.jobs)
 
     def run(self) -> None:
-        board, roster = self._desk.board, self._desk.roster
+        board, roster = self._context.board, self._context.roster
         self._link.settimeout(SILENCE_SECONDS)
         reader = threading.Thread(target=self._read, name=f"{self._name}-reader", daemon=True)
         reader.start()
@@ -148,7 +148,7 @@ class Session:
     def _keep_time(self) -> float | None:
         """Do what is due, and return the seconds until something next is."""
         if self._open is not None and time.monotonic() >= self._open.deadline:
-            seconds = self._desk.config.legacy.job_timeout_seconds
+            seconds = self._context.config.legacy.job_timeout_seconds
             self.cut(f"no reply within legacy.job_timeout_seconds, {seconds:g} s")
         if self._cut.is_set():
             return None
@@ -165,31 +165,31 @@ class Session:
         self._last_sent = time.monotonic()
 
     def _ask(self, assignment: Assignment) -> None:
-        desk, identity = self._desk, secrets.randbits(128)
-        if desk.board.draining or self._dismissed:  # it could not be called back
-            desk.board.release(self._seat, assignment.job.key)
+        context, identity = self._context, secrets.randbits(128)
+        if context.board.draining or self._dismissed:  # it could not be called back
+            context.board.release(self._seat, assignment.job.key)
             return
-        data = frame(identity, messages.command(assignment, desk.cycle(), desk.config))
-        deadline = time.monotonic() + desk.config.legacy.job_timeout_seconds
+        data = frame(identity, messages.command(assignment, context.cycle(), context.config))
+        deadline = time.monotonic() + context.config.legacy.job_timeout_seconds
         self._open = _Command(identity, assignment, deadline)
         self._report("running")
         self._send(data)
 
     def _take(self, text: bytes) -> None:
-        asked, self._open, desk = self._open, None, self._desk
+        asked, self._open, context = self._open, None, self._context
         if asked is None:
             raise DataError("a frame that is no heartbeat came with no command open")
         self._report("waiting")
         try:
             with _ONE_REPLY_AT_A_TIME:
                 uploads, problems = messages.read_reply(
-                    text, asked.identity, asked.assignment, self._name, desk.config
+                    text, asked.identity, asked.assignment, self._name, context.config
                 )
             usable = sum(map(self._store, uploads))
             self._mention_gaps(uploads)
         except Exception as error:
             usable, problems = 0, [describe(error)]
-        problem = problems and f"{problems[0]}; {desk.keep(text)}"
+        problem = problems and f"{problems[0]}; {context.keep(text)}"
         if not usable:  # asked again at once, it would fail in a tight loop
             raise LexciError(problem or "a reply has no episode that can be used")
         if problem:
@@ -197,18 +197,18 @@ class Session:
         if self._dismissed:
             self._go()
         elif not self._cut.is_set():
-            desk.board.ready(self._seat)
+            context.board.ready(self._seat)
 
     def _store(self, upload: Upload) -> bool:
         """Whether it is usable. The minion has no copy, so this one waits for the disk."""
         while True:
-            last_try = self._desk.closing.is_set()
+            last_try = self._context.closing.is_set()
             try:
-                return not self._desk.intake.store(codec.encode_upload(upload)).set_aside
+                return not self._context.intake.store(codec.encode_upload(upload)).set_aside
             except OSError as error:
                 if last_try:
                     raise LexciError(f"a reply is not in the log: {error.strerror}") from None
-            self._desk.closing.wait(_RETRY_SECONDS)
+            self._context.closing.wait(_RETRY_SECONDS)
 
     def _mention_gaps(self, uploads: list[Upload]) -> None:
         if not self._had_gaps and any(upload.batch is not None for upload in uploads):
@@ -227,14 +227,14 @@ class Session:
             log.info("%s cannot be told to stop; waiting for its reply", self._name)
 
     def _go(self) -> None:
-        if self._desk.board.finish_message is not None:
+        if self._context.board.finish_message is not None:
             self.cut()
         else:  # stopped alone: without a connection, it would come back and get work
-            self._desk.board.leave(self._seat)
+            self._context.board.leave(self._seat)
 
     def _report(self, activity: Activity, problem: str = "") -> None:
         now = time.monotonic()
         spent = {str(self._activity): now - self._since}
         self._activity, self._since = activity, now
         report = Report(activity, seconds=spent, errors=(problem,) if problem else ())
-        self._desk.roster.reported(self._name, report)
+        self._context.roster.reported(self._name, report)

@@ -13,12 +13,12 @@ from lexci.config.legacy import Legacy
 from lexci.config.recording_map import RecordingMap
 from lexci.config.schema import Config
 from lexci.core.arrays import Array
+from lexci.core.decoding import open_text
 from lexci.core.distributions import Gaussian, log_slope
 from lexci.core.episode import Episode, Kind
 from lexci.core.errors import DataError, UsageError
 from lexci.core.job import Upload
 from lexci.core.spec import Spec
-from lexci.core.text import encoding_of
 from lexci.legacy.episode_files import COLUMNS, read_csv, read_json
 from lexci.legacy.steps import SLACK, Steps
 from lexci.legacy.units import legacy_spec, marked, physical_actions, physical_observations
@@ -32,7 +32,7 @@ _NAME = re.compile(
     r"Cycle_([0-9]+)_(Training|Validation)(?:Data_([0-9]+)\.csv|_SampleBatch\.json)", re.IGNORECASE
 )
 _AGENTS_BY_NAME = re.compile(r'"agent_index":\s*\[\s*"')  # RLlib's own files number them
-_SEARCHED_BYTES = 2**22
+_SEARCHED_CHARACTERS = 2**22
 
 
 class _Name(NamedTuple):
@@ -50,7 +50,7 @@ class _Name(NamedTuple):
 class Lexci2Files:
     """`config` has the bounds. With `mapped`, a CSV by another name is left to the map."""
 
-    MAP_KEYS: tuple[str, ...] = ("decimal",)
+    MAP_KEYS: tuple[str, ...] = ("decimal", "encoding")
 
     def __init__(self, config: Config | None, mapped: bool) -> None:
         if config and None in (config.legacy.observation_size, config.legacy.action_size):
@@ -78,7 +78,7 @@ class Lexci2Files:
             if _is_json(file, _beginning(file)):
                 found = list(read_json(file))
             else:
-                found = [read_csv(file, mapping.decimal if mapping else None, self._warn)]
+                found = [read_csv(file, mapping or RecordingMap(), self._warn)]
             for index, steps in enumerate(found, start=1):
                 spec = self._spec_for(steps, file)
                 episode_id = _identity(name._replace(number=name.number or index), steps)
@@ -152,9 +152,8 @@ def _named_files(folder: Path) -> Iterator[Path]:
 
 
 def _beginning(path: Path) -> str:
-    with path.open("rb") as file:
-        content = file.read(_SEARCHED_BYTES)
-    return content.decode(encoding_of(content, whole=False), "replace")
+    with open_text(path) as file:
+        return file.read(_SEARCHED_CHARACTERS)
 
 
 def _is_json(path: Path, beginning: str) -> bool:

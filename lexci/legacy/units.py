@@ -11,7 +11,7 @@ import numpy as np
 from lexci.config.legacy import Legacy
 from lexci.core.arrays import PLAIN, Array
 from lexci.core.errors import UsageError
-from lexci.core.spec import Signal, Spec
+from lexci.core.spec import UNBOUNDED, Signal, Spec
 from lexci.targets.matching import NORMALISED
 
 
@@ -50,7 +50,9 @@ def marked(spec: Spec, legacy: Legacy) -> Spec:
 def observation_range(spec: Spec) -> tuple[Array, Array]:
     """Centre and half-width of each value of an observation."""
     for signal in spec.observations:
-        bounded = (np.abs([signal.low, signal.high]) < 1e30).all(0) & (signal.low < signal.high)
+        bounded = (np.abs([signal.low, signal.high]) < UNBOUNDED).all(0) & (
+            signal.low < signal.high
+        )
         if not bounded.all():
             label = signal.label(int(bounded.argmin()))
             raise UsageError(f"LExCI 2 normalises by an observation's bounds, and {label} has none")

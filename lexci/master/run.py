@@ -1,61 +1,46 @@
 """The steps that every schedule is made of."""
 
-import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import asdict
-from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol
-
-import numpy as np
+from typing import Any, Protocol
 
 from lexci.config.schema import Config
-from lexci.core.episode import Episode
-from lexci.core.job import Assignment, JobKey
-from lexci.core.learner import Learner, State
-from lexci.core.policy import Policy
-from lexci.master.board import Board
-from lexci.master.checkpoints import Checkpoint, save_checkpoint
-from lexci.master.curves import Curves
-from lexci.master.jobs import JobMaker
-from lexci.master.progress import Progress
-from lexci.master.receipt import Receipt
-from lexci.master.recordings import Recordings
-from lexci.master.roster import Roster
-from lexci.master.run_folder import RunFolder
-from lexci.master.tally import Tally
-from lexci.master.trainer import Trainer
-from lexci.master.validator import Validator
-from lexci.storage.episode_log import EpisodeLog
+from lexci.core.episode import Episode, Kind
+from lexci.master.agent import Agent
+from lexci.master.evaluation.validator import Validator
+from lexci.master.evaluation.yardstick import Yardstick
+from lexci.master.observers import Observer, Observers, Outcome, Row
+from lexci.master.persistence.checkpointer import Checkpointer
+from lexci.master.persistence.curves import Table, TensorBoard
+from lexci.master.persistence.run_folder import RunFolder
+from lexci.master.persistence.tally import Tally
+from lexci.master.scheduling.board import Board
+from lexci.master.scheduling.receipt import Receipt
+from lexci.master.serving.roster import Roster
 from lexci.storage.episodes import whole_episodes
-from lexci.storage.policies import load_policy
-
-if TYPE_CHECKING:
-    from lexci.master.gate import Gate
-
-log = logging.getLogger(__name__)
 
 WAIT_SECONDS = 0.05
+_NEARLY_USED = 0.8  # of a budget of time; the rest is enough to tune a PID and to score it
+EMPTY_SUMMARY: dict[str, Any] = {
+    **dict.fromkeys(("steps", "episodes", "recorded_steps", "cycles", "updates"), 0),
+    **dict.fromkeys(("wall_seconds", "unused_steps", "divergences"), 0),
+    **dict.fromkeys(("best_validation_return", "validation_success_rate", "gate_decisions")),
+    "scoring": 1,
+    "bench_hours": {},
+}
 
 
 class Schedule(Protocol):
+    """What it needs for a resume is a dataclass of its own, which the checkpointer keeps."""
+
+    doing: str  # collecting, training or validating; at first, starting
+
     def run(self) -> str:
         """Until something says stop; returns what did."""
 
     def settle(self) -> None:
         """Account for what arrived after `run` had returned."""
-
-
-class Onlooker(Protocol):
-    """Keeps files of its own. Cycles count from 0, and an OSError never ends the run."""
-
-    def begin(self, cycles: int) -> None:
-        """The run goes on after so many cycles, and any later ones will come again."""
-
-    def trained(self, cycle: int, episodes: list[Episode]) -> None: ...
-
-    def validated(self, cycle: int, episodes: list[Episode]) -> None:
-        """A round has ended before this cycle's end."""
 
 
 class Run:
@@ -69,54 +54,36 @@ class Run:
         self,
         config: Config,
         folder: RunFolder,
-        episodes: EpisodeLog,
         board: Board,
         roster: Roster,
-        learner: Learner,
-        checkpoint: Checkpoint | None = None,
-        outside_stop: Callable[[], str | None] = lambda: None,
-        onlooker: Onlooker | None = None,
+        agent: Agent,
+        checkpointer: Checkpointer,
+        outside_stop: Callable[[], str | None],
+        observers: Sequence[Observer] = (),
     ) -> None:
-        self.config = config
-        self.board = board
-        self._folder = folder
-        self._episodes = episodes
-        self._roster = roster
-        self._outside_stop = outside_stop
-        self._onlooker = onlooker
-        recordings = Recordings(folder.path)
-        self.trainer = Trainer(config, learner, episodes, recordings, folder.next_policy_version)
-        self.jobs = JobMaker(config)
-        self.progress = Progress()
-        self.schedule_state: dict[str, Any] = {}  # a schedule keeps here what a resume needs
+        folder.accept()  # nothing after this refuses the config
+        folder.episodes.repair()
+        self.config, self.board, self.agent, self.checkpointer = config, board, agent, checkpointer
+        self._episodes, self._roster, self._outside_stop = folder.episodes, roster, outside_stop
+        self.progress, track = checkpointer.progress, checkpointer.track
         self.pending: list[Receipt] = []  # of training uploads that the learner has yet to get
-        self.tally = Tally()  # of the cycle under way
-        self.doing = "starting"
-        self._position = 0  # uploads before this offset have been received
-        self._began = self._saved = time.monotonic()
-        self._save_failed = False
-        if checkpoint is not None:
-            self._restore(checkpoint)
-        else:
-            self.trainer.prefill(self.jobs.observe)
-        self.gate = self._make_gate(recordings, checkpoint)
-        self.validator = Validator(
-            config, folder, board, self.jobs, self.trainer, self.gate, self.progress
-        )
-        self._saved_cycles = self.progress.cycles
-        mark = None if checkpoint is None else checkpoint["run"].values["curves"]
-        self.curves = Curves(
-            folder.path, self.progress, mark, learner.updates if config.offline else None
-        )
-        if onlooker:
-            with self.curves.trying("the run's other logs"):
-                onlooker.begin(self.progress.cycles)
+        # Of the cycle under way.
+        self.tally: Tally = Tally(**track("tally", lambda: asdict(self.tally), {}))
+        # Uploads before this offset have been received.
+        self._position: int = track("position", lambda: self._position, 0)
+        self._began: float = time.monotonic() - track("wall_seconds", lambda: self.wall_seconds, 0)
+        roster.add_seconds(track("bench_seconds", roster.seconds, {}))
+        has_baseline = agent.start.baseline or config.baseline.given
+        self.yardstick = Yardstick(config, agent, checkpointer) if has_baseline else None
+        parts = config, folder, board, agent, self.progress, self.yardstick
+        self.validator = Validator(*parts, lambda: self._time_used(_NEARLY_USED) is not None)
+        # A run that takes no steps has its curves along the updates.
+        axis = "updates" if config.offline else "steps"
+        at = agent.learner.updates if config.offline else self.progress.steps
+        self.tables = [Table(folder.path, kind, axis) for kind in ("training", "validation")]
+        curves = TensorBoard(folder.path, axis, at, track("curves", lambda: curves.mark()))
+        self._observers = Observers([*self.tables, curves, *observers], self.progress)
         self.receive()  # now, or the next checkpoint would forget what the last one had pending
-
-    @property
-    def policy(self) -> Policy:
-        """The one that minions get."""
-        return self.trainer.policy if self.gate is None else self.gate.policy
 
     @property
     def wall_seconds(self) -> float:
@@ -130,16 +97,25 @@ class Run:
     def must_stop(self) -> str | None:
         """A reason to stop at once, wherever the schedule is."""
         stop = self.config.stop
-        if stop.seconds is not None and self.wall_seconds >= stop.seconds:
-            return "seconds"
-        if stop.bench_hours is not None and self.bench_hours >= stop.bench_hours:
-            return "bench_hours"
-        return self._outside_stop() or self.progress.goal_reached(stop)
+        return self._time_used() or self._outside_stop() or self.progress.goal_reached(stop)
 
-    def training_job(self, key: JobKey, steps: int, budget: int | None) -> Assignment:
-        member = self.jobs.member(key)
-        policy = self.policy if member is None else self.trainer.policies[member]
-        return self.jobs.training(key, policy, steps, budget)
+    def complete_baseline(self) -> str | None:
+        """After the schedule: tune a PID if that is due, and score what is not scored yet.
+
+        The bench moves only while there is time and nobody has said stop. Returns what did.
+        """
+        if self.yardstick is None or self._outside_stop():
+            return None
+        self.board.offer(None)
+        self.yardstick.tune(self.progress.steps)
+        while self.yardstick.due() and self.config.validation and not self._time_used():
+            if reason := self._outside_stop():
+                return reason
+            if self.validator.round and not self.validator.round.baseline:
+                self.validator.cancel()
+            self.validator.start_baseline_if_due()
+            self.receive(WAIT_SECONDS)
+        return None
 
     def receive(self, timeout: float = 0) -> list[Receipt]:
         """Take in what minions have stored. Returns what that adds to `pending`."""
@@ -151,180 +127,121 @@ class Run:
             elif receipt.usable:
                 arrived.append(receipt)
             else:
-                self.pass_over(receipt)
+                self.pass_over([receipt])
         self.pending += arrived
         if finished := self.validator.advance():
             row = self.validator.conclude(finished, self.wall_seconds, self.bench_hours)
-            self.curves.add(self.curves.validation, row)
-            if self._onlooker:
-                self._show(self._onlooker.validated, self.progress.cycles, finished.offsets)
+            if row is not None:
+                self._announce("validation", row, finished.offsets)
             self.checkpoint()
         return arrived
 
     def absorb(self, receipts: Sequence[Receipt], epochs: int) -> None:
         """Give these pending uploads to the learner, in this order."""
-        self._forget_set_aside()
         uploads = []
         for receipt in receipts:
             if (upload := self._episodes.read(receipt.offset)) is None:
-                self.pass_over(receipt)
+                self.pass_over([receipt])
                 continue
             uploads.append((receipt.offset, upload))
-            if self._onlooker:
-                self.tally.offsets.append(receipt.offset)
-            self.jobs.observe(upload.episode)
-            self.jobs.adapt(upload)
-            self.tally.add_episode(receipt, self.trainer.lag(receipt.policy_version))
+            self.tally.add_episode(receipt, self.agent.trainer.lag(receipt.policy_version))
             self.progress.steps += receipt.steps
             self.progress.episodes += receipt.begins_episode
-        taken = set(receipts)
-        self.pending = [receipt for receipt in self.pending if receipt not in taken]
-        self.tally.add_metrics(self.trainer.absorb(uploads, epochs))
+        self._drop(receipts)
+        self.tally.add_metrics(self.agent.absorb(uploads, epochs))
 
-    def pass_over(self, receipt: Receipt) -> None:
-        """The learner never gets this upload, but what it did to a plant has happened."""
-        self.progress.unused_steps += receipt.steps
-        if not receipt.repeatable:  # whether a simulator runs a job twice is a matter of timing
-            self.tally.add_incidents(receipt)
+    def pass_over(self, receipts: Sequence[Receipt]) -> None:
+        """The learner never gets these uploads, but what they did to a plant has happened."""
+        self._drop(receipts)
+        for receipt in receipts:
+            self.progress.unused_steps += receipt.steps
+            if not receipt.repeatable:  # whether a simulator runs a job twice is a matter of timing
+                self.tally.add_incidents(receipt)
 
     def train(self, updates: int) -> None:
-        self._forget_set_aside()
-        self.tally.add_metrics(self.trainer.replay(updates))
+        self.tally.add_metrics(self.agent.train(updates))
 
-    def end_cycle(self) -> None:
-        gain, held_back = self._review()
-        progress, learner, now = self.progress, self.trainer.learner, self.wall_seconds
+    def end_cycle(self, in_haste: bool = False) -> None:
+        """`in_haste` says that steps keep coming meanwhile."""
+        gain, held_back = self.agent.review(self.progress.cycles, in_haste)
+        config, progress, agent, now = self.config, self.progress, self.agent, self.wall_seconds
         progress.cycles += 1
-        config = self.config
         only_legacy = config.legacy.listen is not None and not config.target.given
         no_sigma = config.exploration.kind == "policy" or config.offline or only_legacy
         row = {
             "cycle": progress.cycles,
             "steps": progress.steps,
             "episodes": progress.episodes,
-            "updates": learner.updates,
+            "updates": agent.learner.updates,
             "wall_seconds": round(now, 3),
-            **self.tally.row(now, self.config.algorithm.on_policy),
-            "replay_size": learner.get_replay_memory_size(),
-            "sigma": None if no_sigma else self.jobs.sigma(progress.steps),
+            **self.tally.row(now, config.algorithm.on_policy),
+            "replay_size": agent.learner.get_replay_memory_size(),
+            "sigma": None if no_sigma else agent.sigma(progress.steps),
             "gate_gain": gain,
-            "held_back": None if held_back is None else int(held_back),
-            "weight_sigma": self.jobs.weight_sigma or None,
+            "held_back": held_back,
+            "weight_sigma": agent.jobs.weight_sigma or None,
             "noise_distance": self.tally.mean("noise_distance"),
             "bench_hours": self.bench_hours,
         }
-        self.curves.add(self.curves.training, row)
-        if self._onlooker:
-            self._show(self._onlooker.trained, progress.cycles - 1, self.tally.offsets)
+        self._announce("training", row, self.tally.offsets)
         self.tally = Tally(now)
 
     def checkpoint_if_due(self) -> None:
-        if every := self.config.checkpoints.every_seconds:
-            due = time.monotonic() - self._saved >= every
-        else:
-            due = self.progress.cycles > self._saved_cycles
-        if due:
+        if self.checkpointer.is_due():
             self.checkpoint()
 
     def checkpoint(self, status: str = "running", stop_reason: str | None = None) -> None:
-        """A disk that refuses it costs nothing yet: the last one and the log still resume."""
-        pending = np.array([receipt.offset for receipt in self.pending], np.int64)
-        values = {
-            "progress": asdict(self.progress),
-            "schedule": self.schedule_state,
-            "tally": asdict(self.tally),
-            "curves": self.curves.mark(),
-            "position": self._position,
-            "wall_seconds": self.wall_seconds,
-            "bench_seconds": self._roster.seconds(),
-        }
-        parts = {**self.trainer.state(), "jobs": self.jobs.state()}
-        parts["run"] = State({"pending": pending}, values)
-        if self.gate:
-            parts["gate"] = self.gate.state()
-        folder, policy = self._folder, self.policy
         # With nothing to go by, the latest is the best. A resume may have turned validation off.
-        unscored = self.progress.best_validation_return is None and (
-            not self.config.validation
-            or (status == "finished" and not self.progress.validation_rounds)
+        progress = self.progress
+        unscored = (progress.best_validation_return is None and progress.scoring == 1) and (
+            not self.config.validation or (status == "finished" and not progress.validation_rounds)
         )
-        writes = [
-            partial(save_checkpoint, folder.checkpoints, parts, self.config.checkpoints.keep),
-            partial(folder.save_policy, "latest", policy),
-            *([partial(folder.save_policy, "best", policy)] if unscored else []),
-            partial(folder.write_summary, self.summary(status, stop_reason)),
-        ]
-        problem = None
-        for write in writes:  # the small files may fit where the checkpoint does not
-            try:
-                write()
-            except OSError as error:
-                problem = error.strerror
-        if problem and (not self._save_failed or status != "running"):
-            log.warning("cannot save a checkpoint in %s: %s", folder.path, problem)
-        self._save_failed = problem is not None
-        self._saved, self._saved_cycles = time.monotonic(), self.progress.cycles
+        names = ("latest", "best") if unscored else ("latest",)
+        policies = dict.fromkeys(names if self.agent.on_bench else (), self.agent.policy)
+        summary = self.summary(status, stop_reason)
+        self.checkpointer.save(self.agent.state(), self.pending, policies, summary)
 
     def summary(self, status: str, stop_reason: str | None) -> dict[str, Any]:
-        progress = self.progress
-        return {
+        progress, agent = self.progress, self.agent
+        summary: dict[str, Any] = {
             "status": status,
             "stop_reason": stop_reason,
             "steps": progress.steps + sum(receipt.steps for receipt in self.pending),
             "episodes": progress.episodes + sum(r.begins_episode for r in self.pending),
-            "recorded_steps": self.trainer.recorded_steps,
+            "recorded_steps": agent.trainer.recorded_steps,
             "cycles": progress.cycles,
-            "updates": self.trainer.learner.updates,
+            "updates": agent.learner.updates,
             "best_validation_return": progress.best_validation_return,
             "validation_success_rate": progress.validation_success_rate,
+            "scoring": progress.scoring,
             "wall_seconds": round(self.wall_seconds, 3),
             "bench_hours": {name: s / 3600 for name, s in self._roster.seconds().items()},
             "unused_steps": progress.unused_steps,
-            "divergences": self.trainer.divergences,
-            "gate_decisions": self.gate and self.gate.counts(),
+            "divergences": agent.trainer.divergences,
+            "gate_decisions": agent.gate and agent.gate.counts(),
         }
+        if self.yardstick:
+            summary["baseline"] = self.yardstick.summary(progress.best_validation_return)
+        if agent.clearance.is_advised:
+            summary["objection"] = agent.clearance.objection or None
+            summary["has_policy"] = bool(agent.on_bench)
+        return summary
 
-    def _show(
-        self, to: Callable[[int, list[Episode]], None], cycle: int, offsets: list[int]
-    ) -> None:
-        with self.curves.trying("the run's other logs"):
+    def _time_used(self, share: float = 1.0) -> str | None:
+        stop = self.config.stop
+        if stop.seconds is not None and self.wall_seconds >= share * stop.seconds:
+            return "seconds"
+        if stop.bench_hours is not None and self.bench_hours >= share * stop.bench_hours:
+            return "bench_hours"
+        return None
+
+    def _drop(self, receipts: Sequence[Receipt]) -> None:
+        if gone := set(receipts):
+            self.pending = [receipt for receipt in self.pending if receipt not in gone]
+
+    def _announce(self, kind: Kind, row: Row, offsets: list[int]) -> None:
+        def episodes() -> list[Episode]:
             uploads = filter(None, map(self._episodes.read, offsets))
-            to(cycle, list(whole_episodes(upload.episode for upload in uploads)))
+            return list(whole_episodes(upload.episode for upload in uploads))
 
-    def _make_gate(self, recordings: Recordings, checkpoint: Checkpoint | None) -> "Gate | None":
-        if (settings := self.config.gate) is None:
-            return None
-        # Only now, because SciPy is slow to load.
-        from lexci.master.evidence import Evidence
-        from lexci.master.gate import Gate
-
-        config, trainer = self.config, self.trainer
-        evidence = Evidence(settings.steps, trainer, self._episodes, recordings, config.seed)
-        gate = Gate(config, trainer, evidence, self._folder.next_policy_version)
-        if checkpoint is not None and "gate" in checkpoint:
-            gate.restore(checkpoint["gate"])
-        elif (best := self.progress.best_validation_return) is not None:
-            gate.inherit(load_policy(self._folder.path), best)
-        return gate
-
-    def _review(self) -> tuple[float | None, bool | None]:
-        if self.gate is None:
-            return None, None
-        in_haste = self.config.training.schedule == "stream" and self.board.hardware_connected()
-        return self.gate.review(self.progress.cycles, in_haste)
-
-    def _restore(self, checkpoint: Checkpoint) -> None:
-        values = checkpoint["run"].values
-        self.jobs.restore(checkpoint["jobs"])
-        if not self.trainer.restore(checkpoint):
-            self.jobs.observe_afresh(self.trainer.episodes())
-        self.tally = Tally(**values["tally"])
-        self.progress = Progress(**values["progress"])
-        self.schedule_state = values["schedule"]
-        self._position = values["position"]
-        self._began -= values["wall_seconds"]
-        self._roster.add_seconds(values["bench_seconds"])
-
-    def _forget_set_aside(self) -> None:
-        if self.trainer.drop_set_aside():
-            self.jobs.observe_afresh(self.trainer.episodes())
+        self._observers.observe(Outcome(kind, row, episodes))

@@ -8,18 +8,22 @@ from typing import cast
 
 import numpy as np
 
+from lexci.config.learners import OFF_POLICY, STOCHASTIC
 from lexci.config.schema import Config
 from lexci.core.batch import Batch, join_batches
 from lexci.core.episode import Episode
 from lexci.core.errors import LexciError
 from lexci.core.job import Upload
-from lexci.core.learner import Learner, LearnerOfDemonstrations, LearnerOfMembers, Metrics, State
+from lexci.core.learner import Learner, Metrics, State
 from lexci.core.policy import Policy
 from lexci.core.spec import Spec
-from lexci.master.recordings import DEMONSTRATIONS, PREFILL, Recordings, taken_over
-from lexci.postprocess.n_step import n_step_batch
-from lexci.postprocess.on_policy import with_behaviour
-from lexci.replay.places import misfit, with_places
+from lexci.data.postprocess.n_step import taken_over
+from lexci.data.postprocess.pipeline import make_batch
+from lexci.data.postprocess.trips import bootstrap_trip
+from lexci.data.replay.columns import misfit
+from lexci.learn.ensemble import EnsembleLearner
+from lexci.learn.modes import LearnerWithMemory
+from lexci.master.persistence.recordings import DEMONSTRATIONS, PREFILL, Recordings
 from lexci.storage.episode_log import EpisodeLog
 
 log = logging.getLogger(__name__)
@@ -27,19 +31,27 @@ log = logging.getLogger(__name__)
 _DIVERGENCES_IN_A_ROW = 10
 
 
-def batch_of(upload: Upload, spec: Spec, config: Config) -> Batch:
+def batch_of(upload: Upload, spec: Spec, config: Config, places: bool = False) -> Batch:
     """The minion's own, or what the master makes for one that sends none."""
-    episode, batch, algorithm = upload.episode, upload.batch, config.algorithm
-    if batch is None:
-        batch = n_step_batch(episode, spec, algorithm.gamma, config.postprocess.n_step)
-    return with_behaviour(batch, episode, spec) if algorithm.on_policy else batch
+    algorithm, n_step = config.algorithm, config.postprocess.n_step
+    episode, gamma, batch = upload.episode, algorithm.gamma, upload.batch
+    if episode.cause == "trip" and episode.terminated and _bootstraps_trips(config):
+        batch = make_batch(episode, spec, gamma, n_step, batch)
+        batch = bootstrap_trip(batch, episode, spec, gamma, n_step)
+    return make_batch(episode, spec, gamma, n_step, batch, algorithm.on_policy, places)
+
+
+def _bootstraps_trips(config: Config) -> bool:
+    is_automatic = config.safety.trip_penalty is None
+    has_critic = config.algorithm.kind in (OFF_POLICY, STOCHASTIC)
+    return is_automatic and has_critic and bool(config.task.track)
 
 
 class Trainer:
     def __init__(
         self,
         config: Config,
-        learner: Learner,
+        learner: LearnerWithMemory,
         episodes: EpisodeLog,
         recordings: Recordings,
         versions: Callable[[], int],
@@ -69,11 +81,10 @@ class Trainer:
 
     def publish(self) -> None:
         """Each member of an ensemble gets a version of its own."""
-        if (ensemble := self._config.ensemble) is None:
-            self.policies: list[Policy] = [self.learner.policy(self._versions())]
-        else:
-            learner = cast(LearnerOfMembers, self.learner)
-            self.policies = [learner.policy(self._versions(), n) for n in range(ensemble.members)]
+        members: Sequence[Learner | LearnerWithMemory] = [self.learner]
+        if self._config.ensemble:
+            members = cast(EnsembleLearner, self.learner.learner).members
+        self.policies = [member.policy(self._versions()) for member in members]
         for policy in self.policies:
             self._published_at[policy.version] = self.learner.updates
             self._published_at.pop(policy.version - 10_000, None)
@@ -82,15 +93,8 @@ class Trainer:
         """Give the recordings to a learner that has had nothing yet."""
         if not self._config.recordings.given:
             return
-        for role in (DEMONSTRATIONS, PREFILL):
-            for upload in self._recordings.read(role):
-                observe(upload.episode)
-                self.recorded_steps += len(upload.episode)
-                if role == PREFILL:
-                    self.learner.add_to_replay_memory(batch := self._batch(upload))
-                    self._prefilled_rows += len(batch)
-        if demonstrated := self._demonstrated():
-            demonstrated.refill_demonstrations(self._demonstrations(), None)
+        self._count_recordings(observe, self.learner.add_to_replay_memory)
+        self._refill_demonstrations(None)
         log.info("replay memory starts with %s recorded steps", f"{self.recorded_steps:,}")
         self.publish()
 
@@ -103,10 +107,10 @@ class Trainer:
         """Train on these, each with its offset, for some epochs; then store them."""
         batches = [self._batch(upload) for _, upload in uploads]
         for (offset, upload), batch in zip(uploads, batches, strict=True):
-            if rows := taken_over(upload.episode, batch, self.policy.spec):
+            if rows := self._taken_over(upload.episode, batch):
                 self._takeovers.append(offset)
-                if demonstrated := self._demonstrated():
-                    demonstrated.add_demonstrations(rows)
+                if self._config.replay.demonstration_share:
+                    self.learner.add_demonstrations(rows)
             self._ledger.append((offset, len(batch)))
             self._rows += len(batch)
         while self._ledger and self._rows - self._ledger[0][1] >= self._config.replay.capacity:
@@ -168,25 +172,40 @@ class Trainer:
         self.recorded_steps = values.get("recorded_steps", 0)
         self._ledger = deque(zip(arrays["offsets"].tolist(), arrays["rows"].tolist(), strict=True))
         self._takeovers = arrays["takeovers"].tolist() if "takeovers" in arrays else []
-        whole = self._refill(parts["memory"])
+        recordings_whole = self._recordings.are_intact() or self._count_recordings()
+        whole = self._refill(parts["memory"] if recordings_whole else None, forced=True)
         self.publish()
-        return whole
+        return whole and recordings_whole
 
-    def _refill(self, memory: State | None) -> bool:
+    def _count_recordings(
+        self,
+        observe: Callable[[Episode], None] = lambda _: None,
+        store: Callable[[Batch], None] = lambda _: None,
+    ) -> bool:
+        """Whether all that was counted before can still be read."""
+        before, self.recorded_steps, self._prefilled_rows = self.recorded_steps, 0, 0
+        for role in (DEMONSTRATIONS, PREFILL):
+            for upload in self._recordings.read(role):
+                observe(upload.episode)
+                self.recorded_steps += len(upload.episode)
+                if role == PREFILL:
+                    store(batch := self._batch(upload))
+                    self._prefilled_rows += len(batch)
+        return self.recorded_steps == before
+
+    def _refill(self, memory: State | None, forced: bool = False) -> bool:
         """Read the replay memory from disk again. False if some of it is lost or set aside."""
-        usable, demonstrated = self._episodes.usable_offsets(), self._demonstrated()
-        offsets = self.offsets()
-        offsets += set(self._takeovers).difference(offsets) if demonstrated else ()
+        usable, offsets = self._episodes.usable_offsets(), set(self.offsets())
+        offsets.update(self._takeovers if self._config.replay.demonstration_share else ())
         if lost := sum(offset not in usable for offset in offsets):
             log.warning("replay memory is rebuilt without %d set-aside or damaged uploads", lost)
         self._ledger = deque(entry for entry in self._ledger if entry[0] in usable)
         self._rows = sum(rows for _, rows in self._ledger)
         self._takeovers = [offset for offset in self._takeovers if offset in usable]
-        if lost or memory is not None:
+        if lost or forced:
             state, rows = None if lost else memory, self._rows + self._prefill_left()
             self.learner.refill_memory(map(self._batch, self._ordinary()), rows, state)
-            if demonstrated:
-                demonstrated.refill_demonstrations(self._demonstrations(), state)
+            self._refill_demonstrations(state)
         return not lost
 
     def _prefill_left(self) -> int:
@@ -198,27 +217,32 @@ class Trainer:
             yield from self._recordings.read(PREFILL)
         yield from self._logged(offset for offset, _ in self._ledger)
 
-    def _demonstrated(self) -> LearnerOfDemonstrations | None:
-        """The learner, if it draws demonstrations."""
-        draws = self._config.replay.demonstration_share
-        return cast(LearnerOfDemonstrations, self.learner) if draws else None
+    def _refill_demonstrations(self, state: State | None) -> None:
+        if self._config.replay.demonstration_share:
+            self.learner.refill_memory(self._demonstrations(), 0, state, demonstrated=True)
 
     def _demonstrations(self) -> Iterator[Batch]:
         yield from map(self._batch, self._recordings.read(DEMONSTRATIONS))
         for upload in chain(self._recordings.read(PREFILL), self._logged(self._takeovers)):
-            if rows := taken_over(upload.episode, self._batch(upload), self.policy.spec):
+            if rows := self._taken_over(upload.episode, self._batch(upload)):
                 yield rows
+
+    def _taken_over(self, episode: Episode, batch: Batch) -> Batch | None:
+        """The rows whose action is a person's, if any."""
+        steps = episode.first_step + np.flatnonzero(taken_over(episode, self.policy.spec))
+        if batch.steps is None or not steps.size:
+            return None
+        return batch.take(np.isin(batch.steps, steps))
 
     def _logged(self, offsets: Iterable[int]) -> Iterator[Upload]:
         return filter(None, map(self._episodes.read, offsets))
 
     def _batch(self, upload: Upload) -> Batch:
-        spec, replay, episode = self.policy.spec, self._config.replay, upload.episode
-        batch = batch_of(upload, spec, self._config)
-        if replay.unit == "timesteps":
-            return batch
-        batch = with_places(batch, episode, spec)
-        if (problem := misfit(batch, replay)) is None:
+        config, episode = self._config, upload.episode
+        has_units = config.replay.unit != "timesteps"
+        places = has_units or config.algorithm.kind.whole_episodes
+        batch = batch_of(upload, self.policy.spec, config, places)
+        if not has_units or (problem := misfit(batch, config.replay)) is None:
             return batch
         if not self._said_misfit:
             log.warning("episode %s and any like it are not trained on: %s", episode.id, problem)

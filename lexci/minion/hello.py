@@ -2,6 +2,7 @@
 
 import secrets
 
+from lexci.config.conditions import checksum_of_target
 from lexci.config.schema import Config
 from lexci.core.job import Hello
 from lexci.minion.control.loop import permitted_parameters
@@ -13,6 +14,7 @@ _PROCESS = secrets.token_hex(8)
 def introduce(
     config: Config, opened: Opened, name: str, identity: str, hardware: bool, own_config: bool
 ) -> Hello:
+    can_run = {"controller": config.baseline.controller, "pid": opened.spec.loop.tracks}
     return Hello(
         name=name,
         identity=identity,
@@ -25,4 +27,7 @@ def introduce(
         export=opened.export,
         copies=config.target.copies,
         process=_PROCESS,
+        target_checksum=checksum_of_target(config) if own_config else "",
+        has_task=config.task.given,
+        baselines=() if opened.on_device else tuple(filter(can_run.get, can_run)),
     )

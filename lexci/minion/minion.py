@@ -11,14 +11,14 @@ from dataclasses import dataclass, replace
 from lexci.config.schema import Config
 from lexci.core.errors import LexciError, UsageError
 from lexci.core.job import Assignment, Finish, Hello, Report, Upload, Wave, assignments_in
-from lexci.minion.bequest import Heir
 from lexci.minion.control import messages as control
+from lexci.minion.control.process.backup import SpoolAddress
 from lexci.minion.departure import Departure
 from lexci.minion.hello import introduce
+from lexci.minion.link.activity import ActivityLog
 from lexci.minion.link.connection import Connection, Joined, LinkEvent, Lost, Refused, Session
-from lexci.minion.link.job_desk import JobDesk
+from lexci.minion.link.job_requests import JobRequests
 from lexci.minion.link.spool import Spool
-from lexci.minion.link.timesheet import Timesheet
 from lexci.minion.link.uploader import Uploaded, Uploader
 from lexci.minion.postprocessing import RemoteJudge, pipeline_maker
 from lexci.minion.supervisor import Supervisor
@@ -62,8 +62,8 @@ class Minion:
         self._supervisor = Supervisor(config, hardware, self._from_control)
         self._judge = RemoteJudge(lambda question: self._supervisor.send(question))
         self._make_pipeline = pipeline_maker(config, self._judge)
-        self._timesheet = Timesheet()
-        self._desk = JobDesk()
+        self._activity = ActivityLog()
+        self._requests = JobRequests()
         self._departure = Departure()
 
         self._hello: Hello | None = None
@@ -126,7 +126,7 @@ class Minion:
     def _from_control(self, event: control.Event) -> None:
         self._judge.hear(event)
         if isinstance(event, control.Doing):
-            self._timesheet.switch(event.activity)
+            self._activity.switch(event.activity)
         else:
             self._sent += isinstance(event, control.Recorded)
             self._events.put(event)
@@ -136,7 +136,7 @@ class Minion:
             case control.Opened():
                 self._opened(event)
             case control.WantsJob():
-                self._desk.wanted = not self._halting  # it asks again after a Halt
+                self._requests.wanted = not self._halting  # it asks again after a Halt
             case control.Journalled(upload):
                 self._spool.journal(self._signed(upload))
             case control.Recorded(upload):
@@ -185,10 +185,10 @@ class Minion:
         elif self._session and self._master_closes:
             if drained:
                 self._session.leave()
-        elif self._desk.should_ask:
+        elif self._requests.should_ask:
             self._hold(self._spool.no_room() or "")
             if not self._holding:
-                self._desk.ask(len(self._spool))
+                self._requests.ask(len(self._spool))
 
     def _done(self) -> bool:
         # A process is bounded by its supervisor. A simulator's thread may hang for good.
@@ -202,7 +202,7 @@ class Minion:
 
     def _halt(self) -> None:
         self._halting = self._control_runs
-        self._desk.forget()
+        self._requests.forget()
         self._supervisor.send(control.Halt())
 
     def _halted(self) -> None:
@@ -217,7 +217,7 @@ class Minion:
 
     def _error(self, message: str) -> None:
         log.warning("%s", message)
-        self._timesheet.note_error(message)
+        self._activity.note_error(message)
 
     def _start_control(self) -> None:
         self._restart_at = math.inf
@@ -242,9 +242,9 @@ class Minion:
     def _faulted(self, fault: control.Fault) -> None:
         self._fault = fault.message
         self._spool.recover_journal(fault.message)
-        self._timesheet.switch("faulted")
+        self._activity.switch("faulted")
         if fault.fatal:
-            self._timesheet.note_error(fault.message)
+            self._activity.note_error(fault.message)
             error = UsageError if fault.usage else LexciError
             self._leave(error(fault.message))
         else:
@@ -253,7 +253,7 @@ class Minion:
     def _closed(self) -> None:
         self._control_runs = False
         self._halted()
-        self._desk.give_all_back()
+        self._requests.give_all_back()
         if self._fault:
             self._restart_at = time.monotonic() + self._config.safety.retry_seconds
         elif not self._departure:
@@ -271,7 +271,7 @@ class Minion:
             spec = self._hello.spec
             folder = self._spool.tie(session.run_id, spec, reserve=self._supervisor.isolated)
             if self._hardware:
-                self._supervisor.bequeath(Heir(folder.absolute(), self._name, spec))
+                self._supervisor.back_up_to(SpoolAddress(folder.absolute(), self._name, spec))
             if kept := self._spool.kept_aside:
                 log.warning(
                     "%d episodes of other runs, or refused ones, are kept in %s; "
@@ -285,7 +285,7 @@ class Minion:
         assert self._uploader is not None
         self._session = self._uploader.session = session
         self._master_closes = False
-        self._desk.use(session)
+        self._requests.use(session)
         self._uploader.wake()
 
     def _assigned(self, work: Assignment | Wave) -> None:
@@ -298,7 +298,7 @@ class Minion:
         asks_target = target.compute_reward is None and any(job.relabelling for job in jobs)
         if asks_target and jobs[0].fragment_steps and self._supervisor.isolated:
             self._leave(UsageError("HER on a live plant in fragments needs target.compute_reward"))
-        elif self._desk.take(
+        elif self._requests.take(
             *(job.key for job in jobs), backlog=0 if asks_target else target.copies
         ):
             self._supervisor.send(work)
@@ -309,7 +309,7 @@ class Minion:
         if self._hardware and self._spool.all_on_disk:
             self._supervisor.confirm(self._spooled)
         if upload.completes_job:
-            self._desk.complete(upload.job.key)
+            self._requests.complete(upload.job.key)
         episode = upload.episode
         if episode.cause == "trip":
             log.info("an episode tripped: %s", episode.detail)
@@ -317,7 +317,7 @@ class Minion:
     def _uploaded(self, uploaded: Uploaded) -> None:
         self._useless_in_a_row = self._useless_in_a_row + 1 if uploaded.problem else 0
         if uploaded.unanswered:
-            self._desk.give_back(uploaded.unanswered)
+            self._requests.give_back(uploaded.unanswered)
         if uploaded.problem:
             self._error(uploaded.problem)
             if self._useless_in_a_row >= self._config.safety.max_faults:
@@ -329,7 +329,7 @@ class Minion:
     def _report(self) -> Report:
         trouble = self._uploader.trouble if self._uploader and len(self._spool) else ""
         reason = self._fault or self._holding or (trouble and f"uploads fail: {trouble}")
-        report = self._timesheet.report(reason)
+        report = self._activity.report(reason)
         # A master that stops must never see a minion idle and empty with an episode on its way.
         # So these are read in the order in which an episode passes them.
         if report.activity == "waiting" and self._sent > self._spooled:

@@ -7,11 +7,11 @@ from lexci.config.schema import Config
 from lexci.core.arrays import Array
 from lexci.core.errors import LexciError
 from lexci.core.spec import Spec
+from lexci.core.user_code import resolve
+from lexci.data.postprocess.her import Judge
+from lexci.data.postprocess.pipeline import Pipeline
 from lexci.minion.control.messages import AskRewards, Closed, Event, Opened, Rewards
-from lexci.postprocess.her import Judge
-from lexci.postprocess.judge import make_judge
-from lexci.postprocess.pipeline import Pipeline
-from lexci.targets.references import resolve
+from lexci.task.goals import GoalTask
 
 
 class TargetClosedError(Exception):
@@ -55,6 +55,6 @@ def pipeline_maker(config: Config, target_judge: Judge | None) -> Callable[[Spec
     judge = (
         target_judge
         if reward is None
-        else make_judge(resolve(config, "target.compute_reward", reward))
+        else GoalTask(resolve(config, "target.compute_reward", reward))
     )
     return lambda spec: Pipeline(spec, judge, before, after)

@@ -16,7 +16,9 @@ from lexci.core.job import Upload
 from lexci.core.spec import ACHIEVED_GOAL, ACTION_MASK, DESIRED_GOAL, Signal, Spec
 from lexci.offline.source import FRAGMENT_STEPS, as_upload, mapped_action, new_id
 from lexci.offline.table import Role, Rows, Table, joined, require
-from lexci.targets.signals import Signals, signal_function
+from lexci.offline.time_grid import TimeGrid
+from lexci.task.reward import reference_name
+from lexci.task.signals import Signals, SignalTask, step_function
 
 log = logging.getLogger(__name__)
 
@@ -31,7 +33,14 @@ _ROLES: dict[str, Role] = {
 }
 _FLAGS = ("active", "taken_over", "terminated", "truncated", "done")
 MAP_KEYS: tuple[str, ...] = (*_ROLES, ACHIEVED_GOAL, DESIRED_GOAL, ACTION_MASK, "discrete")
-MAP_KEYS += ("reward_function", "outcome_row", "period", "max_episode_steps")
+MAP_KEYS += (
+    "reward_function",
+    "reward_from_task",
+    "references",
+    "outcome_row",
+    "period",
+    "max_episode_steps",
+)
 
 _LARGEST = float(np.finfo(np.float32).max)
 _UNIX_TIME = 1e9  # smaller times count from the start of the recording
@@ -41,8 +50,9 @@ def columns_of(mapping: RecordingMap) -> dict[str, Role]:
     for key in ("observations", "actions"):
         if not _names(mapping, key):
             raise mapping.error(key, "is missing; add it")
-    if not (mapping.reward or mapping.reward_function):
-        raise mapping.error("reward", "is missing; name its column, or add reward_function")
+    if not (mapping.reward or mapping.reward_function or mapping.reward_from_task):
+        advice = "name its column, or add reward_function or reward_from_task: true"
+        raise mapping.error("reward", f"is missing; {advice}")
     roles = {name: role for key, role in _ROLES.items() for name in _names(mapping, key)}
     if mapping.discrete:  # a logger may write a choice only when it changes
         held = (*mapping.actions, *mapping.proposed_actions, *mapping.action_mask)
@@ -63,10 +73,14 @@ class Log:
         self._names = {key: names for key in _ROLES if (names := _names(mapping, key))}
         self._mask = list(map(mapping.observed.index, mapping.action_mask))  # among observations
         reference = mapping.reward_function
-        self._function = reference and signal_function(mapping, "reward_function", reference)
+        self._task = reference and SignalTask(step_function(mapping, "reward_function", reference))
         self._was_active = False
-        self._intervals = np.empty(0)  # between the rows that were read last
         self._noticed: Counter[str] = Counter()
+        self._grid = mapping.time and TimeGrid(
+            mapping.period or 0.0,
+            lambda rows, good, problem: self._require(rows, "time", good, problem),
+            self._noticed,
+        )
         self._id = ""
         self._steps = 0  # of this stretch so far
         self._before: Signals | None = None  # for the reward function
@@ -108,8 +122,9 @@ class Log:
 
     def _episodes(self) -> Iterator[Episode]:
         rest: Rows | None = None
-        for chunk in self._table.read(columns_of(self._map)):
-            rows = joined([rest, self._by_key(chunk)]) if rest else self._by_key(chunk)
+        chunks = map(self._by_key, self._table.read(columns_of(self._map)))
+        for chunk in self._grid.on_grid(chunks, self._cuts) if self._grid else chunks:
+            rows = joined([rest, chunk]) if rest else chunk
             start = 0
             for stop in self._boundaries(rows, len(rest) - 1 if rest else 0):
                 yield from self._stretch(rows[start:stop], ends=True)
@@ -144,39 +159,28 @@ class Log:
         require(self._table, chunk.places, names, good, "must be true or false, 1 or 0")
         return np.equal(values, 1)
 
-    def _boundaries(self, rows: Rows, start: int) -> list[int]:
-        """The rows after `start` that begin a new stretch."""
-        rows = rows[start:]
+    def _cuts(self, rows: Rows) -> Array:
+        """For each row but the last, whether the log itself says that an episode ends there."""
         c = rows.columns
-        cut = (c["terminated"] | c["truncated"] | c["done"])[:-1] | c["begins"][1:]
+        cut: Array = (c["terminated"] | c["truncated"] | c["done"])[:-1] | c["begins"][1:]
         if "episode" in c:
             named = (c["episode"] != "") & (c["episode"] == c["episode"])  # neither empty nor NaN
             self._require(rows, "episode", named | ~c["active"], "is empty")
             cut |= (c["episode"][1:] != c["episode"][:-1]) & c["active"][1:]
-        if "time" in c:
-            cut |= self._gaps(rows, cut)
+        return cut
+
+    def _boundaries(self, rows: Rows, start: int) -> list[int]:
+        """The rows after `start` that begin a new stretch."""
+        rows = rows[start:]
+        c, cut = rows.columns, self._cuts(rows)
+        if self._grid:
+            cut |= self._grid.jumps(rows, cut)
         if "next_observations" in c:
             pair = c["next_observations"][:-1], c["observations"][1:]
             jumps = ~np.isclose(*pair, rtol=1e-6, atol=0).all(axis=1) & ~cut
             self._noticed["episodes cut where a row does not follow on the last"] += jumps.sum()
             cut |= jumps
         return [start + 1 + int(row) for row in np.flatnonzero(cut)]
-
-    def _gaps(self, rows: Rows, cut: Array) -> Array:
-        time, period = rows.columns["time"], self._map.period or 0.0
-        self._require(rows, "time", np.isfinite(time), "has no finite number")
-        apart = np.diff(time)
-        self._require(rows[1:], "time", (apart != 0) | cut, "repeats the time of the row before")
-        gaps: Array = ((apart < 0) | (apart > 1.5 * period)) & ~cut
-        # With some of the rows before, since the last ones to be read may be few.
-        usual = self._intervals = np.append(self._intervals[-16:], apart[~cut & (apart > 0)])
-        if len(usual) >= 3 and abs((median := np.median(usual)) - period) > 0.2 * period:
-            problem = (
-                f"rows are {median:.4g} s apart, but a row is a step, and period is {period:g}"
-            )
-            self._require(rows[1:], "time", cut | (np.abs(apart - period) <= 0.2 * period), problem)
-        self._noticed["episodes cut at a jump in time"] += gaps.sum()
-        return gaps
 
     def _require(self, rows: Rows, key: str, good: Array, problem: str) -> None:
         require(self._table, rows.places, self._names[key], good, problem)
@@ -203,15 +207,18 @@ class Log:
         if steps == len(rows):  # nothing bootstraps from a termination, so the last may stand in
             final = self._finite(rows[-1:], "next_observations") if has_next else observations[-1:]
             observations = np.concatenate([observations, final])
+        aux = {n: outcomes.columns["recorded"][:, i] for i, n in enumerate(mapping.recorded)}
+        for signal, column in mapping.references.items():
+            aux[reference_name(signal)] = observations[:-1, mapping.observed.index(column)]
         episode = Episode(
             observations=observations,
-            rewards=np.zeros(steps) if self._function else self._finite(outcomes, "reward"),
+            rewards=self._finite(outcomes, "reward") if mapping.reward else np.zeros(steps),
             terminated=terminated,
             truncated=ends and not terminated,
-            aux={n: outcomes.columns["recorded"][:, i] for i, n in enumerate(mapping.recorded)},
+            aux=aux,
             **self._acting(begun),
         )
-        if self._function:
+        if self._task:
             episode = replace(episode, rewards=self._rewards(episode, begun, outcomes))
         yield from self._limited(episode)
         if ends:
@@ -263,7 +270,7 @@ class Log:
 
     def _rewards(self, episode: Episode, begun: Rows, outcomes: Rows) -> Array:
         """The function sees what it would on a live target: the step's action and its outcome."""
-        assert self._function and isinstance(episode.observations, np.ndarray)
+        assert self._task and isinstance(episode.observations, np.ndarray)
         names = [*self._map.recorded, *self._map.actions, *self._map.observed]
 
         def signals(rows: Rows, actions: Array, observations: Array) -> Iterator[Signals]:
@@ -277,7 +284,8 @@ class Log:
         rewards: list[float] = []
         try:
             for after in signals(outcomes, episode.actions, episode.observations[1:]):
-                if not abs(reward := float(self._function(after, self._before))) <= _LARGEST:
+                reward = float(self._task.outcome(after, self._before)[0])
+                if not abs(reward) <= _LARGEST:
                     raise DataError(f"it gave {reward}")
                 rewards.append(reward)
                 self._before = after

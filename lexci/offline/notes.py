@@ -18,12 +18,11 @@ from lexci.core.checks import check_episode
 from lexci.core.episode import Episode
 from lexci.core.errors import DataError
 from lexci.core.job import Upload
-from lexci.core.spec import Loop, Signal, Spec
+from lexci.core.spec import Bound, Loop, Signal, Spec, Track
 from lexci.offline.source import as_upload
 from lexci.wire import codec
 
-NOTE = "lexci"  # the name of the column, attachment or attribute that holds notes
-VERSION = 1
+VERSION = 2  # the newest; a note states the oldest that can hold its spec
 
 _SCALARS = (
     *("id", "minion", "kind", "policy_version", "first_step"),
@@ -74,7 +73,7 @@ def write_note(spec: Spec, upload: Upload) -> str:
     episode = upload.episode
     arrays = arrays_of(spec, episode)
     note = {
-        "version": VERSION,
+        "version": spec.loop.format_version,
         **{name: getattr(episode, name) for name in _SCALARS},
         "source": episode.source,
         "hardware": upload.hardware,
@@ -170,5 +169,9 @@ def _spec(text: str) -> Spec:
 
     data = json.loads(text)
     observations, action = tuple(map(signal, data["observations"])), signal(data["action"])
-    spec = Spec(observations, action, data["keyed"], data["period"], Loop(**data["loop"]))
+    loop = data["loop"] | {
+        key: tuple(kind(**each) for each in data["loop"].get(key, ()))
+        for key, kind in (("tracks", Track), ("keep", Bound))
+    }
+    spec = Spec(observations, action, data["keyed"], data["period"], Loop(**loop))
     return codec.decode_spec(codec.encode_spec(spec))  # with the types that a stored one has

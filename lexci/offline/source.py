@@ -23,7 +23,7 @@ _PREFIX = f"{secrets.token_hex(8)}-"
 _NUMBERS = itertools.count()
 
 
-class Source(Protocol):
+class RecordingSource(Protocol):
     MAP_KEYS: tuple[str, ...]  # those that it heeds
 
     def claims(self, path: Path, head: bytes) -> bool:

@@ -13,8 +13,8 @@ from lexci.core.arrays import Array
 from lexci.core.errors import DataError, UsageError
 from lexci.core.job import Upload
 from lexci.core.spec import Signal, Spec
-from lexci.offline.notes import NOTE, Note, arrays_of, escaped, is_state, observation_key
-from lexci.offline.table import Role, Rows, Table, column_finder, folded, joined, require
+from lexci.offline.notes import Note, arrays_of, escaped, is_state, observation_key
+from lexci.offline.table import NOTE, Role, Rows, Table, column_finder, folded, joined, require
 
 TEXTS = ("episode", "minion", "kind")  # for people; an import takes them from the note
 MOST_VALUES = 8000  # of an observation: with the next one's, they fit a spreadsheet's columns
@@ -26,7 +26,7 @@ _OURS = (  # how the names of our numbers begin; users may add columns of their 
 
 
 @dataclass(frozen=True)
-class Recorded:
+class Dataset:
     """What is to be exported. `uploads` starts again at each call."""
 
     spec: Spec
@@ -76,7 +76,7 @@ def columns_of(spec: Spec, upload: Upload) -> dict[str, Array]:
     return {n: v.astype(np.uint8) if v.dtype == bool else v for n, v in columns.items()}
 
 
-def survey(recorded: Recorded) -> tuple[dict[str, np.dtype[Any]], Iterator[Upload]]:
+def survey(recorded: Dataset) -> tuple[dict[str, np.dtype[Any]], Iterator[Upload]]:
     """The columns of all episodes, and those episodes. A live run may have more by then."""
     if (size := recorded.spec.input_size) > MOST_VALUES:
         largest = max(recorded.spec.observations, key=lambda signal: signal.size)

@@ -19,7 +19,9 @@ from lexci.core.text import suggestion
 #   exact: a number that may be a large integer     label: anything that can be compared
 Role = Literal["measured", "state", "event", "time", "exact", "label"]
 
-_WITH_UNIT = re.compile(r"(.+?)\s*(?:\[([^\[\]]*)\]|\(([^()]*)\))")
+NOTE = "lexci"  # the name of the column, attachment or attribute that holds an export's notes
+
+_WITH_UNIT = re.compile(r"(.*?\S)\s*(?:\[([^\[\]]*)\]|\(([^()]*)\))")
 
 
 @dataclass(frozen=True)

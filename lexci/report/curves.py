@@ -26,6 +26,16 @@ def _evened(hours: Array) -> Array:
     return evened
 
 
+def by_scoring(rounds: Columns, newest: int) -> list[Columns]:
+    """The rounds of each scoring that has any. The last is the newest, which may have none yet."""
+    count = len(next(iter(rounds.values()), ()))
+    numbers = np.nan_to_num(rounds.get("scoring", np.ones(count)), nan=1)
+    return [
+        {name: values[numbers == number] for name, values in rounds.items()}
+        for number in sorted({*numbers.tolist(), newest})
+    ]
+
+
 def thinned(columns: Columns) -> Columns:
     """Neighbouring rows become one. It has their mean, but the extremes of their extremes."""
     columns = {name: values for name, values in columns.items() if np.isfinite(values).any()}

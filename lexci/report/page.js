@@ -142,7 +142,7 @@ for (const run of runs) {
   run.settings = new Map(run.settings);
   run.offline = run.settings.get("training.schedule") === "offline";
   run.benchSeconds = 3600 * sum([run.hours.running, run.hours.resetting]);
-  for (const columns of [run.training, run.validation]) {
+  for (const columns of [run.training, run.validation, ...run.earlier_validation]) {
     if (run.period && columns.steps) columns.plant_seconds = columns.steps.map((steps) => steps * run.period);
   }
   if (run.period && run.best) run.best.plant_seconds = run.best.steps * run.period;
@@ -154,7 +154,7 @@ const seeds = report.groups.some((group) => group.runs.length > 1);
 const leader = (mixed ? null : scored.toSorted((a, b) => b.best.return_mean - a.best.return_mean)[0]) ?? runs[0];
 const named = (run) => el("span", {}, swatch(run.colour), run.name);
 const total = (some, ...keys) => sum(some.flatMap((run) => keys.map((key) => run.bench.counts[key])));
-const reached = (run) => (run.offline ? plural(run.best.updates, "update") : plural(run.best.steps, "step"));
+const reached = (run) => (run.offline ? plural(run.best.trained.updates, "update") : plural(run.best.trained.steps, "step"));
 
 function statusOf(run) {
   // These two add nothing to the status, and a sweep stops its runs as an operator does.
@@ -272,8 +272,16 @@ function trippedRounds(run, along) {
   return points.x.length ? [{ ...line(points, `Round of ${run.name} with a trip`, RED), mode: "markers", marker }] : [];
 }
 
+function earlierScorings(run, along, name) {
+  const dotted = (points) => ({ ...line(points, `${run.name}, scored under other conditions`, GREY), line: { color: GREY, width: 1.5, dash: "dot" } });
+  return run.earlier_validation.map((columns) => curve(columns, along, name)).filter(({ x }) => x.length).map(dotted);
+}
+
 function curvePanel(groups, along, [source, name, title, remark, format]) {
   const traces = groups.flatMap((group) => groupTraces(group, along, source, name));
+  const earlier = source !== "validation" ? [] : groups.flatMap((group) => group.runs).flatMap((run) => earlierScorings(run, along, name));
+  if (earlier.length) remark += " A dotted line was scored under other conditions, before a change, and cannot be compared with the rest.";
+  traces.push(...earlier);
   if (!traces.length) return null;
   if (source === "validation" && name === "return_mean") {
     const shown = groups.flatMap((group) => group.runs), crosses = shown.flatMap((run) => trippedRounds(run, along));
@@ -341,7 +349,8 @@ function episodeCaption(run, episode) {
 
 // A distant line flattens the signal. So a far bound is only named, and with `fit` a far limit too.
 function limitsOf(signal, fit) {
-  const values = signal.trace.y.filter(known), low = Math.min(...values), high = Math.max(...values);
+  const values = [...signal.trace.y, ...(signal.reference?.y ?? [])].filter(known);
+  const low = Math.min(...values), high = Math.max(...values);
   const reach = !fit && (signal.role === "action" || signal.whole) ? Infinity : (high - low) / 2;
   const near = (value) => known(value) && low - reach <= value && value <= high + reach;
   const words = (noun, [from, to]) => known(from) && known(to) ? `${noun}s ${number(from, 6)} to ${number(to, 6)}`
@@ -370,6 +379,7 @@ function signalsPlot(episode, time, fit) {
       traces.push({ ...line({ x, y }, name, colour), mode: "lines", line: { color: colour, width: 1.6, shape, ...style }, xaxis: `x${n}`, yaxis: `y${n}` });
     };
     if (signal.base) add(signal.base, `${signal.name}, existing controller`, { color: GREY, width: 1.2 });
+    if (signal.reference) add(signal.reference, `${signal.name}, reference`, { color: INK, width: 1.2, shape: "hv" });
     if (signal.proposed) add(signal.proposed, `${signal.name}, proposed`, { color: INK, width: 1, dash: "dot" });
     add(signal.trace, withUnit(signal));
     layout[`xaxis${n}`] = axis(last ? time.title : "", {
@@ -425,6 +435,7 @@ function showEpisode(run, chosen, fit = false) {
     legend([
       [stroke(BLUE, "solid"), "Observation"], [stroke(ORANGE, "solid"), "Applied action"],
       any((signal) => signal.proposed) && [stroke(INK, "dotted"), "Proposed action"],
+      any((signal) => signal.reference) && [stroke(INK, "solid"), "Reference"],
       any((signal) => signal.base) && [stroke(GREY, "solid"), "Existing controller"],
       any((signal) => signal.role === "info") && [stroke(PURPLE, "solid"), "Step's info"],
       drawn(GREY) && [stroke(GREY, "dashed"), "Bound"], drawn(RED) && [stroke(RED, "dashed"), "Trip limit"],
@@ -545,7 +556,8 @@ function showBench(run) {
       bench.set_aside && `Set aside: ${plural(bench.set_aside, "episode")}.`),
     tiles([
       ["Bench time", duration(run.benchSeconds), "running and resetting"],
-      ["Steps with an intervention", count(total([run], "shielded", "taken_over")), `${count(counts.shielded)} shielded, ${count(counts.taken_over)} taken over`],
+      ["Steps with an intervention", count(counts.intervened),
+        INTERVENTIONS.filter(([key]) => counts[key]).map(([key, name]) => `${count(counts[key])} ${name.toLowerCase()}`).join(", ") || "every action was applied as proposed"],
       ["Trips", count(counts.trip), `in ${plural(counts.episodes, "episode")}`],
       ["Faults", count(total([run], "fault", "overrun")), `${count(counts.overrun)} by a loop that ran late`],
       ["Jitter, 99th percentile", duration(jitter?.p99), jitter ? `at worst ${duration(jitter.max)}; ${plural(counts.missed_ticks ?? 0, "missed tick")}` : "no step had a deadline"],

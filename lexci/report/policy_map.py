@@ -9,7 +9,7 @@ import numpy as np
 
 from lexci.core.arrays import Array
 from lexci.core.episode import Episode
-from lexci.core.loop_state import LoopState
+from lexci.core.loop_state import input_places
 from lexci.core.policy import Policy
 from lexci.core.spec import ACTION_MASK
 from lexci.report.signals import Value, is_image, observed_values, values_of
@@ -37,6 +37,7 @@ class PolicyMap:
             self._held[place] = self._path[len(self._path) // 2, place]
         self._mask = spec.places.get(ACTION_MASK, slice(0, 0)) if spec.choices else slice(0, 0)
         self._held[self._mask] = 1
+        self._places = input_places(spec)
         self._wide = spec.input_size > _WIDE
 
     def describe(self, wanted: Sequence[str] = ()) -> dict[str, Any] | None:
@@ -104,22 +105,25 @@ class PolicyMap:
         policy, spec = self._policy, self._policy.spec
         around = np.broadcast_to(around, (len(points), spec.input_size))
         count, parts = max(1, _VALUES_AT_A_TIME // spec.input_size), []
-        history = self._history_places()
         for start in range(0, len(points), count):
             inputs = around[start : start + count].copy()
             inputs[:, places] = points[start : start + count]
-            inputs[:, spec.observation_size :][:, : len(history)] = inputs[:, history]
+            self._put_at_rest(inputs)
             memory = policy.new_memory(len(inputs))
             for _ in range(1 if memory is None else _SETTLING_STEPS):
-                actions = policy.modes_of(policy.features_abreast(inputs, memory), inputs)
+                actions = policy.modes_of(policy.features_in_parallel(inputs, memory), inputs)
                 if memory is not None:
                     policy.remember(memory, actions)
             parts.append(actions)
         return np.concatenate(parts)
 
-    def _history_places(self) -> Array:
-        """For each value of the history, that of the observation which it repeats at rest."""
-        spec = self._policy.spec
-        size, loop = spec.observation_size, spec.loop
-        actions = (loop.delay + bool(loop.max_change)) * spec.action.size
-        return LoopState(spec).input(np.arange(size))[size : spec.input_size - actions].astype(int)
+    def _put_at_rest(self, inputs: Array) -> None:
+        """Let the histories repeat the observation, and the errors follow from it."""
+        places, earlier = self._places, self._places.observations[1:]
+        inputs[:, earlier[earlier >= 0]] = inputs[:, np.nonzero(earlier >= 0)[1]]
+        for number, track in enumerate(self._policy.spec.loop.tracks):
+            reference = places.references[number]
+            if track.reference is not None:
+                inputs[:, reference] = inputs[:, track.reference]
+            error = (inputs[:, reference] - inputs[:, track.signal]) / track.tolerance
+            inputs[:, places.errors[:, number]] = error[:, None]

@@ -16,17 +16,17 @@ from lexci.core.errors import LexciError
 from lexci.core.policy import Policy
 from lexci.core.spec import Spec
 from lexci.core.status import RunStatus
-from lexci.master.recordings import DEMONSTRATIONS, PREFILL, Recordings
+from lexci.master.persistence.recordings import DEMONSTRATIONS, PREFILL, Recordings
 from lexci.report.configs import flattened
-from lexci.report.curves import read_columns, thinned
+from lexci.report.curves import by_scoring, read_columns, thinned
 from lexci.report.policy_map import PolicyMap
 from lexci.report.signals import describe_episode, observed_values
 from lexci.report.survey import Piece, Survey
 from lexci.storage.episodes import SUFFIX
 from lexci.storage.policies import load_policy, policy_file
-from lexci.storage.run_files import CONFIG_FILE
+from lexci.storage.run_files import CONFIG_FILE, read_summary
 from lexci.storage.tables import Columns
-from lexci.targets.describing import observation_limits
+from lexci.task.naming import observation_limits
 
 _LIVE = ("running", "paused", "stopping", "interrupted")  # the last may be a kill in mid-row
 
@@ -44,12 +44,14 @@ class RunReader:
             self._config, self._source = read_file(folder / CONFIG_FILE, "config", "restore it")
         self.settings = flattened(self._config)
         # In this order, each file of a live run is at least as new as those that refer to it.
+        scoring = read_summary(folder).get("scoring", 1)
         if any(folder.glob("policies/*.lexci")):
             with self._noting():
                 self._policy = load_policy(folder)
         for name in self._tables:
             with self._noting():
                 self._tables[name] = read_columns(folder / f"{name}.csv", status.status in _LIVE)
+        *self._earlier_rounds, self._rounds = by_scoring(self._tables["validation"], scoring)
         self._log = Survey(folder / "episodes" / f"log{SUFFIX}")
         if self._log.unreadable:
             self.problems.append(f"{self._log.unreadable:,} records of episodes are unreadable")
@@ -75,7 +77,8 @@ class RunReader:
             "period": self._log.spec and self._log.spec.period,
             "best": best,
             "training": thinned(log),
-            "validation": thinned(self._tables["validation"]),
+            "validation": thinned(self._rounds),
+            "earlier_validation": [thinned(rounds) for rounds in self._earlier_rounds],
             "bench": self._log.bench(),
             **self._episodes_and_map(inputs),
             "settings": list(self.settings.items()),
@@ -84,22 +87,31 @@ class RunReader:
 
     def _target(self) -> str:
         """In short: a Gymnasium id, a factory's file and name, or the kind."""
-        for kind in Target.kinds():
-            if (value := self.settings.get(f"target.{kind}", "null")) != "null":
-                return PureWindowsPath(value).name if kind == "factory" else value
-            if any(key.startswith(f"target.{kind}.") for key in self.settings):
-                return kind
+        for key, value in self.settings.items():
+            kind, _, inner = key.removeprefix("target.").partition(".")
+            if key.startswith("target.") and value != "null" and Target.is_kind(kind):
+                name = PureWindowsPath(value).name if kind == "factory" else value
+                return kind if inner else name
         return ""
 
-    def _best_round(self) -> dict[str, float] | None:
-        table, policy = self._tables["validation"], self._policy
+    def _best_round(self) -> dict[str, Any] | None:
+        table, policy = self._rounds, self._policy
         if policy is None or policy_file(self._folder).stem != "best":
             return None
         rows = np.flatnonzero(table.get("policy_version", np.zeros(0)) == policy.version)
         if not len(rows):
             return None
         row = rows[table["return_mean"][rows].argmax()]
-        return {name: values[row] for name, values in table.items()}
+        best = {name: values[row] for name, values in table.items()}
+        return {**best, "trained": self._first_round_of(best)}
+
+    def _first_round_of(self, scored: dict[str, float]) -> dict[str, float]:
+        """A policy that was scored again has cost only what it had by its first round."""
+        table = self._tables["validation"]
+        for row in reversed(range(len(table["policy_version"]))):
+            if table["policy_version"][row] == scored.get("rescored"):
+                scored = {name: values[row] for name, values in table.items()}
+        return scored
 
     def _episodes_and_map(self, inputs: Sequence[str]) -> dict[str, Any]:
         policy = self._policy

@@ -8,14 +8,15 @@ import numpy as np
 
 from lexci.core.arrays import Array, named
 from lexci.core.episode import Episode
-from lexci.core.spec import ACTION_MASK, Signal, Spec
-from lexci.master.receipt import BY_GUARD
+from lexci.core.loop_state import input_places
+from lexci.core.spec import ACTION_MASK, UNBOUNDED, Signal, Spec
+from lexci.master.scheduling.receipt import BY_GUARD
+from lexci.task.reward import reference_names
 
 _POINTS = 2000
 _MOST = {"observation": 32, "action": 16, "info": 8}
 _FRAMES = 8
 _PIXELS = 128  # along a side of a frame
-_UNBOUNDED = 1e30  # Gymnasium's spaces often give the largest float for infinity
 
 
 class Value(NamedTuple):
@@ -34,7 +35,7 @@ def is_image(signal: Signal) -> bool:
 
 
 def values_of(signal: Signal, start: int = 0) -> list[Value]:
-    low, high = (np.where(abs(b) < _UNBOUNDED, b, np.nan).flat for b in (signal.low, signal.high))
+    low, high = (np.where(abs(b) < UNBOUNDED, b, np.nan).flat for b in (signal.low, signal.high))
     whole = np.dtype(signal.dtype).kind != "f"
     return [
         Value(
@@ -58,11 +59,15 @@ def observed_values(spec: Spec) -> list[Value]:
 
 def describe_episode(episode: Episode, spec: Spec, limits: tuple[Array, Array]) -> dict[str, Any]:
     """`limits` are those that trip, for each value of the flat observation."""
-    steps, flat = len(episode), spec.flatten(episode.observations)
+    steps, flat = len(episode), spec.flatten(episode.observations, episode.context)
     observations = [
         _plot(value, "observation", flat[:, value.place], [side[value.place] for side in limits])
         for value in observed_values(spec)
     ]
+    references = zip(spec.loop.tracks, input_places(spec).references, strict=True)
+    places = {track.signal: place for track, place in references}
+    for plot in (plot for plot in observations if plot["place"] in places):
+        plot["reference"] = _trace(flat[:, places[plot["place"]]])
     actions = []
     for value in values_of(spec.action):
         applied = episode.actions.reshape(steps, -1)[:, value.place]
@@ -74,7 +79,7 @@ def describe_episode(episode: Episode, spec: Spec, limits: tuple[Array, Array]) 
     infos = [
         {"name": name, "role": "info", "trace": _trace(column.ravel())}
         for name, column in episode.aux.items()
-        if column.size == steps
+        if column.size == steps and name not in reference_names(spec)
     ]
     plots = {"observation": observations, "action": actions, "info": infos}
     shown = {role: plots[role][:most] for role, most in _MOST.items()}

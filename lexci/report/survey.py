@@ -11,8 +11,7 @@ from lexci.core.arrays import Array
 from lexci.core.checks import check_episode
 from lexci.core.episode import Episode, Intervention, join_fragments
 from lexci.core.errors import DataError
-from lexci.core.spec import Spec
-from lexci.storage.episodes import look_ahead, parse_record
+from lexci.storage.episodes import borrowed_spec, look_ahead, parse_record, spec_from_episodes
 from lexci.storage.records import EPISODES, read_record, read_records
 from lexci.wire import codec
 
@@ -56,7 +55,9 @@ class _Minion:
 class Survey:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self.spec: Spec | None = None
+        self.spec, set_aside = look_ahead(path) if path.exists() else (None, {})
+        if self.spec is None and path.exists():
+            self.spec = borrowed_spec(path) or spec_from_episodes(path)
         self.low: Array = np.array(np.inf)  # of each observed value that was acted on
         self.high: Array = np.array(-np.inf)
         self.unreadable = 0
@@ -64,7 +65,7 @@ class Survey:
         self._events: deque[dict[str, Any]] = deque(maxlen=_EVENTS)
         self._flagged: list[list[int]] = []  # of each training upload: its steps, then by flag
         # An operator's decision comes after the episodes that it is about.
-        self._set_aside = set(look_ahead(path)[1]) if path.exists() else set()
+        self._set_aside = set(set_aside)
         self._rounds: defaultdict[int, dict[int, Piece]] = defaultdict(dict)  # by version and slot
         self._training: list[Piece] = []
         self._ended: set[str] = set()
@@ -156,6 +157,7 @@ class Survey:
         flagged = {name: int(np.count_nonzero(flags & flag)) for name, flag in _FLAGS.items()}
         minion.counts.update(
             flagged,
+            intervened=int(np.count_nonzero(flags)),
             steps=len(episode),
             episodes=int(episode.first_step == 0),
             missed_ticks=episode.missed_ticks,

@@ -1,18 +1,19 @@
 """A run's episode log: the truth from which replay memory is rebuilt."""
 
 import logging
-import os
 import threading
 from collections import deque
 from collections.abc import Iterable
+from itertools import chain, count
 from pathlib import Path
 
 from lexci.core.errors import DataError
 from lexci.core.job import Upload
 from lexci.core.spec import Spec
-from lexci.storage.episodes import SUFFIX, parse_record, spec_record
+from lexci.storage.episode_writer import EpisodeWriter
+from lexci.storage.episodes import SUFFIX, borrowed_spec, parse_record, spec_from_episodes
 from lexci.storage.files import sync_folder, write_atomically
-from lexci.storage.records import EPISODES, RecordWriter, read_record, read_records
+from lexci.storage.records import EPISODES, read_record, read_records
 from lexci.wire import codec
 from lexci.wire.v1 import data_pb2, storage_pb2
 
@@ -23,33 +24,43 @@ _FRESH_BYTES = 2**18  # for a larger one, decoding is little beside the copying
 
 
 class EpisodeLog:
-    """Stores each upload once and durably. Its offset names an upload. Safe across threads."""
+    """Stores each upload once and durably. Its offset names an upload. Safe across threads.
+
+    Opening one changes nothing in its file.
+    """
 
     def __init__(self, folder: Path) -> None:
         folder.mkdir(parents=True, exist_ok=True)
         self.path = folder / f"log{SUFFIX}"
         self.spec: Spec | None = None
+        self.intact_size = 0  # when it was opened. What is added follows there
+        self.has_grown = False  # since then, by more than a spec
         self._lock = threading.Lock()
         self._offsets: dict[tuple[str, int], int] = {}  # by episode id and first step
         self._set_aside: set[str] = set()
         self._fresh: dict[int, Upload] = {}  # recent ones that nobody has read yet, by offset
         self._fresh_offsets: deque[int] = deque()
-        if self.path.exists():
-            self._scan()
-        self._writer = RecordWriter(self.path, EPISODES)
+        self._inferred: Spec | None = None  # decodes uploads until a target gives the spec again
+        self._writer = EpisodeWriter(self.path, self._scan() if self.path.exists() else ())
+        self._torn = self.path.stat().st_size > self.intact_size
+        if self.spec is None and self._offsets:
+            self.spec = borrowed_spec(self.path)
+            self._inferred = None if self.spec else spec_from_episodes(self.path)
         # A killed master may have written an upload without syncing it, and its repeat is about
         # to be acknowledged as durable.
         self._writer.sync()
         sync_folder(folder.parent)
 
-    def _scan(self) -> None:
-        end = 0
+    def _scan(self) -> list[range]:
+        """Returns where the copies of the spec lie."""
+        specs = []
         for record in read_records(self.path, EPISODES, quiet_tail=True):
-            end = record.end
+            self.intact_size = record.end
             try:
                 message = parse_record(record.payload)
                 if message.HasField("spec"):
                     self.spec = codec.decode_spec(message.spec)
+                    specs.append(range(record.offset, record.end))
             except DataError as error:
                 log.warning(
                     "%s: skipped the record at byte %d: %s", self.path, record.offset, error
@@ -58,19 +69,20 @@ class EpisodeLog:
             if message.HasField("upload"):
                 self._offsets[_identity(message.upload)] = record.offset
             self._set_aside.update(message.set_aside.episode_ids)
-        if end < self.path.stat().st_size:
-            with self.path.open("rb") as file:
-                file.seek(end)
-                kept = self.path.with_name(f"torn-at-{end}")
-                write_atomically(kept, file.read())
-            os.truncate(self.path, end)
-            log.warning("%s ended in a torn record; its bytes are now in %s", self.path, kept.name)
+        return specs
+
+    def repair(self) -> None:
+        """Move a torn end away, and replace lost copies of the spec. Any write does that too."""
+        with self._lock:
+            self._move_torn_end()
+            if self.spec is not None:
+                self._writer.keep_spec(self.spec)
 
     def begin(self, spec: Spec) -> None:
-        # Twice, because nothing else in the log can be read without it.
         with self._lock:
-            for _ in range(2):
-                self._writer.append(spec_record(spec))
+            self._move_torn_end()
+            self._writer.keep_spec(spec)
+            self._writer.sync()
             self.spec = spec
 
     def append(self, upload: data_pb2.Upload, decoded: Upload | None = None) -> int | None:
@@ -82,7 +94,8 @@ class EpisodeLog:
         with self._lock:
             if (identity := _identity(upload)) in self._offsets:
                 return None
-            offset = self._offsets[identity] = self._writer.append(payload)
+            assert self.spec is not None
+            offset = self._offsets[identity] = self._growing().append_upload(self.spec, payload)
             if decoded is not None and len(payload) <= _FRESH_BYTES:
                 self._fresh[offset] = decoded
                 self._fresh_offsets.append(offset)
@@ -92,8 +105,9 @@ class EpisodeLog:
 
     def set_aside(self, episode_ids: Iterable[str], reason: str) -> None:
         decision = storage_pb2.SetAside(episode_ids=episode_ids, reason=reason)
+        payload = storage_pb2.EpisodeRecord(set_aside=decision).SerializeToString()
         with self._lock:
-            self._writer.append(storage_pb2.EpisodeRecord(set_aside=decision).SerializeToString())
+            self._growing().append_twice(payload)
             self._set_aside.update(decision.episode_ids)
 
     @property
@@ -115,12 +129,12 @@ class EpisodeLog:
         if (fresh := self._fresh.pop(offset, None)) is not None:
             return None if fresh.episode.id in self._set_aside else fresh
         try:
-            if self.spec is None:
+            if (spec := self.spec or self._inferred) is None:
                 raise DataError(f"{self.path} holds no intact spec")
             message = parse_record(read_record(self.path, EPISODES, offset)).upload
             if message.episode.id in self._set_aside:
                 return None
-            return codec.decode_upload(message, self.spec)
+            return codec.decode_upload(message, spec)
         except DataError as error:
             log.warning("%s; going on without that episode", error)
             return None
@@ -128,6 +142,24 @@ class EpisodeLog:
     def close(self) -> None:
         with self._lock:
             self._writer.close()
+
+    def _growing(self) -> EpisodeWriter:
+        self.has_grown = True
+        self._move_torn_end()
+        return self._writer
+
+    def _move_torn_end(self) -> None:
+        if not self._torn:
+            return
+        name = f"torn-at-{self.intact_size}"
+        names = chain([name], (f"{name}-{number}" for number in count(2)))
+        kept = next(path for path in map(self.path.with_name, names) if not path.exists())
+        with self.path.open("rb") as file:
+            file.seek(self.intact_size)
+            write_atomically(kept, file.read())
+        self._writer.truncate(self.intact_size)
+        self._torn, self.has_grown = False, True
+        log.warning("%s ended in a torn record; its bytes are now in %s", self.path, kept.name)
 
 
 def _identity(upload: data_pb2.Upload) -> tuple[str, int]:

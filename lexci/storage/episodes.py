@@ -3,8 +3,9 @@
 import logging
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
+from itertools import chain, groupby
 from os import PathLike
 from pathlib import Path
 
@@ -15,8 +16,15 @@ from lexci.core.episode import Episode, join_fragments
 from lexci.core.errors import DataError, UsageError
 from lexci.core.job import Upload
 from lexci.core.spec import Spec
+from lexci.storage.lost_spec import (
+    files_of_same_run,
+    inferred_spec,
+    specs_of_policies,
+    without_loop,
+)
 from lexci.storage.records import EPISODES, frame, read_records
 from lexci.wire import codec
+from lexci.wire.v1 import data_pb2
 from lexci.wire.v1 import storage_pb2 as pb
 
 log = logging.getLogger(__name__)
@@ -33,9 +41,9 @@ def upload_record(upload: Upload) -> bytes:
 
 
 def episode_file(spec: Spec, uploads: Iterable[Upload]) -> bytes:
-    """The whole content of a small episode file."""
-    payloads = [spec_record(spec), *map(upload_record, uploads)]
-    return b"".join(frame(EPISODES, payload) for payload in payloads)
+    """The whole content of a small episode file. Damage to both specs touches all between."""
+    payloads = [spec_copy := spec_record(spec), *map(upload_record, uploads), spec_copy]
+    return b"".join(frame(EPISODES.holding(spec), payload) for payload in payloads)
 
 
 def parse_record(payload: bytes) -> pb.EpisodeRecord:
@@ -45,9 +53,23 @@ def parse_record(payload: bytes) -> pb.EpisodeRecord:
         raise DataError("a record is no valid message") from None
 
 
-def read_uploads(path: Path) -> Iterator[tuple[Spec, Upload]]:
-    """What one file holds, with later decisions to set episodes aside filled in."""
+def read_uploads(path: Path, spare: Spec | None = None) -> Iterator[tuple[Spec, Upload]]:
+    """What one file holds, with later decisions to set episodes aside filled in.
+
+    `spare` is its spec, if the caller knows that. It is used only if the file has lost its own.
+    """
+    for spec, upload, inferred in _read(path, spare):
+        if inferred:
+            upload = replace(upload, episode=without_loop(upload.episode), batch=None)
+        yield spec, upload
+
+
+def _read(path: Path, spare: Spec | None = None) -> Iterator[tuple[Spec, Upload, bool]]:
+    """Each upload as stored, and whether its spec is inferred."""
     spec, set_aside = look_ahead(path)
+    spec = spec or spare or borrowed_spec(path)
+    if inferred := spec is None:
+        spec = spec_from_episodes(path)
     for record in read_records(path, EPISODES):
         try:
             message = parse_record(record.payload)
@@ -57,12 +79,34 @@ def read_uploads(path: Path) -> Iterator[tuple[Spec, Upload]]:
                 if spec is None:
                     raise DataError("the file holds no intact spec")
                 upload = codec.decode_upload(message.upload, spec)
-                check_episode(upload.episode, spec)
+                check_episode(without_loop(upload.episode) if inferred else upload.episode, spec)
                 if reason := set_aside.get(upload.episode.id):
                     upload = replace(upload, episode=replace(upload.episode, set_aside=reason))
-                yield spec, upload
+                yield spec, upload, inferred
         except DataError as error:
             log.warning("%s: skipped the record at byte %d: %s", path, record.offset, error)
+
+
+def borrowed_spec(path: Path) -> Spec | None:
+    """For a file that has lost its own: that of another file of the same run."""
+    others = (look_ahead(file)[0] for file in files_of_same_run(path))
+    return next(filter(None, chain(specs_of_policies(path), others)), None)
+
+
+def spec_from_episodes(path: Path) -> Spec | None:
+    def episodes() -> Iterator[data_pb2.Episode]:
+        for record in read_records(path, EPISODES, quiet=True):
+            with suppress(DataError):
+                if (message := parse_record(record.payload)).HasField("upload"):
+                    yield message.upload.episode
+
+    if (spec := inferred_spec(episodes())) is not None:
+        log.warning(
+            "%s has lost its spec: its episodes are whole, but names, units and the period are "
+            "unknown, and the actions' bounds are taken from the episodes",
+            path,
+        )
+    return spec
 
 
 def look_ahead(path: Path) -> tuple[Spec | None, dict[str, str]]:
@@ -100,16 +144,11 @@ def episode_files(path: Path) -> list[Path]:
 def stored_uploads(path: Path) -> Iterator[tuple[Spec, Upload]]:
     """All that those files hold. Specs that follow each other are one object if they are equal."""
     last: Spec | None = None
-    checked: Spec | None = None
-    try:
+    with _reading(path):
         for file in episode_files(path):
-            for spec, upload in read_uploads(file):
-                if last is None or (spec is not checked and last.difference(spec)):
-                    last = spec
-                checked = spec
-                yield last, upload
-    except OSError as error:
-        raise UsageError(f"cannot read {error.filename or path}: {error.strerror}") from None
+            for spec, group in groupby(read_uploads(file), key=lambda found: found[0]):
+                last = spec if last is None or last.difference(spec) else last
+                yield from ((last, upload) for _, upload in group)
 
 
 def load_episodes(path: str | PathLike[str], *, include_set_aside: bool = False) -> list[Episode]:
@@ -117,8 +156,17 @@ def load_episodes(path: str | PathLike[str], *, include_set_aside: bool = False)
 
     Fragments are joined, and an episode whose last fragment never came counts as truncated.
     """
-    parts = (upload.episode for _, upload in stored_uploads(Path(path).expanduser()))
-    return list(whole_episodes(p for p in parts if include_set_aside or not p.set_aside))
+    with _reading(path := Path(path).expanduser()):
+        parts = (upload.episode for file in episode_files(path) for _, upload, _ in _read(file))
+        return list(whole_episodes(p for p in parts if include_set_aside or not p.set_aside))
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"cannot read {error.filename or path}: {error.strerror}") from None
 
 
 def whole_episodes(stored: Iterable[Episode]) -> Iterator[Episode]:

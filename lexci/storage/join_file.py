@@ -6,6 +6,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from lexci.core import limits
 from lexci.core.address import Address
 from lexci.core.errors import DataError, UsageError
 from lexci.storage.files import write_atomically
@@ -27,8 +28,10 @@ def write_join_file(path: Path, endpoint: Endpoint) -> None:
 def read_join_file(path: Path) -> Endpoint:
     try:
         with path.open("rb") as file:
-            fields = json.loads(file.read(2**20))  # finds the encoding itself, BOM and all
-        return _endpoint(fields, path)
+            content = file.read(limits.JOIN_FILE_BYTES + 1)
+        if len(content) > limits.JOIN_FILE_BYTES:
+            raise DataError(f"larger than {limits.JOIN_FILE_BYTES:,} bytes")
+        return _endpoint(json.loads(content), path)  # finds the encoding itself, BOM and all
     except OSError as error:
         problem = f"{path}: {error.strerror}"
     except json.JSONDecodeError as error:
@@ -38,7 +41,7 @@ def read_join_file(path: Path) -> Endpoint:
     except (ValueError, RecursionError):
         problem = f"{path}: no JSON text"
     # Without any value from the file, which could be the token.
-    raise UsageError(f"{problem}; copy join.json from the master's run folder again")
+    raise UsageError(f"{problem}; copy it from the master's run folder again")
 
 
 def _endpoint(fields: Any, path: Path) -> Endpoint:

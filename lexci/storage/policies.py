@@ -20,7 +20,7 @@ def save_policy(policy: Policy, path: str | PathLike[str]) -> None:
     )
     file = Path(path).expanduser()
     file.parent.mkdir(parents=True, exist_ok=True)
-    write_record(file, POLICY, message.SerializeToString(deterministic=True))
+    write_record(file, POLICY.holding(policy.spec), message.SerializeToString(deterministic=True))
 
 
 def policy_file(path: str | PathLike[str]) -> Path:

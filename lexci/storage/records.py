@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from lexci.core.errors import DataError, LexciError
+from lexci.core.spec import Spec
 from lexci.storage.files import sync_folder, write_atomically
 
 log = logging.getLogger(__name__)
@@ -26,12 +27,17 @@ _sync = getattr(os, "fdatasync", os.fsync)
 class Format(NamedTuple):
     name: str
     tag: bytes
-    version: int
+    newest: int  # that this lexci reads
+    version: int = 1  # that it writes
+
+    def holding(self, spec: Spec) -> "Format":
+        """For a record with this spec, which an older lexci must refuse if it would misread it."""
+        return self._replace(version=spec.loop.format_version)
 
 
-EPISODES = Format("episode log", b"EPIS", 1)
-POLICY = Format("policy", b"POLI", 1)
-CHECKPOINT = Format("checkpoint", b"CKPT", 1)
+EPISODES = Format("episode log", b"EPIS", newest=2)
+POLICY = Format("policy", b"POLI", newest=2)
+CHECKPOINT = Format("checkpoint", b"CKPT", newest=1)
 
 
 class NewerFormatError(LexciError):
@@ -57,10 +63,10 @@ def _header(header: bytes, kind: Format, path: Path) -> tuple[int, int] | None:
     magic, tag, version, length, checksum = _FIELDS.unpack(fields)
     if magic != _MAGIC or tag != kind.tag:
         return None
-    if version > kind.version:
+    if version > kind.newest:
         raise NewerFormatError(
             f"{path} is version {version} of the {kind.name} format and this lexci reads up to "
-            f"version {kind.version}; upgrade lexci"
+            f"version {kind.newest}; upgrade lexci"
         )
     return length, checksum
 
@@ -82,12 +88,21 @@ def read_records(
                 yield Record(offset, end, payload)
                 offset = intact_to = end
             else:
-                with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as view:
+                # On Windows, mapping `file` itself would move its position behind its buffer.
+                with (
+                    path.open("rb") as again,
+                    mmap.mmap(again.fileno(), 0, access=mmap.ACCESS_READ) as view,
+                ):
                     # Where the length holds, bytes of the payload must not pass for a record.
                     holds = header and (end == size or view[end : end + len(_MAGIC)] == _MAGIC)
                     offset = end if holds else view.find(_MAGIC, offset + 1)
         if intact_to < size and not (quiet or quiet_tail):
             _warn_of_damage(path, intact_to, size)
+
+
+def is_intact(path: Path, kind: Format) -> bool:
+    records = read_records(path, kind, quiet=True)
+    return sum(record.end - record.offset for record in records) == path.stat().st_size
 
 
 def _warn_of_damage(path: Path, start: int, end: int) -> None:
@@ -121,9 +136,9 @@ class RecordWriter:
         self.size = path.stat().st_size
         sync_folder(path.parent)
 
-    def append(self, payload: bytes, sync: bool = True) -> int:
-        """Return the record's offset."""
-        data = memoryview(frame(self._kind, payload))
+    def append(self, payload: bytes, sync: bool = True, kind: Format | None = None) -> int:
+        """Return the record's offset. `kind` is for one of another version than the rest."""
+        data = memoryview(frame(kind or self._kind, payload))
         offset = self._file.seek(0, os.SEEK_END)
         try:
             written = 0
@@ -136,6 +151,9 @@ class RecordWriter:
             raise
         self.size = offset + len(data)
         return offset
+
+    def truncate(self, size: int) -> None:
+        self.size = self._file.truncate(size)
 
     def sync(self) -> None:
         _sync(self._file.fileno())

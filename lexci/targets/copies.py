@@ -1,7 +1,7 @@
-"""Copies of a simulator that begin their episodes together and are stepped together."""
+"""Copies of a simulator that are stepped together."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Protocol
 
@@ -11,7 +11,7 @@ from lexci.core.arrays import Array
 from lexci.core.errors import DataError, describe
 from lexci.core.job import Parameter
 from lexci.core.spec import Spec
-from lexci.targets.results import extra, one_number, reset_result, step_result
+from lexci.targets.results import extra, first_observation, one_number, step_result
 
 
 @dataclass(eq=False)
@@ -22,7 +22,7 @@ class Outcome:
     rewards: Array
     terminated: Array
     truncated: Array
-    info: list[tuple[Any, Array, Any]] = field(default_factory=list)  # a key, rows, their values
+    info: list[tuple[int | Array, Mapping[Any, Any]]] = field(default_factory=list)  # by rows
     faults: dict[int, str] = field(default_factory=dict)  # why these rows have no result
 
     @classmethod
@@ -30,8 +30,19 @@ class Outcome:
         signals = [np.zeros((rows, *signal.shape), signal.dtype) for signal in spec.observations]
         return cls(signals, np.zeros(rows), np.zeros(rows, bool), np.zeros(rows, bool))
 
+    def info_by_row(self) -> list[dict[Any, Any]]:
+        infos: list[dict[Any, Any]] = [{} for _ in self.rewards]
+        for rows, info in self.info:
+            if isinstance(rows, int):
+                infos[rows].update(info)
+                continue
+            for name, values in info.items():
+                for row, value in zip(rows.tolist(), values, strict=True):
+                    infos[row][name] = value
+        return infos
 
-def side_by_side(signals: list[Array]) -> Array:
+
+def flat_rows(signals: list[Array]) -> Array:
     """Flat observations, in a new array: many simulators write each into the same one."""
     return np.concatenate([values.reshape(len(values), -1) for values in signals], axis=1)
 
@@ -40,9 +51,13 @@ class Copies(Protocol):
     """Beyond this it has the spaces and the extras of one copy."""
 
     copies: int
+    resets_singly: bool  # or else a reset ends the episodes of all
+    plants: Sequence[Any]  # each copy, if it can be left alone while others are stepped
 
-    def begin(self, spec: Spec, seeds: Sequence[int], parameters: dict[str, Parameter]) -> Outcome:
-        """An episode for each seed. There may be fewer seeds than copies."""
+    def begin(
+        self, spec: Spec, rows: int, seeds: dict[int, int], parameters: dict[str, Parameter]
+    ) -> Outcome:
+        """Reset the copies that have a seed, and show where the first `rows` copies stand."""
 
     def advance(self, actions: Array, running: Array) -> Outcome:
         """One step of the episodes that are running. Actions are flat rows."""
@@ -54,33 +69,37 @@ class Copies(Protocol):
 class PlainCopies:
     """Instances of an ordinary simulator. One that has no running episode is left alone."""
 
+    resets_singly = True
+
     def __init__(self, opener: Callable[[], Any], copies: int) -> None:
         self.copies = copies
-        self._targets: list[Any] = []
+        self.plants: list[Any] = []
         self._observations: list[Any] = [None] * copies
         try:
             for _ in range(copies):
                 target = opener()
-                if self._targets and target is self._targets[0]:
+                if self.plants and target is self.plants[0]:
                     raise DataError("it gave one object twice; each of target.copies needs its own")
-                self._targets.append(target)
+                self.plants.append(target)
         except BaseException:
             with contextlib.suppress(Exception):
                 self.close()
             raise
 
     def __getattr__(self, name: str) -> Any:
-        if (found := extra(self._targets[0], name)) is None:
+        if (found := extra(self.plants[0], name)) is None:
             raise AttributeError(name)
         return found
 
-    def begin(self, spec: Spec, seeds: Sequence[int], parameters: dict[str, Parameter]) -> Outcome:
-        self._spec, outcome = spec, Outcome.blank(spec, len(seeds))
-        for row, seed in enumerate(seeds):
-            options = {"options": dict(parameters)} if parameters else {}
+    def begin(
+        self, spec: Spec, rows: int, seeds: dict[int, int], parameters: dict[str, Parameter]
+    ) -> Outcome:
+        self._spec, outcome = spec, Outcome.blank(spec, rows)
+        for row, observation in enumerate(self._observations[:rows]):
             try:
-                result = self._targets[row].reset(seed=seed, **options)
-                self._observe(outcome, row, reset_result(result)[0])
+                if row in seeds:
+                    observation = first_observation(self.plants[row], seeds[row], parameters)
+                self._observe(outcome, row, observation)
             except Exception as error:
                 outcome.faults[row] = describe(error)
         return outcome
@@ -90,13 +109,13 @@ class PlainCopies:
         outcome = Outcome.blank(spec, len(running))
         for row in rows.tolist():
             try:
-                result = self._targets[row].step(spec.for_target(actions[row]))
+                result = self.plants[row].step(spec.for_target(actions[row]))
                 observation, reward, terminated, truncated, info = step_result(result)
                 self._observe(outcome, row, observation)
                 outcome.rewards[row] = reward if isinstance(reward, float) else one_number(reward)
                 outcome.terminated[row], outcome.truncated[row] = bool(terminated), bool(truncated)
                 if info:
-                    outcome.info += [(key, np.array([row]), [v]) for key, v in info.items()]
+                    outcome.info.append((row, {**info}))
             except Exception as error:
                 outcome.faults[row] = describe(error)
         return outcome
@@ -118,5 +137,5 @@ class PlainCopies:
     def _call_each(self, name: str) -> None:
         """All of them, even if one fails."""
         with contextlib.ExitStack() as stack:
-            for method in filter(None, (extra(target, name) for target in self._targets)):
+            for method in filter(None, (extra(target, name) for target in self.plants)):
                 stack.callback(method)

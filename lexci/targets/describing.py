@@ -1,7 +1,6 @@
 """The spec of an open target, as its config narrows and names it."""
 
 import re
-from collections.abc import Iterator
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -10,13 +9,12 @@ import numpy as np
 from gymnasium.spaces import Box, Discrete
 
 from lexci.config.schema import Config
-from lexci.config.section import TargetKind
 from lexci.core.arrays import Array
 from lexci.core.errors import DataError
-from lexci.core.spec import Loop, Signal, Spec
-from lexci.core.text import suggestion
+from lexci.core.spec import UNBOUNDED, Loop, Signal, Spec
 from lexci.targets.opening import is_on_device, target_key
 from lexci.targets.results import extra
+from lexci.task.naming import kept_bounds, tracks_of
 
 
 def describe_target(config: Config, target: Any) -> Spec:
@@ -32,13 +30,13 @@ def describe_target(config: Config, target: Any) -> Spec:
         actions = _narrowed(config, extra(target, "action_space"))
         spec = Spec.from_spaces(extra(target, "observation_space"), actions)
         period = config.realtime.period or _own_period(target)
-        return replace(
+        spec = replace(
             spec,
             observations=_named(config, target, "observation_names", spec.observations),
             action=_named(config, target, "action_names", (spec.action,))[0],
             period=period,
-            loop=_loop(config, spec.action, period),
         )
+        return replace(spec, loop=_loop(config, spec))
     except DataError as error:
         raise config.error(target_key(config), f"cannot be used: {error}") from None
 
@@ -50,47 +48,13 @@ def describe_recorded(config: Config, spec: Spec) -> Spec:
         low, high = action.low.astype(action.dtype), action.high.astype(action.dtype)
         narrow = _narrowed(config, Box(low, high, dtype=np.dtype(action.dtype).type))
         action = replace(action, low=narrow.low.astype(float), high=narrow.high.astype(float))
-    loop = _loop(config, action, period)
-    return replace(
+    spec = replace(
         spec,
         observations=_named(config, None, "observation_names", spec.observations),
         action=_named(config, None, "action_names", (action,))[0],
         period=period,
-        loop=spec.loop if loop == Loop() else loop,
     )
-
-
-def observation_limits(config: Config, spec: Spec) -> tuple[Array, Array]:
-    """The lowest and highest permitted value of each element of the flat observation."""
-    low, high = np.full(spec.observation_size, -np.inf), np.full(spec.observation_size, np.inf)
-    for name, (lowest, highest) in config.safety.observation_limits.items():
-        key, places = f"safety.observation_limits.{name}", set(_places(str(name), spec))
-        if not places:
-            known = [word for signal in spec.observations for word in (signal.name, *signal.labels)]
-            advice = suggestion(str(name), [*known, f"an index below {len(low)}"])
-            raise config.error(key, f"is no observation; {advice}")
-        if len(places) > 1:
-            raise config.error(key, "names two things; change target.observation_names")
-        place = slice(*places.pop())
-        low[place] = np.maximum(low[place], -np.inf if lowest is None else lowest)
-        high[place] = np.minimum(high[place], np.inf if highest is None else highest)
-        if np.any(low > high):
-            raise config.error(key, "and an earlier limit leave no value between them; widen one")
-    return low, high
-
-
-def _places(name: str, spec: Spec) -> Iterator[tuple[int, int]]:
-    """Start and stop, in the flat observation, of all that a name could mean."""
-    if re.fullmatch(r"[0-9]{1,9}", name) and int(name) < spec.observation_size:
-        yield int(name), int(name) + 1
-    for signal in spec.observations:
-        start = spec.places[signal.name].start
-        if name == signal.name:
-            yield start, start + signal.size
-        elements = [i for i, label in enumerate(signal.labels) if label == name]
-        if match := re.fullmatch(rf"{re.escape(signal.name)}\[([0-9]{{1,9}})\]", name):
-            elements.append(int(match[1]))
-        yield from ((start + i, start + i + 1) for i in elements if i < signal.size)
+    return spec if (loop := _loop(config, spec)) == Loop() else replace(spec, loop=loop)
 
 
 def _own_period(target: Any) -> float | None:
@@ -138,13 +102,14 @@ def _narrowed(config: Config, action: Any) -> Any:
         bounds[side] = np.where(outside, np.nextafter(rounded, inward), rounded)
         if np.any(bounds["low"] >= bounds["high"]):
             raise config.error(f"safety.{key}", "leaves no room between the bounds; widen them")
-    if not np.isfinite(list(bounds.values())).all():
+    if not np.all(np.abs(np.array(list(bounds.values()), float)) < UNBOUNDED):
         raise DataError("its actions are unbounded; set safety.action_low and safety.action_high")
     return Box(bounds["low"], bounds["high"], dtype=action.low.dtype.type)
 
 
-def _loop(config: Config, action: Signal, period: float | None) -> Loop:
-    safety, residual = config.safety, config.target.residual
+def _loop(config: Config, spec: Spec) -> Loop:
+    safety, realtime, residual = config.safety, config.realtime, config.target.residual
+    action, period = spec.action, spec.period
     rate = _per_action(config, "safety.action_rate", safety.action_rate, action.size)
     if rate.size and period is None:
         raise config.error("safety.action_rate", "needs realtime.period, or a dt on the target")
@@ -153,7 +118,8 @@ def _loop(config: Config, action: Signal, period: float | None) -> Loop:
         inside = np.clip(rest, action.low.ravel(), action.high.ravel())
         if not np.allclose(rest, inside, rtol=1e-6, atol=0):
             raise config.error("safety.rest_action", "must lie within the action's bounds")
-        if not rate.size and not config.realtime.action_delay:
+        starts_there = config.task.given or config.exploration.warmup == "held"
+        if not (rate.size or realtime.action_delay or realtime.action_history or starts_there):
             raise config.error(
                 "safety.rest_action", "has no effect without a rate limit or a delay; remove it"
             )
@@ -161,11 +127,14 @@ def _loop(config: Config, action: Signal, period: float | None) -> Loop:
     stated = None if residual is None else residual.max_correction
     correction = _per_action(config, "target.residual.max_correction", stated, action.size)
     return Loop(
-        history=config.realtime.observation_history,
-        delay=config.realtime.action_delay,
+        history=realtime.observation_history,
+        delay=realtime.action_delay,
         max_change=tuple((rate * (period or 0)).tolist()),
         rest_action=tuple(rest.tolist()),
         max_correction=tuple(correction.tolist()),
+        action_history=realtime.action_history,
+        tracks=tracks_of(config, spec),
+        keep=kept_bounds(config, spec),
     )
 
 
@@ -173,8 +142,8 @@ def _named(
     config: Config, target: Any, key: str, signals: tuple[Signal, ...]
 ) -> tuple[Signal, ...]:
     texts, size = getattr(config.target, key), sum(signal.size for signal in signals)
-    if texts is None and target is not None and isinstance(config.target.source, TargetKind):
-        texts = extra(target, key)  # a kind of our own may know them
+    if texts is None and target is not None and config.target.plant:
+        texts = extra(target, key)  # a registered kind may know them
     if texts is None:
         return signals
     pairs = [_name_and_unit(text) for text in texts]

@@ -10,7 +10,7 @@ from lexci.core.text import same_unit
 NORMALISED = "normalised"  # the unit of a signal that was scaled to ±1 by unknown bounds
 
 
-class Value(NamedTuple):
+class Element(NamedTuple):
     """One element of a signal."""
 
     signal: str
@@ -20,7 +20,7 @@ class Value(NamedTuple):
     bounds: tuple[float, float]
 
 
-def match(what: str, theirs: list[Value], ours: list[Value]) -> tuple[list[int], list[str]]:
+def match(what: str, theirs: list[Element], ours: list[Element]) -> tuple[list[int], list[str]]:
     """Each of our values' place among theirs, and in words which were taken under another name."""
     # A name can stand in two signals: a position is often observed and also an achieved goal.
     by_name = {_plain(value.name): place for place, value in enumerate(theirs) if value.name}
@@ -38,7 +38,7 @@ def match(what: str, theirs: list[Value], ours: list[Value]) -> tuple[list[int],
     return places, renamed
 
 
-def unit_difference(theirs: Value, ours: Value) -> str | None:
+def unit_difference(theirs: Element, ours: Element) -> str | None:
     """In words. Only a signal from -1 to 1 is the same whether it is normalised or not."""
     units = theirs.unit, ours.unit
     if units.count(NORMALISED) != 1:
@@ -54,20 +54,22 @@ def unit_difference(theirs: Value, ours: Value) -> str | None:
     )
 
 
-def values_of(signal: Signal, keyed: bool = False) -> list[Value]:
+def values_of(signal: Signal, keyed: bool = False) -> list[Element]:
     """A key of a dict names its value if it has only one."""
     key = signal.name if keyed else ""
     names = signal.labels or [key if signal.size == 1 else ""] * signal.size
     units = signal.units or [""] * signal.size
     bounds = list(zip(signal.low.ravel().tolist(), signal.high.ravel().tolist(), strict=True))
-    return [Value(key, names[i], units[i], signal.label(i), bounds[i]) for i in range(signal.size)]
+    return [
+        Element(key, names[i], units[i], signal.label(i), bounds[i]) for i in range(signal.size)
+    ]
 
 
-def observed_values(spec: Spec) -> list[Value]:
+def observed_values(spec: Spec) -> list[Element]:
     return [value for signal in spec.observations for value in values_of(signal, spec.keyed)]
 
 
-def _by_order(what: str, theirs: list[Value], ours: list[Value]) -> list[int]:
+def _by_order(what: str, theirs: list[Element], ours: list[Element]) -> list[int]:
     """Key by key. No order holds between the keys of a dict, so an array never stands for one."""
     places = []
     for key, values in groupby(ours, key=lambda value: value.signal):
@@ -88,7 +90,7 @@ def _by_order(what: str, theirs: list[Value], ours: list[Value]) -> list[int]:
     return places
 
 
-def _lacking(what: str, theirs: list[Value], ours: list[Value]) -> str:
+def _lacking(what: str, theirs: list[Element], ours: list[Element]) -> str:
     known = {_plain(value.name) for value in theirs if value.name}
     missing = [value.shown for value in ours if _plain(value.name) not in known]
     return (

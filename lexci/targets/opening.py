@@ -1,6 +1,5 @@
 """Opens the target of a config."""
 
-import importlib
 import warnings
 from collections.abc import Callable
 from functools import partial
@@ -9,14 +8,14 @@ from typing import Any
 import gymnasium
 
 from lexci.config.bench import FOR_SIMULATORS, Target
+from lexci.config.plants import plant_kind
 from lexci.config.schema import Config
-from lexci.config.section import TargetKind
 from lexci.core.errors import DataError
 from lexci.core.installing import how_to_install
 from lexci.core.text import suggestion
+from lexci.core.user_code import imported, resolve
 from lexci.targets import stock
 from lexci.targets.copies import PlainCopies
-from lexci.targets.references import imported, resolve
 from lexci.targets.results import extra
 from lexci.targets.vector_env import VectorCopies
 
@@ -25,9 +24,9 @@ def is_hardware(config: Config) -> bool:
     target = config.target
     if target.simulator is not None:
         return not target.simulator
-    if isinstance(target.source, TargetKind):
-        return not target.source.is_simulator
-    return target.gymnasium is None or not stock.is_stock(target.gymnasium)
+    if target.plant:
+        return not target.plant.is_simulator
+    return target.kind != "gymnasium" or not stock.is_stock(target.address)
 
 
 def target_key(config: Config) -> str:
@@ -47,12 +46,17 @@ def find_target(config: Config) -> Callable[[], Any]:
 
 
 def _find_opener(config: Config) -> Callable[..., Any]:
-    target = config.target
-    if isinstance(target.source, TargetKind):
-        return _find_own_kind(config)
-    if target.kind == "factory":
-        return partial(resolve(config, target_key(config), target.source), **target.kwargs)
-    return _find_registered(config, target.source)
+    target, key = config.target, target_key(config)
+    if target.factory is not None:
+        return partial(resolve(config, key, target.factory), **target.kwargs)
+    if target.gymnasium is not None:
+        return _find_in_gymnasium(config, target.gymnasium)
+    try:
+        kind = plant_kind(target.kind)
+    except ModuleNotFoundError as error:  # lexci's own kinds have an extra of their name
+        problem = f"needs the module {error.name}; {how_to_install(target.kind)}"
+        raise config.error(key, problem) from None
+    return kind.find(config)
 
 
 def _open_plain(opener: Callable[[], Any]) -> Any:
@@ -72,18 +76,7 @@ def _open_vector(opener: Callable[..., Any], copies: int) -> VectorCopies:
         raise
 
 
-def _find_own_kind(config: Config) -> Callable[[], Any]:
-    kind = config.target.kind
-    try:
-        module = importlib.import_module(f"lexci.targets.{kind}")
-    except ModuleNotFoundError as error:
-        problem = f"needs the module {error.name}; {how_to_install(kind)}"
-        raise config.error(target_key(config), problem) from None
-    opener: Callable[[], Any] = module.find(config)
-    return opener
-
-
-def _find_registered(config: Config, gymnasium_id: str) -> Callable[..., Any]:
+def _find_in_gymnasium(config: Config, gymnasium_id: str) -> Callable[..., Any]:
     target, key = config.target, target_key(config)
     module, _, name = gymnasium_id.rpartition(":")
     if module:
@@ -98,25 +91,18 @@ def _find_registered(config: Config, gymnasium_id: str) -> Callable[..., Any]:
     if target.vectorized and gymnasium.registry[name].vector_entry_point is None:
         advice = "remove it, and target.copies opens so many plain ones"
         raise config.error("target.vectorized", f"is set, but {name} has no vector form; {advice}")
-    return partial(_make_vector if target.vectorized else _make, name, target)
+    return partial(_make, name, target)
 
 
-def _make(name: str, target: Target) -> Any:
-    # The runner checks every step itself, and Gymnasium's advice to normalise is not ours.
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return gymnasium.make(
-            name, target.max_episode_steps, disable_env_checker=True, **target.kwargs
-        )
-
-
-def _make_vector(name: str, target: Target, num_envs: int) -> Any:
+def _make(name: str, target: Target, num_envs: int = 1) -> Any:
     kwargs = dict(target.kwargs)
     if target.max_episode_steps:
         kwargs["max_episode_steps"] = target.max_episode_steps
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return gymnasium.make_vec(name, num_envs, "vector_entry_point", **kwargs)
+    # The runner checks every step itself, and Gymnasium's advice to normalise is not ours.
+    with warnings.catch_warnings(action="ignore"):
+        if target.vectorized:
+            return gymnasium.make_vec(name, num_envs, "vector_entry_point", **kwargs)
+        return gymnasium.make(name, disable_env_checker=True, **kwargs)
 
 
 def is_on_device(target: Any) -> bool:

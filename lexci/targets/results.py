@@ -18,10 +18,12 @@ def extra(target: Any, name: str) -> Any:
         return None
 
 
-def reset_result(result: Any) -> tuple[Any, Any]:
+def first_observation(target: Any, seed: Any, options: dict[str, Any]) -> Any:
+    """Reset it. Its `reset` need not take options, if there are none."""
+    result = target.reset(seed=seed, **({"options": dict(options)} if options else {}))
     if not isinstance(result, tuple) or len(result) != 2:
         raise DataError("reset must return (observation, info)")
-    return result
+    return result[0]
 
 
 def step_result(result: Any) -> tuple[Any, Any, Any, Any, Any]:

@@ -8,10 +8,11 @@ import gymnasium
 _PACKAGES = ("gymnasium.envs.", "gymnasium_robotics.", "lexci.targets.")
 _ROBOTICS = ("Fetch", "Hand", "AdroitHand", "PointMaze", "AntMaze", "FrankaKitchen")
 _OURS = {
-    "lexci/Oven-v0": ("Oven", 100),
-    "lexci/PointGoal-v0": ("PointGoal", 30),
-    "lexci/Catch-v0": ("Catch", 55),
-    "lexci/HiddenSpeedPendulum-v0": ("HiddenSpeedPendulum", 200),
+    "lexci/Oven-v0": ("plants:Oven", 100),
+    "lexci/PointGoal-v0": ("plants:PointGoal", 30),
+    "lexci/Catch-v0": ("plants:Catch", 55),
+    "lexci/HiddenSpeedPendulum-v0": ("plants:HiddenSpeedPendulum", 200),
+    "lexci/Valve-v0": ("valve:Valve", 180),
 }
 _VECTOR_PENDULUM = "lexci/VectorPendulum-v0"
 
@@ -20,12 +21,12 @@ def register_stock(name: str) -> None:
     """Make the id known to Gymnasium, if it is one of a stock package that is installed."""
     if name in _OURS and name not in gymnasium.registry:
         plant, steps = _OURS[name]
-        gymnasium.register(name, f"lexci.targets.plants:{plant}", max_episode_steps=steps)
+        gymnasium.register(name, f"lexci.targets.examples.{plant}", max_episode_steps=steps)
     elif name == _VECTOR_PENDULUM and name not in gymnasium.registry:
         gymnasium.register(
             name,
             gymnasium.spec("Pendulum-v1").entry_point,
-            vector_entry_point="lexci.targets.vector_pendulum:VectorPendulum",
+            vector_entry_point="lexci.targets.examples.vector_pendulum:VectorPendulum",
             max_episode_steps=200,
         )
     elif is_robotics(name):

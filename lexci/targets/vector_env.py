@@ -1,8 +1,8 @@
 """A Gymnasium VectorEnv as copies of a simulator, under each of its autoreset modes.
 
-All episodes begin with a seeded reset of the whole vector. A copy whose episode has ended is still
-stepped, since a VectorEnv cannot leave one out, but nothing of it is recorded. So no autoreset's
-step or observation ever gets into an episode.
+Every episode begins with a seeded reset. A copy whose episode has ended is still stepped, since a
+VectorEnv cannot leave one out, but nothing of it is recorded. So no autoreset's step or observation
+ever gets into an episode.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -16,11 +16,13 @@ from lexci.core.arrays import Array
 from lexci.core.errors import DataError
 from lexci.core.job import Parameter
 from lexci.core.spec import Spec
-from lexci.targets.copies import Outcome, side_by_side
-from lexci.targets.results import reset_result, step_result
+from lexci.targets.copies import Outcome, flat_rows
+from lexci.targets.results import first_observation, step_result
 
 
 class VectorCopies:
+    plants: Sequence[Any] = ()
+
     def __init__(self, env: Any, copies: int) -> None:
         if not isinstance(env, VectorEnv):
             raise DataError(
@@ -33,6 +35,9 @@ class VectorCopies:
         self._of_plain_ones = isinstance(env.unwrapped, SyncVectorEnv | AsyncVectorEnv)
         self._ended: Array = np.zeros(copies, bool)  # in the last step
         self._mode = _autoreset_mode(env)
+        # Gymnasium promises `reset_mask` for these alone: others may ignore it, and reset all.
+        unwrapped = self._of_plain_ones and env is env.unwrapped
+        self.resets_singly = unwrapped or self._mode is AutoresetMode.DISABLED
         self._seeds_each = self._of_plain_ones or _takes_list_of_seeds(env)
         self.observation_space = env.single_observation_space
         self.action_space = env.single_action_space
@@ -41,29 +46,35 @@ class VectorCopies:
         for name in ("compute_reward", "compute_terminated", "safe_state"):
             setattr(self, name, self._extra(name, lambda name: partial(self._call_each, name)))
 
-    def begin(self, spec: Spec, seeds: Sequence[int], parameters: dict[str, Parameter]) -> Outcome:
+    def begin(
+        self, spec: Spec, rows: int, seeds: dict[int, int], parameters: dict[str, Parameter]
+    ) -> Outcome:
         self._spec, self._parameters = spec, parameters
         middle = spec.action.low if spec.choices else (spec.action.low + spec.action.high) / 2
         rest = spec.loop.rest_action or middle.ravel()
         self._rest = np.full((self.copies, spec.action.size), rest, spec.action.dtype)
-        padded = [*seeds, *[seeds[-1]] * (self.copies - len(seeds))]
-        options = {"options": dict(parameters)} if parameters else {}
-        self._reset(seed=padded if self._seeds_each else seeds[0], **options)
-        outcome = Outcome.blank(spec, len(seeds))
-        outcome.signals = [values[: len(seeds)] for values in self._signals]
+        if seeds:
+            options: dict[str, Any] = dict(parameters)
+            if len(seeds) < rows:
+                options["reset_mask"] = self._ended | np.isin(range(self.copies), list(seeds))
+            last = seeds[max(seeds)]
+            each = [seeds.get(copy, last) for copy in range(self.copies)]
+            self._reset(each if self._seeds_each else seeds[min(seeds)], options)
+        outcome = Outcome.blank(spec, rows)
+        outcome.signals = [values[:rows] for values in self._signals]
         return outcome
 
     def advance(self, actions: Array, running: Array) -> Outcome:
         spec, rows = self._spec, len(running)
         if self._mode is AutoresetMode.DISABLED and self._ended.any():
-            self._reset(options={**self._parameters, "reset_mask": self._ended})
+            self._reset(None, {**self._parameters, "reset_mask": self._ended})
         given = self._idle_actions()
         np.copyto(given[:rows], actions, where=running[:, None])
         result = step_result(self._env.step(given.reshape(self.copies, *spec.action.shape)))
         self._observe(result[0])
         rewards = self._column(result[1], "rewards", np.float64)
         terminated, truncated = (self._column(flags, "flags", np.bool_) for flags in result[2:4])
-        self._ended, info = terminated | truncated, result[4] or {}
+        self._ended, info = terminated | truncated, _by_key(result[4] or {}, self.copies)
         signals = [values[:rows] for values in self._signals]
         outcome = Outcome(signals, rewards[:rows], terminated[:rows], truncated[:rows])
         if self._mode is AutoresetMode.SAME_STEP and (last := self._ended[:rows] & running).any():
@@ -78,8 +89,8 @@ class VectorCopies:
     def close(self) -> None:
         self._env.close()
 
-    def _reset(self, **arguments: Any) -> None:
-        self._observe(reset_result(self._env.reset(**arguments))[0])
+    def _reset(self, seed: int | list[int] | None, options: dict[str, Any]) -> None:
+        self._observe(first_observation(self._env, seed, options))
         self._ended = np.zeros(self.copies, bool)
 
     def _observe(self, observations: Any) -> None:
@@ -95,7 +106,7 @@ class VectorCopies:
     def _idle_actions(self) -> Array:
         """The rest action, the middle of the range, or the first choice that is allowed."""
         spec, actions = self._spec, self._rest.copy()
-        if spec.choices and (allowed := spec.allowed(side_by_side(self._signals))) is not None:
+        if spec.choices and (allowed := spec.allowed(flat_rows(self._signals))) is not None:
             actions[:, 0] = spec.first_choice + allowed.argmax(axis=1)
         return actions
 
@@ -154,12 +165,31 @@ def _takes_list_of_seeds(env: Any) -> bool:
 def _row(values: Any, row: int) -> Any:
     if isinstance(values, Mapping):
         return {key: _row(inner, row) for key, inner in values.items()}
+    if isinstance(values, tuple):
+        return tuple(_row(inner, row) for inner in values)
     return values[row]
+
+
+def _by_key(info: Any, copies: int) -> Mapping[Any, Any]:
+    """Gymnasium's usual form of a step's info, also from the list that DictInfoToList gives."""
+    if isinstance(info, Mapping):
+        return info
+    is_list = isinstance(info, list | tuple) and len(info) == copies
+    if not (is_list and all(isinstance(own, Mapping) for own in info)):
+        raise DataError(f"step gave the info {info!r:.80}, not a dict or a dict for each copy")
+    merged: dict[Any, Any] = {}
+    for key in dict.fromkeys(key for own in info for key in own):
+        if key == "final_info":
+            merged[key] = _by_key([own.get(key) or {} for own in info], copies)
+        else:
+            merged[key] = np.fromiter((own.get(key) for own in info), object, copies)
+            merged[f"_{key}"] = np.array([key in own for own in info])
+    return merged
 
 
 def _entries(
     info: Mapping[Any, Any], wanted: Array, copies: int
-) -> Iterator[tuple[Any, Array, Any]]:
+) -> Iterator[tuple[Array, dict[Any, Any]]]:
     """Gymnasium keeps a key's values in one array, and under _key which copies have one."""
     for key, given in info.items():
         is_mask = isinstance(key, str) and key.startswith("_") and key[1:] in info
@@ -169,4 +199,4 @@ def _entries(
         rows = np.flatnonzero(wanted & present)
         if len(rows):
             values = np.asarray(given)[rows]
-            yield key, rows, values.tolist() if values.dtype == object else values
+            yield rows, {key: values.tolist() if values.dtype == object else values}

@@ -4,75 +4,43 @@ Decoders raise DataError, and nothing else, for any message that they cannot use
 """
 
 import math
+from dataclasses import asdict
 from typing import Any
 
 from lexci.core import limits
 from lexci.core.arrays import PLAIN, Observations, named, repeated
 from lexci.core.batch import Batch
-from lexci.core.episode import STEP_COLUMNS, Episode
+from lexci.core.episode import Episode
 from lexci.core.errors import DataError
-from lexci.core.job import Exploration, Job, JobKey, Parameter, Relabelling, Upload
-from lexci.core.spec import Loop, Signal, Spec
-from lexci.wire.tensors import (
-    DTYPES,
-    Names,
-    decode_present,
-    decode_tensor,
-    decode_tensors,
-    encode_tensors,
-    optional,
-)
+from lexci.core.job import Baseline, Exploration, Job, JobKey, Parameter, Relabelling, Upload
+from lexci.core.pid import PidLoop
+from lexci.core.spec import Bound, Loop, Signal, Spec, Track
+from lexci.wire.records import from_message, to_message
+from lexci.wire.tensors import decode_tensor, decode_tensors, encode_tensors, optional
 from lexci.wire.v1 import data_pb2 as pb
 
-_KINDS = Names(pb.Kind)
-_CAUSES = Names(pb.Cause, unspecified="")
-_NOISES = Names(pb.Noise, unspecified="none")
-_STRATEGIES = Names(pb.Strategy)
-
-_EPISODE_SCALARS = (
-    *("id", "minion", "source", "policy_version", "first_step", "terminated", "truncated"),
-    *("detail", "penalty", "missed_ticks", "set_aside"),
-)
-_EPISODE_OPTIONAL = (*STEP_COLUMNS, "context")
-_BATCH_REQUIRED = ("actions", "rewards", "discounts")
-_BATCH_OPTIONAL = ("weights", "priorities", "steps", "relabelled")
-_JOB_SCALARS = ("seed", "policy_version", "gamma", "n_step", "worst_reward")
+_BATCH_OBSERVATIONS = ("observations", "next_observations")
 _JOB_LIMITS = ("max_steps", "max_episode_steps", "fragment_steps")
 
 
-def _fields(source: Any, names: tuple[str, ...]) -> dict[str, Any]:
-    return {name: getattr(source, name) for name in names}
-
-
 def encode_spec(spec: Spec) -> pb.Spec:
-    def signal(s: Signal) -> pb.Signal:
-        bounds = encode_tensors({"low": s.low, "high": s.high})
-        dtype = DTYPES.number(s.dtype)
-        return pb.Signal(name=s.name, dtype=dtype, labels=s.labels, units=s.units, **bounds)
-
-    return pb.Spec(
-        observations=map(signal, spec.observations),
-        action=signal(spec.action),
-        keyed=spec.keyed,
-        period=spec.period,
-        loop=pb.Loop(**vars(spec.loop)),
-    )
+    *observations, action = (to_message(pb.Signal, s) for s in (*spec.observations, spec.action))
+    loop = pb.Loop(**asdict(spec.loop))
+    return to_message(pb.Spec, spec, observations=observations, action=action, loop=loop)
 
 
 def decode_spec(message: pb.Spec) -> Spec:
     def signal(s: pb.Signal) -> Signal:
         low, high = (decode_tensor(b, f"{s.name} bounds").astype(float) for b in (s.low, s.high))
-        return Signal(s.name, DTYPES.word(s.dtype), low, high, tuple(s.labels), tuple(s.units))
+        return from_message(Signal, s, low=low, high=high)
 
-    loop = message.loop
-    lists = (loop.max_change, loop.rest_action, loop.max_correction)
-    return Spec(
-        observations=tuple(map(signal, message.observations)),
-        action=signal(message.action),
-        keyed=message.keyed,
-        period=optional(message, "period"),
-        loop=Loop(loop.history, loop.delay, *map(tuple, lists)),
+    observations, action = tuple(map(signal, message.observations)), signal(message.action)
+    tracks = tuple(
+        Track(t.signal, optional(t, "reference"), t.tolerance) for t in message.loop.tracks
     )
+    keep = tuple(from_message(Bound, bound) for bound in message.loop.keep)
+    loop = from_message(Loop, message.loop, tracks=tracks, keep=keep)
+    return from_message(Spec, message, observations=observations, action=action, loop=loop)
 
 
 def _decode_observations(messages: Any, spec: Spec) -> Observations:
@@ -81,56 +49,33 @@ def _decode_observations(messages: Any, spec: Spec) -> Observations:
 
 
 def encode_episode(episode: Episode) -> pb.Episode:
-    return pb.Episode(
-        kind=_KINDS.number(episode.kind),
-        cause=_CAUSES.number(episode.cause),
-        observations=encode_tensors(named(episode.observations)),
-        aux=encode_tensors(episode.aux),
-        **_fields(episode, _EPISODE_SCALARS),
-        **encode_tensors(_fields(episode, ("actions", "rewards", *_EPISODE_OPTIONAL))),
-    )
+    signals, aux = encode_tensors(named(episode.observations)), encode_tensors(episode.aux)
+    return to_message(pb.Episode, episode, observations=signals, aux=aux)
 
 
 def decode_episode(message: pb.Episode, spec: Spec) -> Episode:
-    return Episode(
-        kind=_KINDS.word(message.kind),
-        cause=_CAUSES.word(message.cause),
-        observations=_decode_observations(message.observations, spec),
-        actions=decode_tensor(message.actions, "actions"),
-        rewards=decode_tensor(message.rewards, "rewards"),
-        aux=decode_tensors(message.aux),
-        **_fields(message, _EPISODE_SCALARS),
-        **decode_present(message, _EPISODE_OPTIONAL),
-    )
+    signals, aux = _decode_observations(message.observations, spec), decode_tensors(message.aux)
+    return from_message(Episode, message, observations=signals, aux=aux)
 
 
 def encode_batch(batch: Batch) -> pb.Batch:
-    return pb.Batch(
-        observations=encode_tensors(named(batch.observations)),
-        next_observations=encode_tensors(named(batch.next_observations)),
-        extras=encode_tensors(batch.extras),
-        **encode_tensors(_fields(batch, (*_BATCH_REQUIRED, *_BATCH_OPTIONAL))),
-    )
+    maps = {name: encode_tensors(named(getattr(batch, name))) for name in _BATCH_OBSERVATIONS}
+    return to_message(pb.Batch, batch, extras=encode_tensors(batch.extras), **maps)
 
 
 def decode_batch(message: pb.Batch, spec: Spec, episode_id: str) -> Batch:
-    columns: dict[str, Any] = {n: decode_tensor(getattr(message, n), n) for n in _BATCH_REQUIRED}
-    return Batch(
-        observations=_decode_observations(message.observations, spec),
-        next_observations=_decode_observations(message.next_observations, spec),
-        episode_ids=repeated(episode_id, columns["rewards"].shape),
-        extras=decode_tensors(message.extras),
-        **columns,
-        **decode_present(message, _BATCH_OPTIONAL),
-    )
+    maps = {n: _decode_observations(getattr(message, n), spec) for n in _BATCH_OBSERVATIONS}
+    rewards, extras = decode_tensor(message.rewards, "rewards"), decode_tensors(message.extras)
+    ids = repeated(episode_id, rewards.shape)
+    return from_message(Batch, message, rewards=rewards, episode_ids=ids, extras=extras, **maps)
 
 
 def encode_key(key: JobKey) -> pb.JobKey:
-    return pb.JobKey(kind=_KINDS.number(key.kind), cycle=key.cycle, slot=key.slot)
+    return to_message(pb.JobKey, key)
 
 
 def decode_key(message: pb.JobKey) -> JobKey:
-    return JobKey(_KINDS.word(message.kind), message.cycle, message.slot)
+    return from_message(JobKey, message)
 
 
 def _encode_parameter(value: Parameter) -> pb.Parameter:
@@ -149,78 +94,65 @@ def _decode_parameter(message: pb.Parameter) -> Parameter:
     return list(message.numbers.values) if field == "numbers" else getattr(message, field)
 
 
+def _encode_baseline(baseline: Baseline) -> pb.Baseline:
+    return to_message(pb.Baseline, baseline, loops=map(vars, baseline.loops))
+
+
+def _decode_baseline(message: pb.Baseline) -> Baseline:
+    loops = tuple(from_message(PidLoop, each) for each in message.loops)
+    baseline = from_message(Baseline, message, loops=loops)
+    finite = all(math.isfinite(gain) for each in loops for gain in each.gains)
+    if not finite or bool(loops) != (baseline.kind == "pid"):
+        raise DataError("the job's baseline has no usable gains")
+    return baseline
+
+
 def encode_job(job: Job) -> pb.Job:
-    noise, her = job.exploration, job.relabelling
-    return pb.Job(
+    return to_message(
+        pb.Job,
+        job,
         key=encode_key(job.key),
-        exploration=pb.Exploration(**{**vars(noise), "kind": _NOISES.number(noise.kind)}),
+        exploration=to_message(pb.Exploration, job.exploration),
         parameters={name: _encode_parameter(value) for name, value in job.parameters.items()},
-        relabelling=None
-        if her is None
-        else pb.Relabelling(
-            strategy=_STRATEGIES.number(her.strategy),
-            copies=her.copies,
-            **encode_tensors({"goal_pool": her.goal_pool}),
-        ),
-        **_fields(job, (*_JOB_SCALARS, *_JOB_LIMITS, "member")),
+        relabelling=job.relabelling and to_message(pb.Relabelling, job.relabelling),
+        baseline=job.baseline and _encode_baseline(job.baseline),
     )
 
 
 def decode_job(message: pb.Job) -> Job:
-    noise, her = message.exploration, message.relabelling
-    step_limits = {name: optional(message, name) for name in _JOB_LIMITS}
+    noise, her = message.exploration, optional(message, "relabelling")
     for name, valid in {
         "gamma": 0 <= message.gamma < 1,
         "n_step": 1 <= message.n_step <= limits.N_STEP,
         "sigma": 0 <= noise.sigma < math.inf,
+        "first_sigma": 0 <= noise.first_sigma < math.inf,
         "weight_sigma": 0 <= noise.weight_sigma <= limits.WEIGHT_SIGMA,
         "theta": 0 <= noise.theta <= 1,
-        "copies": not message.HasField("relabelling") or 1 <= her.copies <= limits.HER_COPIES,
+        "copies": her is None or 1 <= her.copies <= limits.HER_COPIES,
         "member": message.member < limits.MEMBERS,
         "worst_reward": math.isfinite(message.worst_reward),
-        **{name: steps != 0 for name, steps in step_limits.items()},
+        **{name: optional(message, name) != 0 for name in _JOB_LIMITS},
     }.items():
         if not valid:
             raise DataError(f"the job's {name} is out of range")
-    return Job(
+    return from_message(
+        Job,
+        message,
         key=decode_key(message.key),
-        exploration=Exploration(
-            _NOISES.word(noise.kind),
-            noise.sigma,
-            noise.theta,
-            noise.random_steps,
-            noise.weight_sigma,
-        ),
+        exploration=from_message(Exploration, noise),
         parameters={name: _decode_parameter(value) for name, value in message.parameters.items()},
-        relabelling=Relabelling(
-            _STRATEGIES.word(her.strategy), her.copies, **decode_present(her, ("goal_pool",))
-        )
-        if message.HasField("relabelling")
-        else None,
-        **_fields(message, _JOB_SCALARS),
-        **step_limits,
-        member=optional(message, "member"),
+        relabelling=None if her is None else from_message(Relabelling, her),
+        baseline=_decode_baseline(message.baseline) if message.HasField("baseline") else None,
     )
 
 
 def encode_upload(upload: Upload) -> pb.Upload:
-    return pb.Upload(
-        episode=encode_episode(upload.episode),
-        job=encode_job(upload.job),
-        completes_job=upload.completes_job,
-        hardware=upload.hardware,
-        noise_distance=upload.noise_distance,
-        batch=None if upload.batch is None else encode_batch(upload.batch),
-    )
+    episode, job = encode_episode(upload.episode), encode_job(upload.job)
+    batch = None if upload.batch is None else encode_batch(upload.batch)
+    return to_message(pb.Upload, upload, episode=episode, job=job, batch=batch)
 
 
 def decode_upload(message: pb.Upload, spec: Spec) -> Upload:
-    episode = decode_episode(message.episode, spec)
-    return Upload(
-        episode=episode,
-        job=decode_job(message.job),
-        completes_job=message.completes_job,
-        hardware=message.hardware,
-        noise_distance=optional(message, "noise_distance"),
-        batch=decode_batch(message.batch, spec, episode.id) if message.HasField("batch") else None,
-    )
+    episode, job = decode_episode(message.episode, spec), decode_job(message.job)
+    batch = decode_batch(message.batch, spec, episode.id) if message.HasField("batch") else None
+    return from_message(Upload, message, episode=episode, job=job, batch=batch)

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import asdict, fields
-from typing import Any, get_args
+from typing import Any, TypeVar, get_args
 
 from lexci.core import limits
 from lexci.core.errors import DataError
@@ -10,15 +10,17 @@ from lexci.core.job import Activity, ExportRequest, Hello, Report
 from lexci.core.status import CurvePoint, MinionStatus, RunStatus
 from lexci.core.text import printable
 from lexci.wire.codec import decode_spec, encode_spec
-from lexci.wire.tensors import Names, optional
+from lexci.wire.records import from_message, to_message
+from lexci.wire.tensors import names_of, optional
 from lexci.wire.v1 import minion_pb2 as pb
 from lexci.wire.v1 import operator_pb2
 
-PROTOCOL_VERSION = 1
+PROTOCOL_VERSION = 2  # the newest; a Hello states the oldest that has all it needs
 
-VERBS = Names(operator_pb2.Verb)
-_ACTIVITIES = Names(pb.Activity)
+VERBS = names_of(operator_pb2.Verb.DESCRIPTOR)
+_ACTIVITIES = names_of(pb.Activity.DESCRIPTOR)
 _ERRORS_IN_A_REPORT = 20
+_Status = TypeVar("_Status", RunStatus, MinionStatus)
 
 
 def check_name(name: str, noun: str = "name") -> None:
@@ -29,22 +31,19 @@ def check_name(name: str, noun: str = "name") -> None:
         )
 
 
+def version_of(hello: Hello) -> int:
+    return 2 if hello.has_task else hello.spec.loop.format_version
+
+
 def encode_hello(hello: Hello) -> pb.Hello:
-    return pb.Hello(
-        protocol_version=PROTOCOL_VERSION,
-        name=hello.name,
-        identity=hello.identity,
+    return to_message(
+        pb.Hello,
+        hello,
+        protocol_version=version_of(hello),
         spec=encode_spec(hello.spec),
-        hardware=hello.hardware,
-        own_config=hello.own_config,
-        custom_steps=hello.custom_steps,
-        max_episode_steps=hello.max_episode_steps,
         lists_parameters=hello.parameters is not None,
         parameters={n: pb.Range(low=r[0], high=r[1]) for n, r in (hello.parameters or {}).items()},
-        export_request=vars(hello.export) if hello.export else None,
-        source=hello.source,
-        copies=hello.copies,
-        process=hello.process,
+        export_request=hello.export and to_message(pb.ExportRequest, hello.export),
     )
 
 
@@ -60,31 +59,25 @@ def decode_hello(message: pb.Hello) -> Hello:
     if message.copies > limits.COPIES:
         raise DataError(f"a minion has {message.copies} copies; the limit is {limits.COPIES}")
     ranges = {name: (r.low, r.high) for name, r in message.parameters.items()}
-    return Hello(
-        name=message.name,
-        identity=message.identity,
+    return from_message(
+        Hello,
+        message,
         spec=decode_spec(message.spec),
-        hardware=message.hardware,
-        own_config=message.own_config,
-        custom_steps=message.custom_steps,
-        max_episode_steps=optional(message, "max_episode_steps"),
         parameters=ranges if message.lists_parameters else None,
         export=_export(message.export_request) if message.HasField("export_request") else None,
-        source=message.source,
         copies=message.copies or 1,
-        process=message.process,
+        target_checksum=printable(message.target_checksum, limits.NAME_CHARACTERS),
     )
 
 
 def _export(message: pb.ExportRequest) -> ExportRequest:
-    if (points := optional(message, "points")) in (0, 1):
+    if optional(message, "points") in (0, 1):
         raise DataError("a table needs 2 or more points on each axis")
-    max_bytes = optional(message, "max_bytes")
-    return ExportRequest(message.format, max_bytes, points, message.without_recurrent)
+    return from_message(ExportRequest, message)
 
 
 def encode_report(report: Report) -> pb.Report:
-    return pb.Report(**{**vars(report), "activity": _ACTIVITIES.number(report.activity)})
+    return to_message(pb.Report, report)
 
 
 def decode_report(message: pb.Report) -> Report:
@@ -107,17 +100,16 @@ def encode_status(status: RunStatus) -> operator_pb2.GetStatusResponse:
 
 
 def decode_status(message: operator_pb2.GetStatusResponse) -> RunStatus:
-    def decode(kind: Any, source: Any) -> Any:
-        def value(name: str) -> Any:
-            may_be_unset = source.DESCRIPTOR.fields_by_name[name].has_presence
-            found = optional(source, name) if may_be_unset else getattr(source, name)
-            return printable(found) if isinstance(found, str) else found
+    return _printable(
+        RunStatus,
+        message,
+        bench_hours={printable(name): hours for name, hours in message.bench_hours.items()},
+        training_curve=[from_message(CurvePoint, point) for point in message.training_curve],
+        validation_curve=[from_message(CurvePoint, point) for point in message.validation_curve],
+        minions=[_printable(MinionStatus, minion) for minion in message.minions],
+    )
 
-        return kind(**{field.name: value(field.name) for field in fields(kind)})
 
-    status: RunStatus = decode(RunStatus, message)
-    status.bench_hours = {printable(name): hours for name, hours in message.bench_hours.items()}
-    status.training_curve = [decode(CurvePoint, point) for point in message.training_curve]
-    status.validation_curve = [decode(CurvePoint, point) for point in message.validation_curve]
-    status.minions = [decode(MinionStatus, minion) for minion in message.minions]
-    return status
+def _printable(kind: type[_Status], message: Any, **given: Any) -> _Status:
+    texts = {f.name: printable(getattr(message, f.name)) for f in fields(kind) if f.type is str}
+    return from_message(kind, message, **texts, **given)

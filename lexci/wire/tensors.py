@@ -12,16 +12,18 @@ from lexci.core.arrays import Array
 from lexci.core.errors import DataError
 from lexci.wire.v1 import data_pb2 as pb
 
+_UNSPECIFIED = {"Cause": "", "Noise": "none"}  # the word for 0, in the enums that have one
+
 
 class Names:
     """Maps a protobuf enum to the lower-case words that the rest of lexci uses."""
 
-    def __init__(self, enum: Any, unspecified: str | None = None) -> None:
-        self._what = enum.DESCRIPTOR.name
-        prefix = enum.Name(0).removesuffix("UNSPECIFIED")
-        self._words = {n: name.removeprefix(prefix).lower() for name, n in enum.items() if n}
-        if unspecified is not None:
-            self._words[0] = unspecified
+    def __init__(self, descriptor: Any) -> None:
+        self._what, (unspecified, *others) = descriptor.name, descriptor.values
+        prefix = unspecified.name.removesuffix("UNSPECIFIED")
+        self._words = {value.number: value.name.removeprefix(prefix).lower() for value in others}
+        if self._what in _UNSPECIFIED:
+            self._words[0] = _UNSPECIFIED[self._what]
         self._numbers = {word: number for number, word in self._words.items()}
 
     def number(self, word: str) -> Any:
@@ -35,7 +37,8 @@ class Names:
         return self._words[number]
 
 
-DTYPES = Names(pb.DataType)
+names_of = cache(Names)
+DTYPES = names_of(pb.DataType.DESCRIPTOR)
 
 
 # Looking these up each time would be much of what a small array costs.
@@ -74,19 +77,14 @@ def decode_tensor(message: pb.Tensor, name: str) -> Array:
     return np.ndarray(shape, dtype, data)
 
 
-def encode_tensors(arrays: Mapping[str, Array | None]) -> dict[str, Any]:
-    return {name: encode_tensor(array) for name, array in arrays.items() if array is not None}
+def encode_tensors(arrays: Mapping[str, Array]) -> dict[str, pb.Tensor]:
+    return {name: encode_tensor(array) for name, array in arrays.items()}
 
 
 def decode_tensors(messages: Mapping[str, pb.Tensor]) -> dict[str, Array]:
     if len(messages) > limits.SIGNALS:
         raise DataError(f"{len(messages)} signals; the limit is {limits.SIGNALS}")
     return {name: decode_tensor(messages[name], name) for name in sorted(messages)}
-
-
-def decode_present(message: Any, names: tuple[str, ...]) -> dict[str, Any]:
-    """Those of a message's optional tensors that are set."""
-    return {n: decode_tensor(getattr(message, n), n) for n in names if message.HasField(n)}
 
 
 def optional(message: Any, name: str) -> Any:

@@ -82,7 +82,9 @@ def lasting_failure(error: grpc.RpcError) -> str | None:
     return details if code.name in (*refusals, "NOT_FOUND", "RESOURCE_EXHAUSTED") else None
 
 
-def why_unreachable(endpoint: Endpoint, address: str, error: grpc.RpcError) -> str | None:
+def why_unreachable(
+    endpoint: Endpoint, address: str, error: grpc.RpcError, join_file: str = "join.json"
+) -> str | None:
     """As `lasting_failure`, for a first call. To gRPC, a TLS port just looks like a closed one."""
     if problem := lasting_failure(error):
         return problem
@@ -96,6 +98,6 @@ def why_unreachable(endpoint: Endpoint, address: str, error: grpc.RpcError) -> s
     probe.set_alpn_protocols(["h2"])
     try:
         with socket.create_connection(Address.parse(address), 1) as raw, probe.wrap_socket(raw):
-            return "it requires TLS and a token; use --join with join.json from its run folder"
+            return f"it requires TLS and a token; use --join with {join_file} from its run folder"
     except OSError:
         return None

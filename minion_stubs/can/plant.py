@@ -1,21 +1,22 @@
-"""A simulated motor and its drive on a CAN bus, for Linux and macOS. End it with Ctrl-C.
+"""A simulated motor and its drive on a CAN bus. End it with Ctrl-C.
 
 It plays a serial CAN adapter (slcan) too, on a pseudo-terminal to which the link `adapter` beside
-this file leads. With a real bench you need none of this.
+this file leads. On Windows the adapter is a local TCP port. A real bench needs none of this.
 """
 
 import contextlib
 import os
 import signal
+import socket
+import sys
 import time
-import tty
 from pathlib import Path
 from typing import Any
 
 try:
     import cantools
 except ModuleNotFoundError:
-    raise SystemExit("this needs lexci's can extra: pip install '.[can]' in its folder") from None
+    raise SystemExit("this needs cantools: pip install cantools pyserial python-can") from None
 
 HERE = Path(__file__).resolve().parent
 CYCLE = 0.01  # seconds
@@ -34,7 +35,52 @@ class Motor:
         self.temperature += CYCLE * (0.01 * self.current**2 - 0.1 * (self.temperature - 25))
 
 
-def serve(port: int) -> None:
+if sys.platform == "win32":
+
+    class Port:
+        name = "socket://127.0.0.1:50517"
+
+        def __init__(self) -> None:
+            self._server = self._client = socket.create_server(("127.0.0.1", 50517))
+            self._server.setblocking(False)
+
+        def read(self) -> bytes:
+            with contextlib.suppress(BlockingIOError):
+                self._client = self._server.accept()[0]
+                self._client.setblocking(False)
+                self._client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, True)
+            return self._client.recv(4096)
+
+        def write(self, data: bytes) -> None:
+            self._client.send(data)
+
+        def close(self) -> None:
+            self._server.close()
+
+else:
+    import tty
+
+    class Port:
+        name = HERE / "adapter"
+
+        def __init__(self) -> None:
+            self._end, far_end = os.openpty()
+            tty.setraw(far_end)
+            os.set_blocking(self._end, False)
+            self.name.unlink(missing_ok=True)
+            self.name.symlink_to(os.ttyname(far_end))
+
+        def read(self) -> bytes:
+            return os.read(self._end, 4096)
+
+        def write(self, data: bytes) -> None:
+            os.write(self._end, data)
+
+        def close(self) -> None:
+            self.name.unlink(missing_ok=True)
+
+
+def serve(port: Port) -> None:
     database = cantools.database.Database()
     database.add_dbc_file(HERE / "motor.dbc", encoding="utf-8")
     motor, pending, is_open = Motor(), b"", False
@@ -47,15 +93,15 @@ def serve(port: int) -> None:
             f"T{message.frame_id:08X}" if message.is_extended_frame else f"t{message.frame_id:03X}"
         )
         if is_open:
-            with contextlib.suppress(BlockingIOError):  # nobody reads
-                os.write(port, f"{head}{message.length}{message.encode(signals).hex()}\r".encode())
+            with contextlib.suppress(OSError):  # nobody reads
+                port.write(f"{head}{message.length}{message.encode(signals).hex()}\r".encode())
 
     while True:
         due = max(due + CYCLE, time.monotonic() + CYCLE / 2)
         time.sleep(max(due - time.monotonic(), 0))
         cycles += 1
-        with contextlib.suppress(BlockingIOError):
-            pending += os.read(port, 4096)
+        with contextlib.suppress(OSError):  # nobody writes
+            pending += port.read()
         *lines, pending = pending.split(b"\r")
         for line in lines:
             if line in (b"O", b"C"):
@@ -70,19 +116,11 @@ def serve(port: int) -> None:
 
 
 def main() -> None:
-    port, far_end = os.openpty()
-    tty.setraw(far_end)
-    os.set_blocking(port, False)
-    link = HERE / "adapter"
-    link.unlink(missing_ok=True)
-    link.symlink_to(os.ttyname(far_end))
+    port = Port()
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    try:
-        print(f"The motor is on the bus at {link}", flush=True)
-        with contextlib.suppress(KeyboardInterrupt):
-            serve(port)
-    finally:
-        link.unlink(missing_ok=True)
+    with contextlib.closing(port), contextlib.suppress(KeyboardInterrupt):
+        print(f"The motor is on the bus at {port.name}", flush=True)
+        serve(port)
 
 
 if __name__ == "__main__":

@@ -40,7 +40,7 @@ set_source_files_properties("${CMAKE_CURRENT_BINARY_DIR}/lexci/v1/data.pb.cc" ta
 add_executable(minion
   target.cpp episode.cpp spool.cpp endpoint.cpp session.cpp main.cpp
   "${runtime}/lexci.c" ${generated})
-target_compile_definitions(minion PRIVATE LEXCI_RECURRENT=1)
+target_compile_definitions(minion PRIVATE LEXCI_RECURRENT=1 LEXCI_TRACKING=1)
 target_include_directories(minion PRIVATE "${runtime}")
 target_include_directories(minion SYSTEM PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
 target_link_libraries(minion PRIVATE gRPC::grpc++ protobuf::libprotobuf)

@@ -120,7 +120,7 @@ void Runner::Steps(const pb::Job& job, const std::function<void()>& on_running,
 
   const pb::Exploration& noise = job.exploration();
   const int kind = noise.kind();  // the proto and the runtime number them alike
-  if (kind < LEXCI_NOISE_NONE || kind > LEXCI_NOISE_POLICY) {
+  if ((kind < LEXCI_NOISE_NONE || kind > LEXCI_NOISE_POLICY) && kind != LEXCI_NOISE_HELD) {
     throw std::runtime_error("the job has an unknown kind of noise");
   }
   const lexci_exploration exploration{
@@ -128,6 +128,11 @@ void Runner::Steps(const pb::Job& job, const std::function<void()>& on_running,
       static_cast<float>(noise.theta()),
       static_cast<uint32_t>(std::min(steps, noise.random_steps())), job.seed()};
   Require(lexci_begin(&controller_, &exploration), "the job is refused");
+  if (kind == LEXCI_NOISE_HELD) {
+    const auto ramp = static_cast<uint32_t>(std::min<uint64_t>(noise.ramp_steps(), UINT32_MAX));
+    Require(lexci_ramp(&controller_, static_cast<float>(noise.first_sigma()), ramp),
+            "the job is refused");
+  }
 
   Target::Observation observation = target_.Reset(job.seed());
   Require(lexci_record_begin(&recorder_, &controller_, recording_.data(), recording_.size(),

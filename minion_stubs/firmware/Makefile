@@ -8,6 +8,8 @@ BUILD ?= build
 # Set to 1 where the plant's action is a whole number, or where the policy may be recurrent.
 LEXCI_DISCRETE ?= 0
 LEXCI_RECURRENT ?= 0
+# Set to 0 to save flash, where no run has task.track or held noise.
+LEXCI_TRACKING ?= 1
 
 # The folder of lexci.c and lexci.h: this one if you have copied them here, or else lexci's own.
 RUNTIME ?= $(patsubst %/lexci.c,%,$(firstword $(wildcard \
@@ -19,7 +21,8 @@ endif
 CC = arm-none-eabi-gcc
 CFLAGS = $(CPU) -std=c99 $(OPTIMISE) -g -Wall -Wextra -Wdouble-promotion -Werror \
     -ffunction-sections -fdata-sections -I. -I$(RUNTIME) \
-    -DLEXCI_DISCRETE=$(LEXCI_DISCRETE) -DLEXCI_RECURRENT=$(LEXCI_RECURRENT)
+    -DLEXCI_DISCRETE=$(LEXCI_DISCRETE) -DLEXCI_RECURRENT=$(LEXCI_RECURRENT) \
+    -DLEXCI_TRACKING=$(LEXCI_TRACKING)
 LDFLAGS = -nostartfiles --specs=nano.specs -T $(BOARD).ld -Wl,--gc-sections
 SOURCES ?= main.c frames.c control.c $(PLANT) $(BOARD).c $(RUNTIME)/lexci.c
 COMMAND = $(CC) $(CFLAGS) $(LDFLAGS) $(SOURCES) -lm

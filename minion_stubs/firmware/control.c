@@ -5,10 +5,12 @@
 
 #include "board.h"
 
-#define MAX_INPUTS 64
+#define MAX_INPUTS 128
 #define MAX_WIDTH 256
 #define MAX_UNITS 128 /* of GRUs */
 #define AFTER_EMERGENCY 0x5AFE57A7u
+#define ROOM (sizeof episode.values / sizeof(float))
+#define MAX_REFERENCES (CONTROL_MAX_STEPS * PLANT_OBSERVATIONS)
 
 BOARD_KEPT_THROUGH_RESET control_episode episode;
 BOARD_KEPT_THROUGH_RESET static uint32_t last_words;
@@ -16,6 +18,7 @@ BOARD_KEPT_THROUGH_RESET static uint32_t last_words;
 lexci_controller controller;
 
 static lexci_cell work[LEXCI_WORK_CELLS(MAX_INPUTS, PLANT_ACTIONS, MAX_WIDTH) +
+                       (LEXCI_TRACKING ? MAX_INPUTS : 0) + /* more than LEXCI_HELD_CELLS */
                        (LEXCI_RECURRENT ? LEXCI_RECURRENT_CELLS(MAX_UNITS, MAX_INPUTS) : 0)];
 static lexci_recorder recorder;
 static control_request request;
@@ -26,7 +29,7 @@ static volatile uint32_t silent_ticks;
 void control_init(void)
 {
     plant_safe();
-    if (last_words != AFTER_EMERGENCY || episode.count > sizeof episode.values / sizeof(float)) {
+    if (last_words != AFTER_EMERGENCY || episode.count > ROOM) {
         episode.id = episode.count = 0;
         episode.ending = ENDED_BY_HOST;
     }
@@ -43,11 +46,64 @@ static void end(control_ending ending)
     lexci_end(&controller);
 }
 
+/* The references take no memory of their own. They lie at the end of the recording's, and since its
+ * rows are longer than theirs, it overwrites only those of steps that are over. */
+static float *last_references(uint32_t count)
+{
+    return episode.values + ROOM - count;
+}
+
+lexci_status control_write_references(uint32_t total, uint32_t offset, const lexci_word *words,
+                                      size_t count)
+{
+    if (episode.ending == RUNNING)
+        return LEXCI_BUSY;
+    if (total > MAX_REFERENCES || offset > total || count > total - offset)
+        return LEXCI_BAD_ARGUMENT;
+    episode.count = 0;
+    memcpy(last_references(total) + offset, words, count * sizeof *words);
+    return LEXCI_OK;
+}
+
+#if LEXCI_TRACKING
+static lexci_status begin(const control_request *wanted)
+{
+    const uint32_t row = lexci_references(&controller), total = row * wanted->max_steps;
+
+    if (row > PLANT_OBSERVATIONS)
+        return LEXCI_BAD_ARGUMENT;
+    if (lexci_crc32((const lexci_word *)last_references(total), total) != wanted->references_crc)
+        return LEXCI_NOT_READY;
+    lexci_status status = lexci_begin(&controller, &wanted->exploration);
+    if (status != LEXCI_OK || wanted->exploration.kind != LEXCI_NOISE_HELD)
+        return status;
+    if ((status = lexci_ramp(&controller, wanted->first_sigma, wanted->ramp_steps)) != LEXCI_OK)
+        lexci_end(&controller);
+    return status;
+}
+
+static lexci_status act(void)
+{
+    const uint32_t left = lexci_references(&controller) * (request.max_steps - recorder.steps);
+    return lexci_follow(&controller, observation, left ? last_references(left) : NULL, NULL, action);
+}
+#else
+static lexci_status begin(const control_request *wanted)
+{
+    return lexci_begin(&controller, &wanted->exploration);
+}
+
+static lexci_status act(void)
+{
+    return lexci_act(&controller, observation, NULL, action);
+}
+#endif
+
 lexci_status control_start(const control_request *wanted)
 {
     if (!wanted->id || !wanted->max_steps || wanted->max_steps > CONTROL_MAX_STEPS)
         return LEXCI_BAD_ARGUMENT;
-    const lexci_status status = lexci_begin(&controller, &wanted->exploration);
+    const lexci_status status = begin(wanted);
     if (status != LEXCI_OK)
         return status;
     request = *wanted;
@@ -85,8 +141,7 @@ static control_ending observe(void)
         reward = plant_reward(observation, action, next, &terminated);
         lexci_record(&recorder, &controller, next, reward);
     } else {
-        const size_t room = sizeof episode.values / sizeof(float);
-        lexci_record_begin(&recorder, &controller, episode.values, room, next);
+        lexci_record_begin(&recorder, &controller, episode.values, ROOM, next);
     }
     episode.count = PLANT_OBSERVATIONS + recorder.steps * recorder.row_size;
     memcpy(observation, next, sizeof next);
@@ -112,7 +167,7 @@ static control_ending step(void)
     if (++silent_ticks > request.max_silent_ticks)
         return ENDED_BY_SILENCE;
     if (ready) {
-        if (lexci_act(&controller, observation, NULL, action) != LEXCI_OK)
+        if (act() != LEXCI_OK)
             return ENDED_BY_NAN;
         plant_apply(action);
     }

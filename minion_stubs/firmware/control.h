@@ -25,6 +25,9 @@ typedef struct {
     uint32_t max_steps;
     uint32_t max_silent_ticks;
     lexci_exploration exploration;
+    float first_sigma; /* of held noise, as lexci_ramp takes them */
+    uint32_t ramp_steps;
+    uint32_t references_crc; /* of those that control_write_references was given */
     float parameters[PLANT_PARAMETERS + 1]; /* C has no empty arrays */
 } control_request;
 
@@ -40,6 +43,11 @@ extern control_episode episode;
 extern lexci_controller controller;
 
 void control_init(void);
+
+/* Takes a part of the next episode's references: `total` values, with a row for each step. */
+lexci_status control_write_references(uint32_t total, uint32_t offset, const lexci_word *words,
+                                      size_t count);
+
 lexci_status control_start(const control_request *request);
 void control_stop(void);
 

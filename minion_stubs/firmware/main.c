@@ -10,6 +10,7 @@
 #define BLOB_WORDS (32 * 1024 / 4)
 #define CHUNK_WORDS 256 /* of a blob or a recording, in one frame */
 #define FRAME_WORDS (CHUNK_WORDS + 8)
+#define START_WORDS (10 + PLANT_PARAMETERS) /* three more follow for held noise or references */
 #define LIMIT_WORDS (3 * PLANT_ACTIONS + 2 * PLANT_OBSERVATIONS)
 
 #if LIMIT_WORDS + PLANT_PARAMETERS > CHUNK_WORDS / 2
@@ -17,7 +18,7 @@
 #endif
 typedef char the_parameter_names_fit_a_frame[sizeof PLANT_PARAMETER_NAMES <= CHUNK_WORDS ? 1 : -1];
 
-enum { GARBLED, DESCRIBE, LIMITS, WRITE, LOAD, START, FETCH, STOP, ANSWER = 0x80 };
+enum { GARBLED, DESCRIBE, LIMITS, WRITE, LOAD, START, FETCH, STOP, REFERENCES, ANSWER = 0x80 };
 
 static lexci_word request[FRAME_WORDS], answer[FRAME_WORDS], *out;
 
@@ -52,7 +53,7 @@ static lexci_status describe(void)
     put(PLANT_ACTIONS);
     put(sizeof *blobs);
     put(CONTROL_MAX_STEPS);
-    put((LEXCI_DISCRETE ? 1 : 0) | (LEXCI_RECURRENT ? 2 : 0));
+    put((LEXCI_DISCRETE ? 1 : 0) | (LEXCI_RECURRENT ? 2 : 0) | (LEXCI_TRACKING ? 4 : 0));
     put_floats(plant_observation_low, PLANT_OBSERVATIONS);
     put_floats(plant_observation_high, PLANT_OBSERVATIONS);
     put_floats(plant_action_low, PLANT_ACTIONS);
@@ -111,7 +112,7 @@ static lexci_status load(uint32_t words, uint32_t crc)
     return status;
 }
 
-static lexci_status start(const lexci_word *in)
+static lexci_status start(const lexci_word *in, size_t count)
 {
     control_request wanted = {.id = in[0].u, .max_steps = in[2].u, .max_silent_ticks = in[3].u};
 
@@ -119,7 +120,7 @@ static lexci_status start(const lexci_word *in)
         return LEXCI_OK;
     if (!has_limits || !has_policy || in[1].u != policy_crc)
         return LEXCI_NOT_READY;
-    if (in[4].u > LEXCI_NOISE_POLICY)
+    if (in[4].u > LEXCI_NOISE_HELD)
         return LEXCI_BAD_ARGUMENT;
     wanted.exploration = (lexci_exploration){.kind = (lexci_noise)in[4].u,
                                              .sigma = in[5].f,
@@ -127,6 +128,11 @@ static lexci_status start(const lexci_word *in)
                                              .random_steps = in[7].u,
                                              .seed = (uint64_t)in[9].u << 32 | in[8].u};
     memcpy(wanted.parameters, in + 10, PLANT_PARAMETERS * sizeof *in);
+    if (count > START_WORDS) {
+        wanted.first_sigma = in[START_WORDS].f;
+        wanted.ramp_steps = in[START_WORDS + 1].u;
+        wanted.references_crc = in[START_WORDS + 2].u;
+    }
     return control_start(&wanted);
 }
 
@@ -155,9 +161,13 @@ static lexci_status obey(uint32_t kind, const lexci_word *in, size_t count)
     case LOAD:
         return count == 2 ? load(in[0].u, in[1].u) : LEXCI_BAD_ARGUMENT;
     case START:
-        return count == 10 + PLANT_PARAMETERS ? start(in) : LEXCI_BAD_ARGUMENT;
+        return count == START_WORDS || count == START_WORDS + 3 ? start(in, count)
+                                                                : LEXCI_BAD_ARGUMENT;
     case FETCH:
         return count == 1 ? fetch(in[0].u) : LEXCI_BAD_ARGUMENT;
+    case REFERENCES:
+        return count >= 2 ? control_write_references(in[0].u, in[1].u, in + 2, count - 2)
+                          : LEXCI_BAD_ARGUMENT;
     case STOP:
         control_stop();
         return LEXCI_OK;

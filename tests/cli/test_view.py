@@ -63,6 +63,19 @@ def test_any_curve_and_a_crowd_fit_a_small_terminal(values, encoding):
     assert "196 more" in lines[-1]
 
 
+@pytest.mark.parametrize("width", [40, 60, 80, 100, 200])
+def test_long_names_leave_the_state_and_every_figure_readable(width):
+    name, reason = "test-cell-4-of-the-north-building-a1b2", "no room to spool"
+    figures = {"steps": 1234567, "last_return": -321.5, "lateness_p99": 0.002, "missed_ticks": 77}
+    minions = [
+        MinionStatus(name, activity="faulted", reason=reason, source="dynamometer", **figures),
+        MinionStatus("sim", activity="resetting"),
+    ]
+    text = " ".join(shown(RunStatus(minions=minions), width).split())
+    for words in (name, f"faulted: {reason}", "resetting", "1,234,567", "-321.5", "2.00 ms", "77"):
+        assert words in text
+
+
 def test_a_minions_words_stay_text():
     name, error = "[bold]x[/red]", "[link=a]:smile: {0}"
     text = shown(RunStatus(minions=[MinionStatus(name, errors=1, last_error=error, reason=error)]))

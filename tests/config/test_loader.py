@@ -59,6 +59,7 @@ def test_a_config_loads_however_it_was_saved(load, encoding, newline):
     assert config.safety.observation_limits == {0: [None, 90]}
 
 
+@pytest.mark.posix
 def test_paths_start_at_the_config_or_at_home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     (tmp_path / "lab").mkdir()
@@ -151,8 +152,9 @@ def test_a_mistake_gets_one_line_with_its_place_and_fix(load, text, message):
         ("seed: 1\ntarget:", "my.yaml:2: target needs gymnasium"),
         ("- a", "my.yaml:1: a config is lines of key: value"),
         ("#" * (limits.YAML_BYTES + 1), "my.yaml: larger than 1,048,576 bytes"),
+        ("seed: 1\nx-a: [" + "0, " * 300_000, "my.yaml:2: more than 100,000 values"),
     ],
-    ids=["empty", "no target", "list", "huge"],
+    ids=["empty", "no target", "list", "huge", "many values"],
 )
 def test_a_file_that_is_no_config_is_refused(load, text, message):
     with pytest.raises(UsageError, match=f"^{message}"):
@@ -178,7 +180,7 @@ def test_a_near_miss_of_a_config_s_name_gets_what_was_meant(load):
     Path("rig").mkdir()
     Path("rig/experiment.yaml").touch()
     for name, meant in (("pendulm", "pendulum"), ("rig", "rig/experiment.yaml")):
-        with pytest.raises(UsageError, match=f"did you mean {meant}[?]"):
+        with pytest.raises(UsageError, match=f"did you mean {meant.replace('/', '.')}[?]"):
             load_config(name)
 
 
@@ -221,3 +223,17 @@ def test_a_mutated_config_loads_and_dumps_or_is_refused_in_one_line(load):
     for message in messages:
         assert message.isprintable()
         assert re.match(r"my\.yaml:\d+: ", message)
+
+
+def test_comments_in_another_encoding_do_no_harm(tmp_path):
+    (path := tmp_path / "my.yaml").write_bytes(
+        "target: {gymnasium: Pendulum-v1}  # 振り子、試験。\nseed: 7\n".encode("shift_jis")
+    )
+    assert load_config(path).seed == 7
+
+
+@pytest.mark.parametrize("flaw", ["x-a: [b:]", "x-a: {b: 1}}", "x-a: \x01"])
+def test_a_flaw_does_not_leave_many_values_to_the_slow_parser(load, monkeypatch, flaw):
+    monkeypatch.delattr("lexci.config.yaml_reader._Loader")
+    with pytest.raises(UsageError, match=r"^my.yaml:2: "):
+        load(f"seed: 1\n{flaw}\nx-b: [" + "0, " * 300_000 + "]")

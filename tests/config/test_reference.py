@@ -47,7 +47,7 @@ def test_an_editor_flags_what_the_loader_would(validator, text, valid):
 
 
 def test_the_reference_page_has_every_key():
-    page = reference_page()
+    page = reference_page().replace(".NAME", "")
     for key in all_keys(Config):
         section, _, name = key.rpartition(".")
         table = page.split(f"## `{section}`\n" if section else "## Top level\n")[1].split("## ")[0]

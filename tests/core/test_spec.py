@@ -71,7 +71,7 @@ def test_a_single_value_may_come_in_any_shape(value):
         ({"actions": box(1)}, "finite bounds"),
         ({"actions": box(1, low=1, high=1)}, "low < high"),
         ({"actions": box(limits.ACTION_VALUES + 1, low=0, high=1)}, "the limit is 4,096"),
-        ({"observations": spaces.Tuple([box(1)])}, "use Box"),
+        ({"observations": spaces.Sequence(box(1))}, "use Box"),
         ({"history": limits.OBSERVATION_VALUES}, "the limit is"),
         ({"delay": 1}, "needs a rest action"),
         ({"max_correction": (0.0,)}, "above zero"),

@@ -11,6 +11,7 @@ import signal
 
 import numpy as np
 import pytest
+import yaml
 
 import lexci
 from minion_stubs.firmware import emulate
@@ -47,7 +48,8 @@ def clone(reader, swap):
 def test_every_page_with_an_example_has_its_test():
     for page in PAGES.values():
         assert "```" not in page.prose and "~~~" not in page.prose, page.name
-        assert {block.language for block in page.blocks} <= {"sh", "python", "yaml", ""}, page.name
+        languages = {block.language for block in page.blocks}
+        assert languages <= {"sh", "python", "yaml", "c", "text", ""}, page.name
         if page.commands_to_run or page.in_language("python"):
             test = globals().get(f"test_{page.name.replace('-', '_')}")
             assert test and "reader" in inspect.signature(test).parameters, f"{page.name} has none"
@@ -70,6 +72,41 @@ def test_README(reader):
     reader.run("lexci init")
     assert "Ready to train" in reader.run("lexci check")
     assert lexci.load_policy(train(reader, "lexci-master")).act([0, 1500]).shape == (1,)
+
+
+def test_tutorial(reader):
+    need_programs("cc")
+    reader.run("lexci init")
+    [shown] = [block for block in reader.page.in_language("yaml") if "baseline:" in block.text]
+    stub = yaml.safe_load((reader.folder / "heater/experiment.yaml").read_text())
+    del stub["target"]["device"]
+    assert yaml.safe_load(shown.text) == stub
+    assert "Ready to train" in (output := reader.run("lexci check")) and "warning" not in output
+    few_updates = "--set training.updates_per_step=0.3"
+    output = reader.run("lexci-master", f"{ANY_PORT} {few_updates} --set stop.steps=720")
+    assert "The best policy beats the baseline PID" in output
+    assert "report.html" in reader.run("lexci report")
+    scored = re.search(r"mean return (\S+)", reader.run("lexci eval"))[1]
+    assert "The best policy beats the baseline PID" in reader.run("lexci-master", ANY_PORT)
+    again = read_summary(reader.folder / "runs/heater")["best_validation_return"]
+    assert again == pytest.approx(float(scored), rel=1e-5)
+
+    reader.run("lexci export")
+    [program] = reader.page.in_language("c")
+    (reader.folder / "main.c").write_text(program.text)
+    reader.run("cc ", "-Wall -Wextra -Werror")
+    temperatures = np.loadtxt(reader.run("./heater_loop").splitlines(), usecols=3)
+    np.testing.assert_allclose(temperatures, [50, 40, 55, 45], atol=0.25)
+
+
+def test_tracking(reader):
+    need_programs("cc")
+    reader.save_yaml("kp: 2", "valve.yaml")
+    short = f"{ANY_PORT} --set stop.steps=360 --set training.updates_per_step=0.2"
+    output = reader.shell(f"lexci-master valve.yaml --run-dir RUN {short}").expect(0)
+    assert "the baseline PID" in output
+    reader.run("lexci export")
+    assert "#define POLICY_TRACKING 1" in (reader.folder / "policy/policy.h").read_text()
 
 
 def test_connecting_a_bench(reader):
@@ -112,6 +149,10 @@ def test_running(reader, finished_run):
     reader.run_mentioned("lexci stop")
     master.expect(0)
     assert read_summary(run)["steps"] > 400
+
+    one_more_cycle = f"--minions 1 --set stop.steps={read_summary(run)['steps'] + 1}"
+    reader.run("lexci-master RUN", f"{ANY_PORT} {one_more_cycle}")
+    assert list(run.glob("policies/former-best-*.lexci"))
 
     spool = reader.folder / ".local/state/lexci/spools/named-rig"
     shutil.rmtree(spool)  # for one with episodes in it
@@ -278,7 +319,7 @@ def test_algorithms(reader, finished_run):
 
 def test_from_lexci2(reader):
     pytest.importorskip("tflite_micro")
-    from benchmarks.legacy_minion import Link, Pendulum, serve
+    from benchmarks.programs.legacy_minion import Link, Pendulum, serve
 
     def train_with_their_minion(add=""):
         short = f"{SHORT} --set legacy.listen=127.0.0.1:0 --set stop.steps=20 {add}"

@@ -151,7 +151,7 @@ def test_source_files_and_python_names_exist(page):
             if not re.search(r"\.(c|h|txt|json|v1|K|NAME)$", span):
                 pkgutil.resolve_name(name[0])
         elif part := re.fullmatch(r"python -m benchmarks ([a-z_]+)", span):
-            assert (ROOT / f"benchmarks/{part[1]}.py").exists(), span
+            assert list(ROOT.glob(f"benchmarks/*/{part[1]}.py")), span
 
 
 def test_every_page_and_every_shipped_config_is_named():

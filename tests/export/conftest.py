@@ -34,7 +34,7 @@ def c(programs, request):
 
 @pytest.fixture
 def full(programs):
-    """The runtime with both of its switches on."""
-    runtime = Runtime(programs("float -DLEXCI_DISCRETE=1 -DLEXCI_RECURRENT=1"))
+    """The runtime with all of its switches on."""
+    runtime = Runtime(programs("float -DLEXCI_DISCRETE=1 -DLEXCI_RECURRENT=1 -DLEXCI_TRACKING=1"))
     with runtime.process:
         yield runtime

@@ -79,6 +79,15 @@ static void obey(const char *command)
             printf("%d", lexci_evaluate(&controller, numbers((size_t)number()), action));
         }
         print(action, actions);
+#if LEXCI_TRACKING
+    } else if (!strcmp(command, "follow")) {
+        lexci_real *action = calloc(actions, sizeof *action);
+        const lexci_real *observation = numbers(observations);
+        const uint32_t count = lexci_references(&controller);
+        const lexci_real *reference = numbers(count ? count : 1);
+        printf("%d", lexci_follow(&controller, observation, reference, numbers(actions), action));
+        print(action, actions);
+#endif
 #if LEXCI_DISCRETE && LEXCI_RECURRENT
     } else if (!strcmp(command, "memory") || !strcmp(command, "probabilities")) {
         uint32_t count;

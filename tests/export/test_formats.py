@@ -1,5 +1,6 @@
 import csv
 import io
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -11,11 +12,9 @@ from lexci.core.arrays import rows
 from lexci.core.errors import LexciError, UsageError
 from lexci.core.layers import Dense
 from lexci.core.policy import Policy
-from lexci.export import formats
 from lexci.export.formats import export, find_format
-from lexci.export.judging import Answers
 from lexci.export.samples import Pool
-from lexci.export.table import table
+from lexci.export.verification import Answers
 from tests.export.runtimes import litert, onnx_runtime, play, tflite_micro
 from tests.fixtures.samples import (
     OBSERVATION_SPACES,
@@ -46,6 +45,10 @@ SPECS = {
     ),
 }
 RUNTIMES = [("onnx", onnx_runtime), ("tflite", litert), ("tflite", tflite_micro)]
+
+
+def table(points):
+    return find_format("table", points)
 
 
 def changed(policy, **changes):
@@ -167,13 +170,16 @@ def test_an_export_that_acts_differently_is_not_kept(name, case):
 
 def test_an_export_that_gives_nan_is_not_kept_even_where_the_error_is_only_reported():
     spec = make_spec()
-    form = replace(table(), run=lambda *_: {"a runtime": Answers(np.array([[np.nan]]))})
+    form = replace(
+        find_format("table"), run=lambda *_: {"a runtime": Answers(np.array([[np.nan]]))}
+    )
     with pytest.raises(LexciError, match="differs from the policy"):
         export(random_policy(spec), form, pool_of(spec))
 
 
 def test_a_missing_extra_is_named(monkeypatch):
-    monkeypatch.setattr(formats, "find_spec", lambda package: package != "onnxruntime")
+    monkeypatch.delitem(sys.modules, "lexci.export.onnx", raising=False)
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
     with pytest.raises(UsageError, match=r"needs onnxruntime; run pip install '\.\[onnx\]'"):
         find_format("onnx")
 

@@ -1,6 +1,7 @@
 """Discrete, convolutional, recurrent and clipped-Gaussian policies, in each format."""
 
 import json
+import sys
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +13,7 @@ from lexci.core.arrays import rows
 from lexci.core.errors import LexciError, UsageError
 from lexci.core.layers import Conv, Dense
 from lexci.core.network import Encoder
-from lexci.export.formats import NAMES, export, find_format
+from lexci.export.formats import EXPORTERS, export, find_format
 from lexci.export.samples import Pool, flat_memory
 from lexci.export.saving import save
 from tests.export.runtimes import litert, onnx_runtime, play, tflite_micro
@@ -217,7 +218,7 @@ def test_another_action_than_the_best_is_not_kept_whatever_the_probabilities():
         exported(policy_of("masked"), replace(form, run=run))
 
 
-@pytest.mark.parametrize("name", NAMES)
+@pytest.mark.parametrize("name", [name for name in EXPORTERS.own if name != "lexci2"])
 @pytest.mark.parametrize("case", ["flat", "residual"])
 def test_a_linear_mean_is_clipped_in_every_format(name, case):
     spec = SPECS[case]
@@ -242,6 +243,13 @@ def test_a_linear_mean_is_clipped_in_every_format(name, case):
 def test_a_format_names_the_kind_of_policy_that_it_cannot_hold(name, case, message):
     with pytest.raises(UsageError, match=message):
         exported(policy_of(case), name)
+
+
+def test_a_format_that_is_not_installed_is_named_where_no_other_holds_the_policy(monkeypatch):
+    monkeypatch.delitem(sys.modules, "lexci.export.onnx", raising=False)
+    monkeypatch.setitem(sys.modules, "onnx", None)
+    with pytest.raises(UsageError, match="convolutional policy; the format onnx needs onnx; run"):
+        exported(policy_of("camera"), "c")
 
 
 def test_a_choice_that_a_float_cannot_hold_is_refused():

@@ -10,8 +10,8 @@ import gymnasium
 import numpy as np
 import pytest
 
-from benchmarks import firmware as benchmark
-from benchmarks.lab import Lab
+from benchmarks.harness.lab import Lab
+from benchmarks.speed import firmware as benchmark
 from lexci.config.loader import load_config
 from lexci.core.job import Assignment, Exploration
 from lexci.core.spec import Spec
@@ -19,7 +19,7 @@ from lexci.export.blob import policy_blob
 from lexci.minion.control import messages
 from lexci.minion.control.loop import run_control
 from lexci.minion.control.port import Port
-from lexci.targets.serial_link import Link
+from lexci.targets.serial.line import SerialLine
 from minion_stubs.firmware.emulate import emulated
 from tests.firmware.cable import (
     ANSWER,
@@ -396,7 +396,7 @@ def test_junk_and_senseless_requests_move_nothing(chip):
         answers = b""
         while struct.pack("<3I", ANSWER | 9, 5, 3) not in answers:  # 3: LEXCI_UNSUPPORTED
             answers += line.recv(4096)
-    link = Link(SerialRig(chip.address).config.target.serial)
+    link = SerialLine(SerialRig(chip.address).config.target.serial)
     odd = np.array([0, 1, 2, 256, 8191, 8192, 2**31, 2**32 - 1], "<u4")
     for kind in (LIMITS, WRITE, LOAD, START, FETCH) * 20:
         link.ask(kind, rng.choice(odd, rng.choice([0, 1, 2, 10, 12])).tobytes())

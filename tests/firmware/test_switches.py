@@ -3,13 +3,13 @@
 import numpy as np
 import pytest
 
-from lexci.core.behaviour import log_likelihoods
 from lexci.core.errors import UsageError
 from lexci.core.job import Exploration
 from lexci.export.requests import answer
 from lexci.minion.control import messages
 from minion_stubs.firmware import emulate
 from tests.firmware.test_firmware import SerialRig, replayed
+from tests.fixtures.likelihoods import log_likelihoods
 from tests.fixtures.samples import rich_policy
 from tests.minion.fakes import make_job
 

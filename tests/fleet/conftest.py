@@ -4,7 +4,7 @@ import os
 import psutil
 import pytest
 
-from benchmarks.isolation import NoNamespaceError, isolated
+from benchmarks.harness.isolation import NoNamespaceError, isolated
 from tests.programs import need_programs
 
 

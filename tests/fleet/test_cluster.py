@@ -15,7 +15,7 @@ import psutil
 import pytest
 
 import lexci
-from benchmarks import two_nodes
+from benchmarks.programs import two_nodes
 from lexci.config.loader import load_config
 from lexci.fleet.cluster import short_folder
 from lexci.storage.episodes import read_uploads

@@ -1,11 +1,16 @@
-import contextlib
+import sys
 
 import psutil
 import pytest
 
 from lexci.core.errors import LexciError, UsageError
 from lexci.fleet.local import LocalFleet
-from tests.processes import PATIENCE, free_address, wait_until
+from tests.processes import PATIENCE, WINDOWS, free_address, is_gone, wait_until
+
+
+def minions_running():
+    children = psutil.Process().children()
+    return [p for p in children if not is_gone(p) and "lexci.cli.minion" in p.cmdline()]
 
 
 @pytest.fixture
@@ -14,11 +19,11 @@ def start(tmp_path):
     fleets = []
 
     def start(*arguments, count=1, hardware=False):
-        before = set(psutil.Process().children())
+        before = minions_running()
         arguments = [*arguments, "--master", free_address()]
         minions = {f"local-{n}": arguments for n in range(1, count + 1)}
         fleets.append(LocalFleet(minions, tmp_path / "minions", hardware))
-        return fleets[-1], set(psutil.Process().children()) - before
+        return fleets[-1], {p for p in minions_running() if p not in before}
 
     yield start
     for fleet in fleets:
@@ -26,7 +31,7 @@ def start(tmp_path):
 
 
 def wait_for_exit(process):
-    wait_until(lambda: process.status() == psutil.STATUS_ZOMBIE)
+    wait_until(lambda: is_gone(process))
 
 
 def test_closing_ends_every_minion_and_kills_a_frozen_one(start):
@@ -48,20 +53,34 @@ def test_a_killed_minion_of_hardware_is_not_started_again(start):
     fleet, (process,) = start(hardware=True)
     process.kill()
     wait_for_exit(process)
-    with pytest.raises(LexciError, match="local-1 ended with status -9"):
+    with pytest.raises(LexciError, match=r"local-1 ended with status (-9|15)"):
         fleet.check(others_connected=False)
 
 
 def test_what_a_killed_simulator_has_started_ends_too(start, tmp_path):
-    (tmp_path / "plant.py").write_text("import subprocess\nsubprocess.run(['sleep', '600'])\n")
+    solver = f"import os, time; print(os.getpid(), flush=True); time.sleep({PATIENCE * 2})"
+    command, log = [sys.executable, "-c", solver], tmp_path / "minions/local-1.log"
+    (tmp_path / "plant.py").write_text(f"import subprocess\nsubprocess.run({command!r})\n")
     (config := tmp_path / "plant.yaml").write_text(
         "target: {factory: ./plant.py:make, simulator: true}"
     )
-    fleet, (process,) = start(str(config))
-    (solver,) = wait_until(lambda: [p for p in process.children() if p.name() == "sleep"])
+    fleet, _ = start(str(config))
+    pid = int(wait_until(lambda: log.read_text().endswith("\n") and log.read_text()))
     fleet.close(0)
-    with contextlib.suppress(psutil.NoSuchProcess):
-        wait_for_exit(solver)
+    wait_for_exit(pid)
+
+
+def test_a_killed_simulator_is_started_again(start, tmp_path):
+    fleet, (process,) = start()
+    wait_until(lambda: "waiting for a master" in (tmp_path / "minions/local-1.log").read_text())
+    if WINDOWS:  # with status 1, as taskkill gives and as a failure has too; Wine's gives 0
+        import _winapi
+
+        _winapi.TerminateProcess(_winapi.OpenProcess(_winapi.PROCESS_ALL_ACCESS, 0, process.pid), 1)
+    else:
+        process.kill()
+    wait_for_exit(process)
+    wait_until(lambda: fleet.check(others_connected=False) or minions_running())
 
 
 def test_the_last_minions_error_ends_the_run_only_when_nobody_else_works(start, tmp_path):

@@ -50,7 +50,7 @@ def test_each_point_gets_the_defaults_that_follow_from_its_own_values():
     plan = plan_of({"algorithm": {"name": {"grid": ["ddpg", "sac"]}}}, seed=7)
     found = [(p.config.algorithm.critics, p.config.exploration.kind) for p in plan.points]
     assert found == [(1, "gaussian"), (2, "policy")]
-    assert plan.yardstick.seeds == (7, 8, 9)
+    assert plan.criterion.seeds == (7, 8, 9)
 
 
 def test_more_samples_add_points_and_no_point_comes_twice():
@@ -67,7 +67,7 @@ def test_a_swept_section_does_not_wipe_out_a_swept_key_in_it():
 
 
 def test_checks_double_until_a_point_has_had_all_its_steps():
-    assert plan_of(sweep={"early_stopping": {}}).yardstick.checks == (10_000, 20_000, 40_000)
+    assert plan_of(sweep={"early_stopping": {}}).criterion.checks == (10_000, 20_000, 40_000)
 
 
 @pytest.mark.parametrize(
@@ -117,7 +117,6 @@ def test_a_sweep_that_cannot_work_is_refused(config, message):
         (experiment(sweep={"parallel": 2}, **BENCH), True, "sweep.parallel must be 1"),
         (experiment(sweep={"address": "auto"}, **BENCH), True, "sweep.address must be null"),
         (experiment({"safety.step_timeout_seconds": {"grid": [9]}}, **BENCH), True, "cannot have"),
-        (experiment({"target.kwargs.g": {"grid": [9]}}, **BENCH), True, "set target.device"),
         (experiment({"fleet.minions": {"grid": [1, 2]}}, **BENCH), True, "minions must be 1"),
         (experiment({"target.gymnasium": {"grid": ["Pendulm-v1"]}}), False, "mean Pendulum-v1"),
         (experiment({"init_from": {"grid": [None, "gone"]}}), False, "init_from"),
@@ -135,9 +134,8 @@ def test_hardware_and_missing_files_are_refused_before_anything_is_written(
 
 
 def test_the_latch_of_a_bench_holds_whatever_kwargs_are_swept(tmp_path):
-    bench = BENCH | {"target": BENCH["target"] | {"device": "rig"}}
-    Device(load_config(bench)).latch("it has tripped")
-    config = experiment({"target.kwargs.g": {"grid": [9]}}, **bench)
+    Device(load_config(BENCH)).latch("it has tripped")
+    config = experiment({"target.kwargs.g": {"grid": [9]}}, **BENCH)
     (path := tmp_path / "experiment.yaml").write_text(yaml.safe_dump(config))
     with pytest.raises(LexciError, match="the bench is latched"):
         sweeping(path, run_dir=tmp_path / "sweep", resume=False).run(True, lambda _: True)

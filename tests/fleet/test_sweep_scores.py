@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from lexci.fleet.sweep.scores import Curve, Record, Yardstick, falls_behind, standings
+from lexci.fleet.sweep.scores import Criterion, Curve, Record, falls_behind, standings
 
-ONE_SEED = Yardstick("mean_return", "steps", 100, (0,))
+ONE_SEED = Criterion("mean_return", "steps", 100, (0,))
 TWO_SEEDS = replace(ONE_SEED, seeds=(0, 1))
 
 

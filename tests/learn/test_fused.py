@@ -10,11 +10,11 @@ import numpy as np
 import pytest
 
 from lexci.config.learning import PPO_KEYS, Algorithm
-from lexci.learn import update
-from lexci.learn.fused import loop
-from lexci.learn.fused.compiling import prepare
-from lexci.learn.off_policy import LEARNERS
-from lexci.learn.update import prepare_update, reason_against_fused
+from lexci.learn.off_policy import backends
+from lexci.learn.off_policy.backends import prepare_update, reason_against_fused
+from lexci.learn.off_policy.fused import loop
+from lexci.learn.off_policy.fused.compiling import prepare
+from tests.fixtures.learners import OFF_POLICY
 from tests.fixtures.samples import OBSERVATION_SPACES, assert_same, box, make_spec, random_batch
 
 SPEC = make_spec(box(3), box(2, low=2000, high=6000))
@@ -44,7 +44,7 @@ SAC_OPTIONS = [{"temperature": 1.0, "target_entropy": None}, {"target_entropy": 
 
 def make(name, fused, spec=SPEC, **options):
     defaults = {"hidden": [24, 24], "batch_size": 20, "replay": {"capacity": 150}}
-    return LEARNERS[name](spec, fused=fused, **{**defaults, **options})
+    return OFF_POLICY[name](spec, fused=fused, **{**defaults, **options})
 
 
 def exercise(learner, spec=SPEC):
@@ -74,6 +74,7 @@ def test_every_option_is_compared():
     compared = {key for options in OPTIONS + DETERMINISTIC_OPTIONS + SAC_OPTIONS for key in options}
     assert Algorithm.model_fields.keys() - compared == {
         "name",
+        "options",
         "device",
         "threads",
         "fused",
@@ -85,14 +86,14 @@ def test_every_option_is_compared():
 
 @pytest.mark.parametrize(
     ("name", "options"),
-    [(name, options) for name in LEARNERS for options in OPTIONS]
+    [(name, options) for name in OFF_POLICY for options in OPTIONS]
     + [(name, options) for name in ("ddpg", "td3") for options in DETERMINISTIC_OPTIONS]
     + [("sac", options) for options in SAC_OPTIONS],
     ids=str,
 )
 def test_both_updates_give_the_same_gradients_weights_and_priorities(name, options):
     fused, reference = make(name, True, **options), make(name, False, **options)
-    assert type(fused._update) is not type(reference._update)
+    assert type(fused.learner._update) is not type(reference.learner._update)
     for found, expected in zip(exercise(fused), exercise(reference), strict=True):
         assert found == pytest.approx(expected, rel=1e-3, abs=1e-5)
     assert_close(fused, reference)
@@ -120,7 +121,7 @@ def test_they_agree_where_sigma_is_clipped_and_tanh_saturates(activation, bias):
     assert_close(*learners)
 
 
-@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize("name", OFF_POLICY)
 @pytest.mark.parametrize("first", [True, False])
 def test_a_checkpoint_moves_between_them(name, first):
     original, moved = make(name, first), make(name, not first, seed=5)
@@ -146,8 +147,8 @@ def test_it_does_not_matter_how_updates_are_grouped_into_calls():
 def test_other_threads_run_during_a_call():
     learner = make("ddpg", True)
     learner.train(random_batch(SPEC, 50), updates=1)
-    learner.updates_at_a_time = updates = 50_000
-    steps, seen = learner._update.parameters()["critic_steps"], set()
+    learner.learner.updates_at_a_time = updates = 50_000
+    steps, seen = learner.learner._update.parameters()["critic_steps"], set()
     thread = threading.Thread(target=learner.train_on_replay_memory, args=[updates])
     thread.start()
     while thread.is_alive():
@@ -176,18 +177,18 @@ def test_it_says_which_update_runs_and_why(settings, said, caplog):
     assert said in caplog.text
 
 
-@pytest.mark.parametrize("broken", ["numba", "lexci.learn.fused.compiling"])
+@pytest.mark.parametrize("broken", ["numba", "lexci.learn.off_policy.fused.compiling"])
 def test_where_numba_fails_torch_takes_over(monkeypatch, broken):
     monkeypatch.setitem(sys.modules, broken, None)
-    monkeypatch.setattr(update, "_trouble_with_fused", update._trouble_with_fused.__wrapped__)
+    monkeypatch.setattr(backends, "trouble_with_numba", backends.trouble_with_numba.__wrapped__)
     assert "Numba does not work here" in reason_against_fused(Algorithm())
-    assert type(make("ddpg", True)._update).__name__ == "TorchUpdate"
+    assert type(make("ddpg", True).learner._update).__name__ == "TorchUpdate"
 
 
 def test_another_process_finds_it_compiled_and_needs_no_torch():
     prepare()
     code = (
-        "import sys; from lexci.learn.fused import compiling, loop; import lexci;"
+        "import sys; from lexci.learn.off_policy.fused import compiling, loop; import lexci;"
         "compiling.prepare(); lexci.SAC;"
         "print(len(loop.train.stats.cache_hits), 'torch' in sys.modules)"
     )
@@ -198,7 +199,7 @@ def test_they_agree_on_a_processor_with_narrower_vectors_whose_cache_is_damaged(
     """Two things in one, since each takes a compilation."""
     env = {**os.environ, "NUMBA_CPU_NAME": "generic", "NUMBA_CACHE_DIR": str(tmp_path)}
     code = (
-        "from tests.learn.test_fused import *; from lexci.learn.fused.simd import LANES;"
+        "from tests.learn.test_fused import *; from lexci.learn.off_policy.fused.simd import LANES;"
         "loop.train.enable_caching();"
         "open(loop.train._cache._cache_file._index_path, 'w').write('damaged');"
         "test_both_updates_give_the_same_gradients_weights_and_priorities('sac', OPTIONS[3]);"

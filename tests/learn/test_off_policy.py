@@ -9,8 +9,8 @@ from lexci import PPO, SAC, Batch, Episode, LexciError
 from lexci.config.learning import PPO_KEYS, Algorithm
 from lexci.core.batch import join_batches
 from lexci.core.errors import DataError, UsageError
-from lexci.learn.off_policy import LEARNERS
-from lexci.learn.torch_update import TorchUpdate
+from lexci.learn.off_policy.torch_update import TorchUpdate
+from tests.fixtures.learners import OFF_POLICY
 from tests.fixtures.samples import (
     OBSERVATION_SPACES,
     assert_same,
@@ -24,13 +24,13 @@ from tests.fixtures.samples import (
 SPEC = make_spec()
 UNSCALED = {"scale_observations": False, "scale_rewards": False}
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-each_algorithm = pytest.mark.parametrize("name", LEARNERS)
+each_algorithm = pytest.mark.parametrize("name", OFF_POLICY)
 each_path = pytest.mark.parametrize("fused", [True, False])
 
 
 def make(spec=SPEC, replay=None, name="ddpg", **settings):
     replay = {"capacity": 1000, **(replay or {})}
-    return LEARNERS[name](spec, replay=replay, **{"hidden": [8], "batch_size": 8, **settings})
+    return OFF_POLICY[name](spec, replay=replay, **{"hidden": [8], "batch_size": 8, **settings})
 
 
 def numbered(start, stop, **changes):
@@ -49,7 +49,9 @@ def fed(monkeypatch):
         return update(self, minibatch, *noise)
 
     monkeypatch.setattr(TorchUpdate, "step", spy)
-    monkeypatch.setattr("lexci.learn.update.reason_against_fused", lambda _: "a test looks on")
+    monkeypatch.setattr(
+        "lexci.learn.off_policy.backends.reason_against_fused", lambda *_: "a test looks on"
+    )
     return minibatches
 
 
@@ -277,7 +279,7 @@ OPTIONS = {
 
 def test_every_option_changes_what_is_learned():
     tested_elsewhere = {"name", "preset", "gamma", "huber_delta", "device", "threads", "fused"}
-    tested_elsewhere.update(("gru_size", "critic"))
+    tested_elsewhere.update(("gru_size", "critic", "options"))
     assert OPTIONS.keys() == Algorithm.model_fields.keys() - tested_elsewhere - {*PPO_KEYS}
     for name, value in OPTIONS.items():
         usual = {"name": "td3" if "noise" in name else "sac", "scale_rewards": False}
@@ -325,7 +327,7 @@ def test_the_numpy_policy_equals_the_torch_actor(fed, space, name):
     policy, flat = learner.policy(), spec.flatten(batch.observations)
     deviation = flat.std(axis=0, dtype=float)
     inputs = torch.tensor((flat - flat.mean(axis=0, dtype=float)) / deviation, dtype=torch.float32)
-    output = learner._update._network("actor", inputs).detach().numpy()
+    output = learner.learner._update._network("actor", inputs).detach().numpy()
     expected = 4000 + 2000 * np.tanh(output[:, :2])
     learner.train(random_batch(spec, 20, seed=1), updates=2)  # must not reach the policy
     for row in range(20):

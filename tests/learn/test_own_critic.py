@@ -5,9 +5,11 @@ import pytest
 from torch import nn
 
 import lexci
+from lexci.core.batch import join_batches
 from lexci.core.errors import UsageError
 from tests.fixtures.samples import make_spec, random_batch
 from tests.learn.test_ppo import each_device, noisy, weights
+from tests.learn.test_recurrent import cue_episode
 
 SPEC = make_spec()
 
@@ -64,6 +66,15 @@ def test_with_dropout_and_batch_norm_a_restored_learner_goes_on_exactly(kind):
     found = weights(original)
     assert weights(copy) == found and found["critic0.own.0/weight"] != found["critic1.own.0/weight"]
     assert np.array_equal(original.q_values(batch), original.q_values(batch))
+
+
+def test_behind_a_gru_it_values_an_action_by_what_was_seen_two_steps_ago():
+    learner = lexci.DDPG(SPEC, critic=Wide, gru_size=8, critic_learning_rate=1e-2, batch_size=32)
+    rng = np.random.default_rng(0)
+    batch = join_batches([learner.make_batch(cue_episode(rng)) for _ in range(100)])
+    learner.train(batch, updates=200)
+    last = batch.discounts == 0  # without the cue, no guess comes closer than 0.4
+    assert np.abs(learner.q_values(batch) - batch.rewards)[last].mean() < 0.15
 
 
 def test_a_warm_start_takes_the_actor_alone():

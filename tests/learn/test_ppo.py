@@ -9,12 +9,12 @@ from torch import nn
 import lexci
 from lexci.config.learning import PPO_KEYS, SHARED_KEYS
 from lexci.core.batch import join_batches
-from lexci.core.behaviour import log_likelihoods
 from lexci.core.episode import Intervention
 from lexci.core.errors import DataError, UsageError
-from lexci.learn.advantages import advantages, continuing
-from lexci.postprocess.n_step import n_step_batch
-from lexci.postprocess.on_policy import with_behaviour
+from lexci.data.postprocess.n_step import n_step_batch
+from lexci.data.postprocess.on_policy import with_behaviour
+from lexci.learn.ppo.advantages import advantages, continuing
+from tests.fixtures.likelihoods import log_likelihoods
 from tests.fixtures.samples import box, camera_spec, counting_episode, make_spec
 
 RANGE = box(2, low=2000, high=6000, dtype=np.float32)
@@ -37,6 +37,7 @@ def played(policy, seed=0, steps=32, reward=None, **changes):
         seen["action_mask"][:, 0] = 1
     each = [{name: values[step] for name, values in seen.items()} for step in range(steps)]
     each = each if spec.keyed else seen["observation"][:-1]
+    policy.reset()
     proposed, likelihoods = map(np.array, zip(*(policy.sample(o, rng) for o in each), strict=True))
     actions = proposed.clip(spec.action.low, spec.action.high).astype(spec.action.dtype)
     columns = {
@@ -92,6 +93,8 @@ MODELS = [
     (CAMERA, {"encoder": eyes}),
     (make_spec(box(3, 8, 8, low=0, high=255, dtype=np.uint8), RANGE), {}),
     (make_spec(box(8, 9, low=0, high=255, dtype=np.uint8), Discrete(4, start=3)), {}),
+    (SPEC, {"gru_size": 3, "hidden": [4], "critic": noisy}),
+    (CAMERA, {"gru_size": 3, "hidden": [4], "shared_trunk": True}),
 ]
 each_model = pytest.mark.parametrize(("spec", "settings"), MODELS, ids=range(len(MODELS)))
 
@@ -228,6 +231,7 @@ def test_sigma_stays_or_is_learned_as_asked():
 
 OPTIONS = {
     "hidden": [8],
+    "gru_size": 2,
     "critic_hidden": [8],
     "activation": "relu",
     "batch_size": 8,
@@ -255,7 +259,7 @@ OPTIONS = {
 
 
 def test_every_option_changes_what_is_learned():
-    assert OPTIONS.keys() == {*PPO_KEYS, *SHARED_KEYS} - {"name", "device", "threads"}
+    assert OPTIONS.keys() == {*PPO_KEYS, *SHARED_KEYS} - {"name", "device", "threads", "options"}
     for name, value in OPTIONS.items():
         spec = camera_spec(RANGE) if name in ("convolutions", "encoder") else SPEC
         usual = {"hidden": [4], "kl_penalty": 1.0, "shared_trunk": name == "value_weight"}
@@ -279,7 +283,7 @@ def test_a_restored_learner_goes_on_as_the_original(spec, settings, device):
 
 
 @needs_gpu
-@pytest.mark.parametrize(("spec", "settings"), MODELS[:2] + MODELS[3:], ids=range(6))
+@pytest.mark.parametrize(("spec", "settings"), MODELS[:2] + MODELS[3:7], ids=range(6))
 def test_a_run_can_move_from_the_cpu_to_a_gpu(spec, settings):
     cpu, gpu = trained(spec, **settings), lexci.PPO(spec, device="cuda", **settings)
     gpu.restore(cpu.state())
@@ -353,7 +357,6 @@ class Skipping(Own):
         (CAMERA, {"convolutions": [[4, 9, 1]]}, "leave nothing of image in layer 0"),
         (CAMERA, {"sigma": "fixed"}, "sigma has no effect with discrete actions"),
         (SPEC, {"convolutions": [[4, 3, 1]]}, "convolutions has no effect without an image"),
-        (replace(CAMERA, loop=replace(CAMERA.loop, history=1)), {}, "stack frames as channels"),
         (SPEC, {"tau": 0.5}, "tau has no effect on PPO"),
         (SPEC, {"device": "cuda:200"}, "finds no such GPU"),
     ],

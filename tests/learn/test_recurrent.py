@@ -10,9 +10,9 @@ from lexci import Episode
 from lexci.config.learning import Algorithm
 from lexci.core.episode import Intervention
 from lexci.core.errors import UsageError
-from lexci.learn.off_policy import LEARNERS
-from lexci.learn.torch_update import TorchUpdate
-from lexci.learn.warm_start import check_start
+from lexci.learn.off_policy.torch_update import TorchUpdate
+from lexci.learn.off_policy.warm_start import check_start
+from tests.fixtures.learners import OFF_POLICY
 from tests.fixtures.samples import (
     OBSERVATION_SPACES,
     assert_same,
@@ -29,7 +29,7 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
 
 def make(name="td3", spec=SPEC, replay=SHORT, **settings):
     small = {"hidden": [8], "gru_size": 4, "batch_size": 4, **settings}
-    return LEARNERS[name](spec, replay={"capacity": 40, **replay}, **small)
+    return OFF_POLICY[name](spec, replay={"capacity": 40, **replay}, **small)
 
 
 def batches(learner, *lengths):
@@ -70,7 +70,7 @@ def test_it_learns_to_act_on_what_it_saw_two_steps_ago(device):
 
 
 @needs_gpu
-@pytest.mark.parametrize("name", LEARNERS)
+@pytest.mark.parametrize("name", OFF_POLICY)
 def test_a_gpu_learns_what_the_cpu_does_and_its_state_moves_between_them(name):
     replay = {**SHORT, "prioritized": True}
     cpu, gpu = (exercised(make(name, replay=replay, device=d)) for d in ("cpu", "cuda"))
@@ -99,7 +99,7 @@ def test_training_sees_what_the_minions_policy_and_q_values_do_also_after_a_take
     state.arrays |= {n: state.arrays[n[7:]] for n in state.arrays if n.startswith("target_")}
     learner.restore(state)
     monkeypatch.setattr(TorchUpdate, "_act", spy)
-    monkeypatch.setattr(learner._scaling, "observe", lambda *_: None)
+    monkeypatch.setattr(learner.learner._scaling, "observe", lambda *_: None)
     values = learner.q_values(batch)
     modes = learner.policy().modes(episode.observations, episode.own_actions)
     metrics = learner.train_on_given_batch(batch)
@@ -108,12 +108,35 @@ def test_training_sees_what_the_minions_policy_and_q_values_do_also_after_a_take
     assert metrics["q_mean"] == pytest.approx(values.mean(), rel=1e-4)
 
 
+@pytest.mark.parametrize("unit", ["sequences", "episodes"])
+def test_an_n_step_target_has_the_memory_of_n_steps_later(unit):
+    replay = {"unit": unit, "prioritized": True}
+    replay |= {"sequence": {"length": 2, "burn_in": 9}} if unit == "sequences" else {}
+    settings = {"scale_observations": False, "scale_rewards": False, "actor_learning_rate": 0.05}
+    earlier, learner = (make("ddpg", replay=replay, batch_size=16, **settings) for _ in range(2))
+    state = exercised(earlier).state()
+    state.arrays |= {n: state.arrays[n[7:]] for n in state.arrays if n.startswith("target_")}
+    learner.restore(state)
+    longer = random_episode(SPEC, 8, 7, interventions=None, proposed_actions=None)
+    modes = learner.policy().modes(longer.observations, longer.own_actions)
+
+    def value(step):
+        actions = np.where(np.c_[:8] == step, modes[:8], longer.actions).astype(np.float32)
+        return learner.q_values(learner.make_batch(replace(longer, actions=actions)))[step]
+
+    batch = learner.make_batch(replace(longer.part(0, 7), truncated=True), n_step=3)
+    targets = batch.rewards + batch.discounts * [value(min(step + 3, 7)) for step in range(7)]
+    expected = abs(learner.q_values(batch) - targets)
+    learner.train(batch, updates=1)
+    np.testing.assert_allclose(learner.memory_state().arrays["priorities"], expected, atol=1e-5)
+
+
 def test_burn_in_is_read_but_neither_it_nor_padding_is_learned_from():
     def learned(**changes):
         learner = make(scale_observations=False, scale_rewards=False, batch_size=1)
         (batch,) = batches(learner, 4)  # its second sequence has two steps of burn-in
         learner.add_to_replay_memory(replace(batch, **changes))
-        learner._sampler.memory.choose = lambda *_: (np.array([1]), np.ones(1, np.float32))
+        learner.memory.steps.choose = lambda *_: (np.array([1]), np.ones(1, np.float32))
         return learner.train_on_replay_memory()["critic_loss"]
 
     (batch,) = batches(make(), 4)
@@ -167,11 +190,9 @@ def test_a_start_from_an_earlier_run_has_its_actions_and_its_values():
         check_start(make(gru_size=None, replay={}).policy(), SPEC, Algorithm(gru_size=4))
 
 
-def test_a_gru_refuses_single_steps_and_longer_transitions():
+def test_a_gru_refuses_single_steps():
     with pytest.raises(UsageError, match="unit is timesteps"):
         make(replay={"unit": "timesteps"})
-    with pytest.raises(UsageError, match="n_step must be 1"):
-        make().make_batch(random_episode(SPEC), n_step=2)
 
 
 @pytest.mark.parametrize("fused", [True, False])

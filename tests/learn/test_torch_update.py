@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from lexci.config.learning import Algorithm
-from lexci.learn.parameters import initial_parameters
-from lexci.learn.torch_update import Minibatch, TorchUpdate
+from lexci.learn.networks.parameters import initial_parameters
+from lexci.learn.off_policy.torch_update import Minibatch, TorchUpdate
 from tests.fixtures.samples import box, make_spec
 
 

@@ -7,7 +7,7 @@ from lexci import DDPG, SAC, TD3
 from lexci.config.learning import Algorithm
 from lexci.core.errors import UsageError
 from lexci.core.policy import centre_policy
-from lexci.learn.warm_start import check_same_target, check_start
+from lexci.learn.off_policy.warm_start import check_same_target, check_start
 from lexci.targets.matching import NORMALISED
 from tests.fixtures.samples import box, make_spec, random_batch
 

@@ -15,7 +15,7 @@ from lexci.legacy.block import block_bytes, block_model
 pytest.importorskip("tflite_micro")
 from ai_edge_litert import schema_py_generated as schema
 
-from benchmarks.legacy_minion import Network
+from benchmarks.programs.legacy_minion import Network
 
 LOW, HIGH = np.array([100_825.0, -3, 0]), np.array([101_825.0, 5, 1e-3])
 TORQUES = spaces.Box(np.array([10.0, -1]), np.array([30.0, 0]), dtype=float)
@@ -61,7 +61,7 @@ def test_the_tanh_of_the_output_for_a_normalised_observation_is_the_physical_act
 
 
 def test_ppo_gives_all_means_then_all_log_sigmas_within_their_range():
-    policy = policy_of(name="ppo", gaussian="tanh")
+    policy = policy_of(name="ppo", gaussian="tanh", activation="tanh")
     spread = policy.heads["log_sigma"]
     policy = policy.replace(
         heads=policy.heads | {"log_sigma": replace(spread, weight=4 * spread.weight)}
@@ -80,7 +80,7 @@ def test_discrete_ppo_gives_logits_and_then_the_value():
 
 
 def test_it_is_padded_with_zeros_and_has_only_operators_that_an_old_runtime_has():
-    policy = policy_of(name="ppo", gaussian="tanh")
+    policy = policy_of(name="ppo", gaussian="tanh", activation="tanh")
     model, padded = block_model(policy), block_bytes(policy, 9000)
     assert padded == model + bytes(9000 - len(model))
     read = schema.ModelT.InitFromPackedBuf(padded, 0)

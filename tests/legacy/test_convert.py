@@ -97,6 +97,14 @@ def test_td3_has_rllibs_defaults_for_keys_that_are_left_out(converted):
     has(plain.algorithm, name="ddpg", critics=1, target_noise=0)
 
 
+@pytest.mark.parametrize("name", ["ddpg", "td3"])
+def test_the_regularisers_that_lexci_2_lacks_are_off_unless_the_run_is_offline(converted, name):
+    has(converted(name).algorithm, saturation_penalty=0, critic_layer_norm=False)
+    assert "algorithm.saturation_penalty: Off, as in LExCI 2" in converted.report
+    offline = {"offline_data_import_folder": "/old", "b_offline_training_only": True}
+    has(converted(name, offline).algorithm, saturation_penalty=0.01, critic_layer_norm=True)
+
+
 def test_a_ppo_config_keeps_its_values(converted):
     config = converted("ppo")
     has(config.algorithm, hidden=[20, 10], activation="relu", batch_size=50, clip=0.25)

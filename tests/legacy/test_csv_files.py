@@ -11,6 +11,8 @@ from lexci.core.episode import Episode
 from lexci.core.errors import UsageError
 from lexci.core.spec import Spec
 from lexci.legacy.csv_files import CsvFiles
+from lexci.master.observers import Outcome
+from lexci.master.scheduling.progress import Progress
 from tests.master.rig import SPEC as UNBOUNDED
 from tests.master.rig import Rig, make_config
 
@@ -25,7 +27,7 @@ def read(path):
 def rig_in(path, which="all", **sections):
     files = CsvFiles(make_config(legacy={"csv_files": which}), SPEC, path)
     validation = {"every_steps": 40, "episodes": 2}
-    rig = Rig(path, spec=SPEC, onlooker=files, validation=validation, **sections)
+    rig = Rig(path, spec=SPEC, observers=[files], validation=validation, **sections)
     rig.add()
     return rig
 
@@ -42,8 +44,8 @@ def test_an_episode_is_written_normalised_and_before_the_tanh(tmp_path):
         timestamps=[1000.0, 1000.5],
         aux={"z": np.array([[1, 2], [3, 4]]), "=a": np.array([True, False])},
     )
-    files.begin(0)
-    files.trained(0, [episode, episode.part(0, 1)])
+    files.begin(Progress(cycles=1))
+    files.observe(Outcome("training", {}, lambda: [episode, episode.part(0, 1)]))
     text = (tmp_path / "lexci2/Training_Data/Cycle_0_TrainingData_1.csv").read_bytes().decode()
     header, first, second, end = text.split("\r\n")
     assert header == "obs[0];obs[1];action[0];new_obs[0];new_obs[1];reward;done;t;'=a;z[0];z[1]"
@@ -74,6 +76,16 @@ def test_each_cycle_is_there_once_also_after_a_kill(tmp_path, schedule):
     assert sorted(returns) == pytest.approx(sorted(logged))
 
 
+def test_a_log_that_a_spreadsheet_has_saved_keeps_its_rows(tmp_path):
+    files = CsvFiles(make_config(legacy={"csv_files": "all"}), SPEC, tmp_path)
+    files.begin(Progress())
+    header = (log := tmp_path / "lexci2/log.csv").read_text()
+    text = f"{header}noon;0;-1,5;-2;-1,75;2\nnight;1;0;0;0;1\n"
+    log.write_text(text.replace(";", "\t"), "utf-16")
+    files.begin(Progress(cycles=1))
+    assert log.read_text() == f"{header}noon;0;-1.5;-2;-1.75;2\n"
+
+
 def test_validation_episodes_alone_are_named_for_the_cycle_that_they_open(tmp_path):
     rig = rig_in(tmp_path, "validation")
     rig.train()
@@ -88,8 +100,8 @@ def test_no_auxiliary_data_take_the_place_of_a_steps_own(tmp_path, names):
     files = CsvFiles(make_config(legacy={"csv_files": "all"}), SPEC, tmp_path)
     aux = dict.fromkeys(names, np.ones(3))
     episode = Episode(observations=[[4, 4]] * 4, actions=[[0.0]] * 3, rewards=[1] * 3, aux=aux)
-    files.begin(0)
-    files.validated(0, [episode])
+    files.begin(Progress())
+    files.observe(Outcome("validation", {}, lambda: [episode]))
     rows = read(tmp_path / "lexci2/Validation_Data/Cycle_0_ValidationData_1.csv")
     assert [(row["new_obs[1]"], row["done"]) for row in rows] == [("0.5", "False")] * 3
 

@@ -16,18 +16,20 @@ from lexci.core.job import Finish, JobKey
 from lexci.core.layers import Dense
 from lexci.export.stand_in import stand_in
 from lexci.legacy import gateway, session
+from lexci.legacy.admission import gateway_spec
 from lexci.legacy.csv_files import CsvFiles
-from lexci.legacy.fit import gateway_spec
-from lexci.master.board import Board
-from lexci.master.intake import Intake
-from lexci.master.jobs import JobMaker
-from lexci.master.roster import Roster
+from lexci.master.observers import Outcome
+from lexci.master.scheduling.board import Board
+from lexci.master.scheduling.jobs import JobMaker
+from lexci.master.scheduling.progress import Progress
+from lexci.master.serving.intake import Intake
+from lexci.master.serving.roster import Roster
 from lexci.master.trainer import batch_of
 from lexci.storage.episode_log import EpisodeLog
 from tests.processes import PATIENCE, wait_until
 
 pytest.importorskip("tflite_micro")
-from benchmarks.legacy_minion import Link, Network, frame
+from benchmarks.programs.legacy_minion import Link, Network, frame
 
 NAME = "lexci2-127.0.0.1"
 BOUNDS = {"observation_low": 100, "observation_high": 300, "action_low": 10, "action_high": 30}
@@ -172,8 +174,8 @@ def test_no_transition_spans_a_gap_where_the_minion_has_left_experiences_out(rig
     wait_until(lambda: "not the new_obs before it" in caplog.text, "the warning")
 
     files = CsvFiles(rig.config, rig.spec, tmp_path)
-    files.begin(0)
-    files.validated(0, [upload.episode])
+    files.begin(Progress())
+    files.observe(Outcome("validation", {}, lambda: [upload.episode]))
     assert (
         tmp_path / "lexci2/Validation_Data/Cycle_0_ValidationData_1.csv"
     ).read_text().split() == [

@@ -11,7 +11,7 @@ from lexci import load_episodes
 from lexci.app.importing import import_episodes
 from lexci.core.errors import DataError, LexciError
 from lexci.core.spec import Spec
-from lexci.offline.fitting import fitted_episodes
+from lexci.offline.adapting import adapted_episodes
 
 BOUNDS = {
     "observation_size": 2,
@@ -163,9 +163,9 @@ def test_without_bounds_the_data_fit_only_a_target_that_is_normalised_too(import
     assert episode.observations[0].tolist() == [0.5, -0.5]
     assert episode.actions[0] == pytest.approx(math.tanh(0.25))
     unit = Box(-1, 1, (1,))
-    assert len(list(fitted_episodes(imported.out, Spec.from_spaces(Box(-1, 1, (2,)), unit)))) == 1
+    assert len(list(adapted_episodes(imported.out, Spec.from_spaces(Box(-1, 1, (2,)), unit)))) == 1
     with pytest.raises(DataError, match="normalised, and the target's is physical"):
-        list(fitted_episodes(imported.out, Spec.from_spaces(Box(-8, 8, (2,)), unit)))
+        list(adapted_episodes(imported.out, Spec.from_spaces(Box(-8, 8, (2,)), unit)))
 
 
 def test_discrete_actions_are_not_squashed(imported):
@@ -196,3 +196,30 @@ def test_discrete_actions_are_not_squashed(imported):
 def test_a_bad_file_is_named_with_the_place(imported, name, content, message):
     with pytest.raises(LexciError, match=message):
         imported({name: content}, folder=True)
+
+
+@pytest.mark.parametrize("odd", [0, 1, 2], ids="the key is on step {}".format)
+def test_an_auxiliary_key_on_some_steps_only_costs_no_step(imported, caplog, odd):
+    header, *rows = (line.split(";")[:8] for line in CSV.splitlines())
+    header += ["alarm", "gear"] if odd == 0 else ["gear"]
+    rows = [[*row, *["0.5"] * (step == odd), "1"] for step, row in enumerate(rows)]
+    text = "".join(";".join(row) + "\r\n" for row in (header, *rows))
+    (episode,) = imported({TRAINING: text})
+    is_the_example(episode)
+    assert episode.aux["t"].tolist() == [0, 0.1, 0.2]
+    known = [(step == odd) == (odd == 0) for step in range(3)]
+    assert np.array_equal(episode.aux["gear"], np.where(known, 1, np.nan), equal_nan=True)
+    assert odd or np.isnan(episode.aux["alarm"][1:]).all()
+    assert "whose keys differ" in caplog.text
+
+
+@pytest.mark.parametrize("slip", [("0.0;1.0;-1.5", "0.0;1.0;0;-1.5"), ("0.0;1.0;-1.5", "0.0;-1.5")])
+def test_a_row_whose_own_cells_have_slipped_is_refused(imported, slip):
+    with pytest.raises(DataError, match=r"row 3, .*the row has 1[02] cells"):
+        imported({TRAINING: CSV.replace(*slip)})
+
+
+def test_a_sample_batch_past_the_limit_is_refused(imported, monkeypatch):
+    monkeypatch.setattr("lexci.core.limits.JSON_BYTES", 100)
+    with pytest.raises(DataError, match="is larger than 100 bytes"):
+        imported({SAMPLES: BATCH})

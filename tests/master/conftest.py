@@ -6,8 +6,8 @@ from tests.master.rig import Rig
 @pytest.fixture
 def start(tmp_path, monkeypatch):
     """Starts a master. A second one in the same folder resumes the first."""
-    monkeypatch.setattr("lexci.master.cycles.WAIT_SECONDS", 0.002)
-    monkeypatch.setattr("lexci.master.stream.WAIT_SECONDS", 0.002)
+    monkeypatch.setattr("lexci.master.scheduling.cycles.WAIT_SECONDS", 0.002)
+    monkeypatch.setattr("lexci.master.scheduling.stream.WAIT_SECONDS", 0.002)
     rigs = []
 
     def start(folder="run", **sections):

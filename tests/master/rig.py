@@ -14,16 +14,16 @@ from lexci.config.loader import load_config
 from lexci.core.episode import Episode
 from lexci.core.job import Assignment, Hello, Upload, Wave, assignments_in
 from lexci.core.layers import Dense
-from lexci.core.learner import State
+from lexci.core.learner import Advice, State
 from lexci.core.policy import MEAN, Policy
 from lexci.core.spec import Spec
-from lexci.master.backlog import pick_up
-from lexci.master.board import Board, Seat
-from lexci.master.intake import Intake
-from lexci.master.roster import Roster
+from lexci.master.agent import Agent
+from lexci.master.persistence.checkpointer import Checkpointer, pick_up
+from lexci.master.persistence.run_folder import RunFolder
 from lexci.master.run import Run
-from lexci.master.run_folder import RunFolder
-from lexci.storage.episode_log import EpisodeLog
+from lexci.master.scheduling.board import Board, Seat
+from lexci.master.serving.intake import Intake
+from lexci.master.serving.roster import Roster
 from lexci.wire import codec
 from tests.processes import read_csv
 
@@ -93,6 +93,9 @@ class FakeLearner:
         head = Dense(np.zeros((1, 2), np.float32), np.float32([self.weight]), "linear")
         scaling = {"input_mean": np.zeros(2), "input_scale": np.ones(2), "input_clip": 10.0}
         return Policy(spec=SPEC, version=version, trunk=(), heads={MEAN: head}, **scaling)
+
+    def advice(self):
+        return Advice()
 
     def divergence(self):
         return "its weight is NaN" if np.isnan(self.weight) else None
@@ -189,7 +192,7 @@ class Minion:
 
 class Rig:
     def __init__(
-        self, path, learner=None, spec=SPEC, prepare=lambda: None, onlooker=None, **sections
+        self, path, learner=None, spec=SPEC, prepare=lambda: None, observers=(), **sections
     ):
         """It resumes where the folder holds a run."""
         self.path, self.spec, self.config = path, spec, make_config(**sections)
@@ -198,13 +201,22 @@ class Rig:
         self.board = Board()
         self.roster = Roster(self.board)
         self.folder = RunFolder(path, self.config, resume=(path / "run.json").exists())
-        self.episodes = EpisodeLog(path / "episodes")
+        try:
+            self._assemble(prepare, observers)
+        except BaseException:
+            self.close()  # as the end of a process would
+            raise
+
+    def _assemble(self, prepare, observers):
+        self.episodes = self.folder.episodes
         self.intake = Intake(self.config, self.episodes, self.board, self.roster)
-        self.intake.settle_spec(spec)
+        self.intake.settle_spec(self.spec)
         prepare()
-        checkpoint = pick_up(self.folder.checkpoints, 3, self.episodes, self.board)
-        parts = (self.config, self.folder, self.episodes, self.board, self.roster, self.learner)
-        self.run = Run(*parts, checkpoint, self._turn, onlooker)
+        checkpoint = pick_up(self.folder, self.board)
+        self.agent = Agent(self.config, self.learner, self.folder, checkpoint)
+        checkpointer = Checkpointer(self.config.checkpoints, self.folder, checkpoint)
+        parts = (self.config, self.folder, self.board, self.roster, self.agent, checkpointer)
+        self.run = Run(*parts, self._turn, observers)
         self.progress = self.run.progress
         self.schedule = SCHEDULES[self.config.training.schedule](self.run)
         self.turns_left = _TURNS
@@ -238,7 +250,6 @@ class Rig:
         return [float(row[name]) if row[name] else None for row in read_csv(self.path / table)]
 
     def close(self):
-        self.episodes.close()
         self.folder.close()
 
     def _turn(self):

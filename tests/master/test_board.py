@@ -1,7 +1,7 @@
 import pytest
 
 from lexci.core.job import Assignment, Finish, Hello, Job, JobKey
-from lexci.master.board import Board, NoSeatError, Seat
+from lexci.master.scheduling.board import Board, NoSeatError, Seat
 from tests.master.rig import SPEC, FakeLearner
 
 
@@ -115,10 +115,10 @@ def test_only_the_chosen_sources_validate_even_beside_hardware():
     board.join(rig)
     board.ready(rig)
     board.post([job := Assignment(Job(JobKey("validation", 1, 0), 0), policy)])
-    assert board.lacks_validator()
+    assert not board.validators()
     board.join(ray := Seat(Hello("b", "", SPEC, source="ray"), heard["ray"].append))
     board.ready(ray)
-    assert heard == {"rig": [], "ray": [job]} and not board.lacks_validator()
+    assert heard == {"rig": [], "ray": [job]} and board.validators()
 
 
 def test_a_minions_own_parameters_reach_its_training_jobs_and_do_not_stick_to_them():

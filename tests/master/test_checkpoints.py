@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from lexci.core.learner import State
-from lexci.master.checkpoints import load_checkpoint, save_checkpoint
+from lexci.master.persistence.checkpoints import load_checkpoint, save_checkpoint
 from lexci.storage.records import CHECKPOINT, NewerFormatError, write_record
 
 

@@ -11,15 +11,15 @@ import numpy as np
 from lexci import DDPG
 from lexci.core.job import Hello
 from lexci.core.spec import Spec
-from lexci.master.board import Seat
-from lexci.master.jobs import JobMaker
+from lexci.data.postprocess.pipeline import Pipeline
+from lexci.master.scheduling.board import Seat
+from lexci.master.scheduling.jobs import JobMaker
 from lexci.minion.control import messages
 from lexci.minion.control.loop import run_control
 from lexci.minion.control.port import Port
-from lexci.postprocess.judge import make_judge
-from lexci.postprocess.pipeline import Pipeline
 from lexci.storage.episodes import load_episodes
-from lexci.targets.plants import PointGoal
+from lexci.targets.examples.plants import PointGoal
+from lexci.task.goals import GoalTask
 from tests.master.rig import episode, make_config
 
 
@@ -114,7 +114,7 @@ def test_random_goals_come_from_earlier_episodes(start):
         postprocess={"her": {"strategy": "random", "copies": 2}},
         stop={"steps": 60},
     )
-    with control_loop(rig, make_judge(plant.compute_reward)) as (*earlier, last):
+    with control_loop(rig, GoalTask(plant.compute_reward)) as (*earlier, last):
         achieved = [u.episode.observations["achieved_goal"][1:] for u in earlier]
         goals = last.batch.observations["desired_goal"][last.batch.relabelled]
         assert {*map(tuple, goals)} <= {*map(tuple, np.concatenate(achieved))}

@@ -1,14 +1,25 @@
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
-from lexci.master.curves import Curves
-from lexci.master.progress import Progress
+from lexci.master.observers import Observers, Outcome
+from lexci.master.persistence.curves import Table, TensorBoard
+from lexci.master.scheduling.progress import Progress
 from tests.master.rig import disk_full_at
 from tests.processes import read_csv
 
 
+class Curves:
+    def __init__(self, folder, progress, mark):
+        self.training = Table(folder, "training", "steps")
+        events = TensorBoard(folder, "steps", progress.steps, mark)
+        self._observers, self.mark = Observers([self.training, events], progress), events.mark
+
+    def add(self, row):
+        self._observers.observe(Outcome("training", row, list))
+
+
 def add(curves, *cycles):
     for cycle in cycles:
-        curves.add(curves.training, {"cycle": cycle, "steps": 10 * cycle, "return_mean": -1.5})
+        curves.add({"cycle": cycle, "steps": 10 * cycle, "return_mean": -1.5})
 
 
 def cycles_in(folder):
@@ -66,6 +77,6 @@ def test_a_resumed_run_with_other_columns_keeps_every_cell_under_its_name(tmp_pa
     (tmp_path / "log.csv").write_text("cycle,steps,gone,return_mean\n1,10,7,-2\n")
     curves = Curves(tmp_path, Progress(cycles=1, steps=10), None)
     for cycle in (2, 3):
-        curves.add(curves.training, {"cycle": cycle, "new": 5, "steps": 20, "return_mean": -1.5})
+        curves.add({"cycle": cycle, "new": 5, "steps": 20, "return_mean": -1.5})
     cells = [(r["gone"], r["new"], r["return_mean"]) for r in read_csv(tmp_path / "log.csv")]
     assert cells == [("7", "", "-2"), ("", "5", "-1.5"), ("", "5", "-1.5")]

@@ -61,7 +61,7 @@ def test_members_take_turns_and_the_best_of_a_short_trial_is_scored_and_deployed
         assert rig.column(column, "validation.csv") == [value] * rounds
     best, latest = (lexci.load_policy(tmp_path / f"policies/{n}.lexci") for n in ("best", "latest"))
     assert (best.version - 1) % 3 == 1
-    assert_same(latest.trunk, rig.learner.members[1].policy().trunk)
+    assert_same(latest.trunk, rig.learner.learner.members[1].policy().trunk)
     logged = [episode.members.tolist() for episode in lexci.load_episodes(tmp_path)]
     assert logged == [[upload.job.member] * 10 for upload in minion.uploads]
     assert {job.member for job in minion.jobs if job.key.kind == "training"} == {0, 1, 2}
@@ -77,11 +77,10 @@ def test_a_run_killed_in_a_trial_ends_as_an_unbroken_one_and_another_can_start_f
     with pytest.raises(UsageError, match=r"ensemble\.members"):
         start(tmp_path / "b", ensemble=None)
     resumed = start(tmp_path / "b")
-    assert resumed.run.trainer.deployed == 2
+    assert resumed.agent.trainer.deployed == 2
     resumed.add(edit=scoring(1, 2, 3))
     resumed.train()
     assert_same(resumed.learner.state(), unbroken.learner.state())
-    resumed.folder.write_config(resumed.config)
     config = make_config(**SECTIONS, init_from=str(tmp_path / "b"))
     taken = make_learner(config, SPEC, resume=False).state().arrays
     winners = resumed.learner.state().arrays["member2.critic0.1.weight"]
@@ -94,11 +93,26 @@ def test_a_run_killed_in_a_trial_ends_as_an_unbroken_one_and_another_can_start_f
     [
         ({"validation": None}, "ensemble needs validation"),
         ({"validation": {"episodes": 1}}, "trial_episodes must be at most"),
-        ({"gate": {}}, "gate must be null with an ensemble"),
         ({"algorithm": {"name": "ppo"}}, "ensemble must be null for PPO"),
-        ({"algorithm": {"gru_size": 2}, "training": {"fragment_steps": 5}}, "fragment_steps must"),
+        (
+            {"algorithm": {"gru_size": 2, "batch_size": 4}, "training": {"fragment_steps": 5}},
+            "steps must",
+        ),
     ],
 )
 def test_what_makes_no_sense_is_refused_by_name(sections, message):
     with pytest.raises(UsageError, match=message):
         make_config(**SECTIONS | sections)
+
+
+def test_scoring_the_best_again_is_no_trial_and_leaves_the_winner_deployed(tmp_path):
+    rig = start(tmp_path)
+    rig.add(edit=scoring(1, 2, 3))
+    rig.train()
+    rig.close()
+    rig = start(tmp_path, validation={**SECTIONS["validation"], "seed": 7})
+    minion = rig.add()
+    rig.train()
+    assert [job.member for job in minion.jobs] == [None] * SECTIONS["validation"]["episodes"]
+    assert rig.agent.trainer.deployed == 2
+    rig.close()

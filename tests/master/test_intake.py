@@ -8,9 +8,9 @@ from gymnasium.spaces import Box
 from lexci.core.errors import DataError
 from lexci.core.job import Hello, Job, JobKey, Upload
 from lexci.core.spec import Spec
-from lexci.master.admission import simulator_id
-from lexci.master.status import StatusMaker
-from lexci.postprocess.n_step import n_step_batch
+from lexci.data.postprocess.n_step import n_step_batch
+from lexci.master.serving.admission import simulator_id
+from lexci.master.serving.status import StatusMaker
 from lexci.storage.episodes import load_episodes
 from tests.master.rig import SPEC, disk_full_at, episode, make_config
 from tests.processes import PATIENCE

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 import lexci
+from lexci.learn.modes import LearnerWithMemory, NoMemory
 from tests.master.rig import SPEC
 
 PPO = {"algorithm": {"name": "ppo"}, "stop": {"steps": 80}}
@@ -49,7 +50,7 @@ def test_an_episode_without_likelihoods_is_set_aside(start, caplog):
 
 def test_a_killed_run_trains_on_the_logs_tail_and_ends_as_an_unbroken_one(start):
     def begin(name):
-        rig = start(name, learner=lexci.PPO(SPEC, hidden=[4]), **PPO)
+        rig = start(name, learner=LearnerWithMemory(lexci.PPO(SPEC, hidden=[4]), NoMemory()), **PPO)
         rig.add(edit=with_likelihoods)
         return rig
 

@@ -1,18 +1,34 @@
 import asyncio
 
-from lexci.master.operator_service import OperatorService
-from lexci.master.status import StatusMaker
-from lexci.wire.v1 import operator_pb2 as pb
+import pytest
+
+from lexci.app.operating import Operator
+from lexci.core.errors import UsageError
+from lexci.master.serving.commands import Commands, StopRequest
+from lexci.master.serving.operator_service import OperatorService
+from lexci.master.serving.status import StatusMaker
+from tests.master.rig import disk_full_at
+
+
+def commands_of(rig):
+    return Commands(rig.board, rig.roster, rig.folder, StopRequest(rig.board))
+
+
+def test_a_minion_that_has_left_can_be_paused_but_not_stopped_and_stays_paused(start):
+    rig = start()
+    rig.add("a").die()
+    with pytest.raises(UsageError, match="no minion named a is connected"):
+        commands_of(rig).stop("a")
+    assert commands_of(rig).pause(True, "a") == ""
+    commands_of(resumed := start())
+    assert resumed.board.pauses() == ["a"]
 
 
 def test_a_run_whose_last_minion_is_stopped_says_why_it_waits(start, caplog):
     rig = start()
     status = StatusMaker(rig.config, rig.path, "", rig.board, rig.roster, rig.intake)
-    service = OperatorService(rig.board, rig.roster, rig.episodes, status.now, None, None)
+    stop = commands_of(rig).stop
     minions = [rig.add(name) for name in "ab"]
-
-    def stop(name):
-        asyncio.run(service.Command(pb.CommandRequest(verb=pb.VERB_STOP, minion=name), None))
 
     stop("a")
     assert "no minion is left" not in caplog.text
@@ -27,3 +43,18 @@ def test_a_run_whose_last_minion_is_stopped_says_why_it_waits(start, caplog):
     rig.add("a").die()
     assert status.now().doing == "waiting for a minion"
     assert [row.reason for row in status.now().minions] == ["", "stopped by the operator"]
+
+
+def test_a_pause_on_a_full_disk_holds_and_warns_but_does_not_fail(start, caplog, monkeypatch):
+    rig = start()
+    service = OperatorService(commands_of(rig), None)
+
+    def call(operator, method, request):
+        with disk_full_at(0):
+            return asyncio.run(service.Command(request, None))
+
+    monkeypatch.setattr(Operator, "_call", call)
+    Operator(rig.path).command("pause", None)
+    assert rig.board.paused
+    assert caplog.records[-1].name == "lexci.app.operating"
+    assert "a restart of the master would undo it" in caplog.records[-1].getMessage()

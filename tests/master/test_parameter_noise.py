@@ -6,7 +6,7 @@ import pytest
 
 from lexci.core.errors import UsageError
 from lexci.core.job import ExportRequest, Hello
-from lexci.master.admission import objection
+from lexci.master.serving.admission import objection
 from tests.master.rig import SPEC, Rig, make_config
 
 NOISE = {"kind": "parameter", "sigma": 0.2, "weight_sigma": 0.5, "warmup_steps": 0}
@@ -31,11 +31,11 @@ def test_each_episode_moves_sigma_by_a_hundredth_and_a_killed_run_goes_on_from_t
     )
     assert resumed.column("weight_sigma") == pytest.approx([0.5 * 1.01**n for n in (2, 4, 6, 4, 4)])
     assert resumed.column("noise_distance") == [0.1, 0.1, 0.1, 0.3, None]
-    resumed.run.jobs.observe_afresh([])  # as after an episode is set aside
-    assert resumed.run.jobs.weight_sigma == pytest.approx(0.5 * 1.01**4)
+    resumed.agent.jobs.observe_afresh([])  # as after an episode is set aside
+    assert resumed.agent.jobs.weight_sigma == pytest.approx(0.5 * 1.01**4)
     resumed.close()
     restated = Rig(tmp_path, exploration={**NOISE, "weight_sigma": 0.05})
-    assert restated.run.jobs.weight_sigma == 0.05
+    assert restated.agent.jobs.weight_sigma == 0.05
     restated.close()
 
 

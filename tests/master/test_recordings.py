@@ -10,7 +10,7 @@ from lexci.app.prefilling import copy_recordings
 from lexci.core.episode import Intervention
 from lexci.core.errors import DataError, UsageError
 from lexci.core.job import Hello
-from lexci.master.recordings import Recordings
+from lexci.master.persistence.recordings import Recordings
 from lexci.offline.source import FRAGMENT_STEPS, as_upload
 from lexci.storage.episodes import episode_file
 from tests.fixtures.samples import assert_same
@@ -79,7 +79,7 @@ def helping(upload, policy):
 
 
 def demonstrated(rig):
-    memory = rig.learner._sampler.demonstrations
+    memory = rig.learner.memory.demonstrations
     return memory.take(memory.filled_slots())["rewards"].tolist()
 
 
@@ -125,7 +125,7 @@ def test_offline_it_logs_each_cycle_and_stops_at_its_budget(start):
     assert (rig.column("updates"), rig.column("steps")) == ([120, 240, 300], [0, 0, 0])
     assert (
         lexci.load_policy(rig.path / "policies/latest.lexci").version
-        == rig.run.trainer.policy.version
+        == rig.agent.trainer.policy.version
     )
     with pytest.raises(DataError, match="has no jobs"):
         rig.intake.admit(Hello("a", "a", SPEC))
@@ -143,7 +143,7 @@ def test_offline_a_simulator_only_validates_once_a_cycle_also_across_a_kill(star
     assert rig.train() == "updates"
     assert rig.column("updates", "validation.csv") == [120, 240, 300]
     assert {job.key.kind for job in minion.jobs} == {"validation"}
-    assert [point.steps for point in rig.run.curves.validation.curve] == [120, 240, 300]
+    assert [point.steps for point in rig.run.tables[1].curve] == [120, 240, 300]
 
 
 def test_offline_a_pause_holds_the_learner(start):

@@ -72,6 +72,7 @@ def test_the_real_learner_killed_again_and_again_ends_as_an_unbroken_one(start, 
     np.testing.assert_equal(vars(rig.learner.memory_state()), vars(unbroken.learner.memory_state()))
     for column in ("steps", "episodes", "updates", "return_mean", "critic_loss"):
         assert rig.column(column) == unbroken.column(column)
+    rig.progress.best_version = unbroken.progress.best_version  # versions jump at a resume
     assert rig.progress == unbroken.progress
 
 
@@ -131,7 +132,7 @@ def test_a_long_collection_is_checkpointed_as_it_goes(start):
 
 
 def test_a_policy_version_is_never_used_twice(start, schedule, monkeypatch):
-    monkeypatch.setattr("lexci.master.run_folder._VERSIONS_RESERVED", 3)
+    monkeypatch.setattr("lexci.master.persistence.run_folder._VERSIONS_RESERVED", 3)
     lives = []
     for _ in range(3):
         rig = start(training={"schedule": schedule}, stop={"steps": None})

@@ -8,7 +8,7 @@ import pytest
 from lexci.core.batch import join_batches
 from lexci.core.errors import LexciError
 from lexci.core.job import Report
-from lexci.postprocess.n_step import n_step_batch
+from lexci.data.postprocess.n_step import n_step_batch
 from lexci.storage.policies import load_policy
 from tests.master.rig import SPEC, weight
 from tests.processes import read_summary

@@ -2,15 +2,19 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict
 
 from lexci.app.learners import make_learner
+from lexci.core.episode import Intervention
 from lexci.core.errors import UsageError
 from lexci.core.job import Hello
 from lexci.core.spec import Spec
-from lexci.master.admission import objection
-from tests.fixtures.samples import assert_same
+from lexci.master.scheduling.jobs import JobMaker
+from lexci.master.serving.admission import objection
+from lexci.wire import codec
+from tests.fixtures.samples import assert_same, make_job
 from tests.master.rig import SPEC, Rig, make_config
 
 GRU = {"name": "td3", "gru_size": 3, "hidden": [4], "batch_size": 4}
@@ -53,6 +57,51 @@ def test_a_recurrent_run_on_interleaved_fragments_resumes_exactly_after_its_memo
     unbroken.close(), resumed.close()
 
 
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"algorithm": GRU, "postprocess": {"n_step": 3}},
+        {
+            "algorithm": {"hidden": [4], "batch_size": 4},
+            "replay": {"unit": "episodes", "neighbors": {}},
+        },
+    ],
+    ids=["recurrent", "episodes"],
+)
+def test_a_run_with_takeovers_and_augmentation_resumes_exactly(tmp_path, changes):
+    def helped(upload, _):
+        flags = np.where(np.arange(10) // 3 == 1, Intervention.TAKEN_OVER, 0).astype(np.uint8)
+        return replace(upload, episode=replace(upload.episode, interventions=flags))
+
+    replay = {"capacity": 45, "prioritized": True, "demonstration_share": 0.3, "mixup": {}}
+    sections = changes | {
+        "replay": replay | changes.get("replay", {}),
+        "training": {"updates_per_step": 0.2},
+        "checkpoints": {"every_seconds": 0},
+    }
+    unbroken, killed = start(tmp_path / "a", **sections), start(tmp_path / "b", **sections)
+    unbroken.add(edit=helped)
+    unbroken.train()
+    killed.add(edit=helped)
+    killed.kill_when(lambda: killed.progress.steps >= 80)
+    resumed = start(tmp_path / "b", **sections)
+    resumed.add(edit=helped)
+    resumed.train()
+    assert len(resumed.learner.memory.demonstrations) == 30
+    assert_same(resumed.learner.state(), unbroken.learner.state())
+    unbroken.close(), resumed.close()
+
+
+@pytest.mark.parametrize(
+    ("sections", "one_goal"),
+    [({}, False), ({"replay": {"unit": "sequences"}}, True), ({"algorithm": GRU}, True)],
+)
+def test_a_job_asks_for_one_goal_a_copy_where_steps_are_read_in_order(sections, one_goal):
+    jobs = JobMaker(make_config(postprocess={"her": {}}, **sections))
+    sent = codec.encode_job(make_job(relabelling=jobs.relabelling()))
+    assert codec.decode_job(sent).relabelling.one_goal == one_goal
+
+
 def test_an_incomplete_episode_is_logged_and_named_but_not_trained_on(tmp_path, caplog):
     def cut_the_second(upload, policy):
         return as_fragment(upload, policy) if upload.job.key.slot else None
@@ -89,16 +138,14 @@ def test_a_memory_that_cannot_hold_one_item_is_refused_before_a_step_is_spent(un
     ("sections", "message"),
     [
         ({"algorithm": GRU, "replay": {"unit": "timesteps"}}, "replay.unit is timesteps"),
-        ({"algorithm": GRU, "postprocess": {"n_step": 2}}, "postprocess.n_step must be 1"),
-        ({"algorithm": GRU, "postprocess": {"her": {}}}, "postprocess.her .*gru_size"),
         ({"algorithm": GRU, "gate": {}}, "gate must be null with a GRU"),
-        ({"algorithm": {"name": "ppo", "gru_size": 3}}, "gru_size has no effect on PPO"),
-        ({"algorithm": GRU, "replay": {"mixup": {}}}, "replay.mixup works on single steps"),
-        ({"algorithm": GRU, "recordings": {"demonstrations": "x"}}, "demonstration_share works"),
-        ({"replay": {"unit": "sequences"}, "postprocess": {"her": {}}}, "her .*sequences"),
+        (
+            {"algorithm": GRU, "replay": {"neighbors": {}}},
+            "replay.neighbors must be null with a GRU",
+        ),
         ({"replay": {"unit": "episodes"}, "training": {"fragment_steps": 5}}, "fragment_steps"),
         ({"replay": {"unit": "episodes"}, "training": {"updates_per_step": 0}}, "unit has no eff"),
-        ({"replay": {"sequence": {"length": 3}}}, "replay.sequence has no effect"),
+        ({"replay": {"sequence": {"length": 3}}}, "sequence.length has no effect"),
         ({"replay": {"unit": "sequences", "sequence": {"burn_in": 3}}}, "burn_in has no effect"),
         ({"algorithm": GRU, "replay": {"sequence": {"overlap": 8}}}, "overlap must be less"),
     ],

@@ -55,5 +55,5 @@ def test_a_minion_is_told_why_its_copies_do_not_fit(start, caplog):
     assert "has work for 2 of 8 copies; training.steps_per_cycle: 80 would" in caplog.text
     with pytest.raises(DataError, match="only a stepped simulator can have copies"):
         intake.admit(replace(hello, hardware=True))
-    with pytest.raises(DataError, match="fragment_steps is set, and a minion with"):
-        start("other", training={"fragment_steps": 5}).intake.admit(hello)
+    start("other", training={"fragment_steps": 5}).intake.admit(hello)
+    assert "with fragments of 5 steps, a cycle has work for 4 of 8 copies" in caplog.text

@@ -8,13 +8,13 @@ from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 import lexci
 from lexci.app.exporting import export_episodes
 from lexci.app.importing import import_episodes
-from lexci.core.behaviour import log_likelihoods
 from lexci.core.checks import check_batch, non_finite
 from lexci.core.episode import Intervention, join_fragments
 from lexci.core.errors import UsageError
 from lexci.core.job import Assignment, Exploration
-from lexci.postprocess.n_step import n_step_batch
+from lexci.data.postprocess.n_step import n_step_batch
 from lexci.storage.episodes import episode_file
+from tests.fixtures.likelihoods import log_likelihoods
 from tests.fixtures.samples import assert_same, rich_policy
 from tests.minion.fakes import Counter, Ecu, Rig, make_job
 
@@ -129,7 +129,9 @@ def test_recorded_likelihoods_are_the_policys_also_at_the_bounds(target, mean):
 
 
 @pytest.mark.parametrize("target", [Gearbox, Counter])
-@pytest.mark.parametrize("form", ["csv", "mdf", "minari"])
+@pytest.mark.parametrize(
+    "form", ["csv", *(pytest.param(form, marks=pytest.mark.posix) for form in ("mdf", "minari"))]
+)
 def test_such_episodes_are_exported_and_imported_again(tmp_path, target, form):
     rig = rig_for(target(), "tanh", steps=3)
     (episode,) = rig.run(make_job(exploration=OWN))

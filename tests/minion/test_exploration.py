@@ -6,7 +6,7 @@ import pytest
 
 from lexci.core.job import Exploration
 from lexci.core.layers import Dense
-from lexci.minion.control.exploration import Explorer
+from lexci.minion.control.exploration.explorer import Explorer
 from tests.minion.fakes import HIGH, LOW, Counter, Rig, make_job
 
 SEEN = np.array([1.0, 2.0])
@@ -57,7 +57,7 @@ def test_correlated_noise_carries_on_into_the_next_fragment(policy):
     noise = Exploration("ornstein_uhlenbeck", 0.5, theta=1e-8)
     first = Explorer(make_job(0, exploration=noise), policy)
     last = draw(first, 5)[0][-1]
-    assert Explorer(make_job(1, exploration=noise), policy, first).propose(SEEN)[0] == (
+    assert Explorer(make_job(1, exploration=noise), policy, first.carryover()).propose(SEEN)[0] == (
         pytest.approx(last, abs=1)
     )
 

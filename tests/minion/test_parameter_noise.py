@@ -6,7 +6,7 @@ import pytest
 from lexci.core.errors import DataError
 from lexci.core.job import Exploration
 from lexci.core.layers import Dense
-from lexci.minion.control.exploration import Explorer
+from lexci.minion.control.exploration.explorer import Explorer
 from tests.fixtures.samples import (
     assert_same,
     box,
@@ -70,7 +70,7 @@ def test_a_recurrent_copy_has_its_own_state_through_the_warm_up_and_the_next_fra
     policy = rich_policy(SPEC, mean="tanh")
     first = explorer(policy, weight_sigma=1e-9, random_steps=5)
     tried = [actions(first, INPUTS[:20])]
-    second = explorer(policy, weight_sigma=1e-9, previous=first)
+    second = explorer(policy, weight_sigma=1e-9, previous=first.carryover())
     tried = np.vstack([*tried, actions(second, INPUTS[20:])])
     np.testing.assert_allclose(tried[5:], policy.modes(INPUTS, tried)[5:], atol=0.01)
     assert max(first.distance, second.distance) < 1e-5

@@ -109,7 +109,7 @@ def test_a_damaged_file_does_not_block_the_queue(restart, rig):
     for upload in rig.uploads:
         spool.put(upload)
     path = spool.first()[0].path
-    path.write_bytes(path.read_bytes()[:-20])
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
     spool = restart()
     assert ids(drain(spool)) == ids(rig.uploads[1:]) and spool.kept_aside == 1
 
@@ -251,3 +251,10 @@ def test_an_episode_in_memory_goes_to_the_first_folder_that_takes_it(
     if works != "none":
         assert [len(episode) for episode in lexci.load_episodes(folders[works])] == [10]
         assert works == "spool" or f"saved as {folders[works]}" in caplog.text
+
+
+def test_an_identity_that_a_fleet_has_written_stays(tmp_path):
+    (tmp_path / "identity").write_text("765d30d4790dc00f-ray-1")
+    spool = Spool(tmp_path)
+    spool.close()
+    assert spool.identity == "765d30d4790dc00f-ray-1"

@@ -5,7 +5,8 @@ from lexci.core.arrays import named, rows
 from lexci.core.checks import check_episode
 from lexci.core.episode import Intervention, join_fragments
 from lexci.core.job import Exploration
-from lexci.minion.control import messages, recorder, stepped
+from lexci.minion.control import messages
+from lexci.minion.control.runners import recorder, stepped
 from tests.minion.fakes import HERE, HIGH, LOW, Counter, Rig, controller, make_job
 
 RESIDUAL = {"residual": {"controller": f"{HERE}:controller", "max_correction": 100}}

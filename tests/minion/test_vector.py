@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+from gymnasium.wrappers.vector import DictInfoToList
 
 from lexci.config.loader import load_config
 from lexci.core.errors import UsageError
@@ -89,6 +90,8 @@ def controller(observation):
 def make(plant, form="plain", num_envs=None):
     if form == "Async":
         return AsyncVectorEnv([globals()[plant]] * num_envs, context="spawn")
+    if form.startswith("Listed"):
+        return DictInfoToList(make(plant, form.removeprefix("Listed"), num_envs))
     if num_envs is None:
         return globals()[plant]()
     return SyncVectorEnv([globals()[plant]] * num_envs, autoreset_mode=form)
@@ -127,13 +130,17 @@ def assert_as_alone(form, jobs, policies=None, **options):
     assert (alone.fault, rig.fault) == (None, None)
     assert rig.sent(messages.Opened)[0].spec.difference(alone.spec) is None
     assert len({upload.episode.id for upload in uploads}) == len(jobs)
-    for found, expected in zip(uploads, alone.uploads, strict=True):
+    assert_same_uploads(uploads, alone.uploads)
+    return [upload.episode for upload in uploads]
+
+
+def assert_same_uploads(uploads, alone):
+    for found, expected in zip(uploads, alone, strict=True):
         assert found.job.key == expected.job.key and found.completes_job
         assert_close(found.noise_distance, expected.noise_distance, "noise_distance")
         for name in {field.name for field in fields(found.episode)} - {"id", "timestamps"}:
             assert_close(getattr(found.episode, name), getattr(expected.episode, name), name)
         assert found.episode.timestamps.shape == expected.episode.timestamps.shape
-    return [upload.episode for upload in uploads]
 
 
 def assert_close(found, expected, name):
@@ -152,7 +159,7 @@ def jobs_with(noise=GAUSSIAN, **keys):
     return [make_job(n, exploration=replace(noise, random_steps=n % 3), **keys) for n in range(5)]
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", [*FORMS, "ListedNextStep", "ListedSameStep"])
 def test_no_autoreset_gets_into_an_episode(form):
     episodes = assert_as_alone(form, jobs_with(parameters={"offset": 2.0}))
     assert [(len(e), e.terminated, e.success) for e in episodes] == [
@@ -318,10 +325,12 @@ PENDULUMS = {"gymnasium": "Pendulum-v1", "copies": 4}
     [
         ({"target": PENDULUMS | {"simulator": False}}, "target.copies is for simulators"),
         ({"target": {"factory": "a:b", "vectorized": True}}, "target.vectorized is for simulators"),
-        ({"target": {"serial": {"port": "COM3"}, "copies": 2}}, "must be 1 with target.serial"),
+        (
+            {"target": {"serial": {"port": "COM3"}, "copies": 2}},
+            "must be 1 with a kind of target that is one device",
+        ),
         ({"target": PENDULUMS | {"export": {"format": "blob"}}}, "target.export is for an on-dev"),
         ({"target": PENDULUMS, "realtime": {"period": 0.1}}, "period must be null with target.cop"),
-        ({"target": PENDULUMS, "training": {"fragment_steps": 9}}, "fragment_steps must be null"),
         ({"target": PENDULUMS | {"vectorized": True, "kwargs": {"num_envs": 2}}}, "move it there"),
         ({"target": PENDULUMS | {"vectorized": True}}, "Pendulum-v1 has no vector form"),
         ({"target": {"gymnasium": "MyBench-v0", "copies": 2}}, "target.copies is for simulators"),
@@ -353,7 +362,6 @@ def opened(num_envs=None):
         (undeclared, {"vectorized": True}, "set its metadata['autoreset_mode']"),
         (lambda: plugged["target"], {}, "gave one object twice"),
         (Ecu, {}, "target.copies cannot step an on-device target"),
-        (Drift, {"max_episode_steps": None}, "set target.max_episode_steps"),
     ],
 )
 def test_a_target_that_does_not_fit_its_keys_is_refused(opener, keys, message):

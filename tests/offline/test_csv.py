@@ -53,6 +53,8 @@ SAVED = {
     "bom": "\ufeff" + LOG,
     "utf-16": GERMAN.replace(";", "\t").encode("utf-16"),
     "windows-1252": ("Prüfstand 3\n" + LOG.replace("temp", "temp [°C]")).encode("cp1252"),
+    "zeros at the end": LOG + "\0" * 512,
+    "utf-16 that is cut": (LOG.replace("\n", ",\n")).encode("utf-16")[:-1],
     "crlf": LOG.replace("\n", "\r\n"),
     "cr": LOG.replace("\n", "\r"),
     "title": "sep=,\nOven 3; temp, in K\nrun,17\n\n" + LOG,
@@ -72,6 +74,19 @@ SAVED = {
 @pytest.mark.parametrize("form", SAVED)
 def test_a_log_reads_the_same_however_it_was_saved(imported, form):
     assert brief(imported(SAVED[form], **MAP)) == EXPECTED
+
+
+def test_the_map_names_any_other_encoding(imported):
+    content = LOG.replace("temp", "темп [град]").encode("cp1251")
+    keys = MAP | {"observations": ["темп"]}
+    assert brief(imported(content, **keys, encoding="cp1251")) == EXPECTED
+    spec, _ = next(read_uploads(episode_files(imported.out)[0]))
+    assert (spec.observations[0].labels, spec.observations[0].units) == (("темп",), ("град",))
+    with pytest.raises(LexciError, match=r"no column темп; .*such as encoding: cp1251"):
+        imported(content, **keys)
+    for name in ("cyrillic-ish", "hex"):
+        with pytest.raises(LexciError, match=r"map.yaml:\d+: encoding must be a text encoding"):
+            imported(content, **keys, encoding=name)
 
 
 def test_the_dataset_has_the_spec_that_map_and_header_give(imported):
@@ -227,3 +242,60 @@ def test_pauses_in_the_last_few_rows_are_not_taken_for_another_period(imported, 
     time = [*range(16), 20, 21, 30]
     log = table(t=time, temp=time, power=[0] * 19, reward=[0] * 19)
     assert [len(episode) for episode in imported(log, **BASIC, time="t", period=1)] == [15, 1]
+
+
+@pytest.mark.parametrize(
+    ("column", "name", "note", "unit"),
+    [
+        ("observation[flow]", "observation[flow]", "x", ""),
+        ("observation.tank[flow]", "observation.tank", "lexci", ""),
+        ("observation[flow] [l/s]", "observation[flow]", "lexci", "l/s"),
+        ("observation[K]", "observation", "x", "K"),
+        ("speed[rpm]", "speed[rpm]", "lexci", "rpm"),
+    ],
+)
+def test_the_label_in_an_exports_column_is_no_unit(imported, column, name, note, unit):
+    log = table(**{column: [1, 2], "power": [0, 0], "reward": [0, 0], note: ["", ""]})
+    imported(log, **BASIC | {"observations": [name]})
+    spec, _ = next(read_uploads(episode_files(imported.out)[0]))
+    assert "".join(spec.observations[0].units) == unit
+
+
+@pytest.mark.parametrize("before", ["", LOG], ids=["header", "data"])
+@pytest.mark.parametrize(
+    ("piece", "count", "message"),
+    [
+        ("0", 2**24 + 1, "16,777,216 characters"),
+        ('"' + "0" * 2**20 + '\n",', 17, "16,777,216 characters"),
+        ('0,"\n"', 10_001, "10,000 lines"),
+        ("0,", 100_000, "100,000 cells"),
+    ],
+    ids=["line", "long lines", "many lines", "cells"],
+)
+def test_a_row_past_the_limits_is_refused(imported, before, piece, count, message):
+    if not before and "\n" in piece:
+        before = HEADER + "\n"
+    row = before.count("\n") + 1
+    with pytest.raises(LexciError, match=f"log.csv, row {row}: a row has more than {message}"):
+        imported(before + piece * count, **MAP)
+
+
+def noted(notes, first):
+    columns = {"temp": [20, 21, 22, 23], "power": [0] * 4, "reward": [0] * 4}
+    return table(**({"note": notes} | columns if first else columns | {"note": notes}))
+
+
+@pytest.mark.parametrize("first", [False, True])
+def test_a_stray_quote_does_not_swallow_rows(imported, first):
+    with pytest.raises(LexciError, match="row 3: a quote makes one row of 2 rows"):
+        imported(noted(["", '"hot', 'pipe of 3"', ""], first), **BASIC)
+    with pytest.raises(LexciError, match="row 3: a quote makes one row of 3 rows"):
+        imported(noted(["", '"hot', "", ""], first), **BASIC)
+
+
+@pytest.mark.parametrize("first", [False, True])
+def test_a_cell_may_have_several_lines(imported, first):
+    [episode] = imported(
+        noted(["", '"valves\nin, out, drain, vent\nopen"', "", ""], first), **BASIC
+    )
+    assert episode.observations.ravel().tolist() == [20, 21, 22, 23]

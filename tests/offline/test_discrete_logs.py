@@ -8,7 +8,7 @@ from asammdf import MDF, Signal
 from gymnasium.spaces import Dict, Discrete, MultiBinary
 
 from lexci import LexciError
-from lexci.offline.fitting import fitted_episodes
+from lexci.offline.adapting import adapted_episodes
 from tests.fixtures.samples import box, make_spec
 
 LOG = """speed,gear,asked,logp,r,one,two,three
@@ -29,7 +29,7 @@ ALL = {
 def test_a_log_of_gears_fits_a_target_with_a_mask(imported):
     imported(LOG, **ALL)
     signals = Dict({"action_mask": MultiBinary(3), "observation": box(1)})
-    [episode] = fitted_episodes(imported.out, make_spec(signals, Discrete(3, start=1)))
+    [episode] = adapted_episodes(imported.out, make_spec(signals, Discrete(3, start=1)))
     assert episode.actions.dtype == np.int64 and episode.actions.tolist() == [1, 2, 3]
     assert episode.proposed_actions.tolist() == [1, 3, 3]
     assert episode.interventions.tolist() == [0, 4, 0]
@@ -54,7 +54,7 @@ def test_a_mask_holds_only_truth_values(imported, cell, column):
 
 def test_a_probability_is_never_taken_for_a_density(imported):
     imported(LOG, **MAP, log_likelihood="logp")
-    [episode] = fitted_episodes(imported.out, make_spec(actions=box(1, low=1, high=3)))
+    [episode] = adapted_episodes(imported.out, make_spec(actions=box(1, low=1, high=3)))
     assert episode.actions.tolist() == [[1], [2], [3]] and episode.log_likelihoods is None
 
 

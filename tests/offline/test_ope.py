@@ -9,7 +9,7 @@ import pytest
 from gymnasium.spaces import Box, Dict, Discrete
 
 import lexci
-from benchmarks.known_values import LinearQuadratic, Mdp
+from benchmarks.plants.known_values import LinearQuadratic, Mdp
 from lexci.core.episode import Intervention
 from lexci.core.errors import DataError, UsageError
 from lexci.core.job import Exploration, Job, JobKey
@@ -17,7 +17,7 @@ from lexci.core.layers import Dense
 from lexci.core.loop_state import LoopState
 from lexci.core.policy import centre_policy
 from lexci.core.spec import Loop
-from lexci.minion.control.exploration import Explorer
+from lexci.minion.control.exploration.explorer import Explorer
 from lexci.minion.control.guard import Guard
 from lexci.offline.source import as_upload
 from lexci.storage.episodes import episode_file

@@ -141,7 +141,7 @@ def test_an_export_that_has_lost_rows_or_is_too_new_is_refused(imported, rows):
         (saved(rows[:3] + rows[4:]), "row 4, column step: is out of order"),
         (saved(rows[:1] + rows[2:]), "row 2, column lexci: an episode should begin here"),
         (saved(rows[:-1]), "row 9, column step: the file ends after 2 of this episode's 3"),
-        (saved(rows).replace('version"":1,""id', 'version"":2,""id'), "row 2.*newer lexci"),
+        (saved(rows).replace('version"":1,""id', 'version"":3,""id'), "row 2.*newer lexci"),
         (saved(rows).replace("steps", "stops"), "row 2, column lexci: .* damaged"),
     ):
         with pytest.raises(LexciError, match=message):

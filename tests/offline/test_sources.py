@@ -181,3 +181,19 @@ def test_a_packed_column_runs_no_code(tmp_path):
         with pytest.raises(LexciError, match="no plain array"):
             unpack(pack(value))
     assert not (tmp_path / "opened").exists()
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ('{"obs": [' + "0, " * 40_000, "a batch has more than 100,000 characters"),
+        ('{\n"obs": [' + "0,\n" * 40_000, "a batch has more than 100,000 characters"),
+        ('{"obs": ' + "[" * 90_000, "broken JSON"),
+        ('{"obs": ' + "1" * 5000 + "}", "broken JSON"),
+    ],
+    ids=["line", "indented", "deep", "digits"],
+)
+def test_json_past_the_limits_is_refused(imported, monkeypatch, content, message):
+    monkeypatch.setattr("lexci.core.limits.JSON_LINE_CHARACTERS", 100_000)
+    with pytest.raises(LexciError, match=f"line 1: {message}"):
+        imported(content, actions={"u": [-1, 1]})

@@ -164,6 +164,7 @@ def test_seeds_share_a_median_and_the_configs_differences_are_listed(tmp_path, s
 def test_interventions_faults_and_jitter_are_counted(tmp_path, show):
     spec, flags = make_spec(), np.zeros(100, np.uint8)
     flags[:3], flags[10:12] = Intervention.SHIELDED, Intervention.TAKEN_OVER
+    flags[2:7] |= np.uint8(Intervention.RATE_LIMITED)  # one of these steps is shielded as well
     lateness = np.arange(1, 101, dtype=np.float32) / 1000
     common = {"interventions": flags, "lateness": lateness, "missed_ticks": 4}
     tripped = {"cause": "trip", "detail": "too hot", "terminated": True, "truncated": False}
@@ -174,11 +175,24 @@ def test_interventions_faults_and_jitter_are_counted(tmp_path, show):
     ]
     page = show(make_run(tmp_path / "run", spec, episodes))
     tiles = page.js("[...document.querySelectorAll('#bench dt + dd')].map(dd => dd.innerText)")
-    assert tiles[1:4] == ["15", "1", "1"]
+    assert tiles[1:4] == ["27", "1", "1"]
     assert float(tiles[4].removesuffix(" ms")) == pytest.approx(99, rel=0.023)
     for words in ("9 shielded, 6 taken over", "at worst 100 ms; 12 missed", "too hot", "no answer"):
         assert words in page.text("#bench")
+    assert "15 rate limited" in page.text("#bench")
     assert "It ended in a trip: too hot" in page.text("#episode")
+
+
+def test_scores_from_before_a_change_lie_apart_and_are_not_the_best(tmp_path, show):
+    spec = make_spec()
+    run = make_run(tmp_path / "run", spec, [random_episode(spec)], random_policy(spec, seed=9))
+    header = "round,steps,updates,policy_version,return_mean,scoring,rescored\n"
+    rows = "1,100,1,1,50,,\n2,200,2,2,40,,\n3,200,2,9,-3,2,1\n4,300,3,10,-4,2,\n"
+    (run / "validation.csv").write_text(header + rows)
+    page = show(run)
+    lines = {(t.get("line") or {}).get("dash"): t["y"] for t in traces(page, "curves")[-3:-1]}
+    assert lines == {None: [-3, -4], "dot": [50, 40]}
+    assert "-3\nafter 100 steps" in page.text("#overview")
 
 
 def test_a_users_text_stays_text(tmp_path, show):
@@ -317,6 +331,13 @@ def test_a_log_that_a_spreadsheet_has_saved_reads_the_same(tmp_path):
         "steps": [1],
         "return_mean": [-2.5],
     }
+
+
+@pytest.mark.parametrize("live", [False, True])
+def test_a_log_with_a_row_past_the_limit_is_refused(tmp_path, live):
+    (log := tmp_path / "log.csv").write_text("steps,return_mean\n1," + "2" * 2**24)
+    with pytest.raises(ValueError, match=r"log\.csv is damaged: a row has more than 16,777,216"):
+        read_columns(log, live)
 
 
 def test_bad_arguments_are_refused_and_no_other_file_is_replaced(tmp_path):

@@ -83,11 +83,13 @@ def test_an_upload_whose_append_failed_is_no_repeat(log, monkeypatch):
 
 def test_a_torn_record_is_moved_away_and_can_be_sent_again(log):
     whole, last = log.path.read_bytes(), log.offsets()[-1]
-    for cut in [*range(last + 1, last + 30), *range(len(whole) - 1, last, -37)]:
+    for cut in (cuts := [*range(last + 1, last + 30), *range(len(whole) - 1, last, -37)]):
         with reopened(log, whole[:cut]) as again:
+            assert log.path.stat().st_size == cut
             assert again.append(MESSAGES[2]) == last
-        assert log.path.with_name(f"torn-at-{last}").read_bytes() == whole[last:cut]
         assert log.path.stat().st_size == len(whole)
+    kept = [path.read_bytes() for path in log.path.parent.glob(f"torn-at-{last}*")]
+    assert sorted(kept) == sorted(whole[last:cut] for cut in cuts)
 
 
 @pytest.mark.parametrize(("record", "left"), [(0, "012"), (1, "012"), (2, "12"), (3, "02")])
@@ -105,7 +107,7 @@ def test_damage_in_the_middle_costs_only_that_record(log, record, left, caplog):
 def test_a_spec_given_again_recovers_a_log_that_lost_its_beginning(log):
     start = log.offsets()[0]
     with reopened(log, bytes(start) + log.path.read_bytes()[start:]) as again:
-        assert (again.spec, ids(again)) == (None, [])
+        assert (again.spec, ids(again)) == (None, ["0", "1", "2"])
         again.begin(SPEC)
         assert ids(again) == ["0", "1", "2"]
     assert len(load_episodes(log.path)) == 3
@@ -118,7 +120,7 @@ def test_damage_after_opening_costs_only_that_upload(log, caplog):
 
 
 def test_a_log_of_a_newer_version_is_refused_and_left_alone(log):
-    content = log.path.read_bytes() + frame(EPISODES._replace(version=2), b"new")
+    content = log.path.read_bytes() + frame(EPISODES._replace(version=3), b"new")
     with pytest.raises(NewerFormatError, match="upgrade lexci"):
         reopened(log, content)
     assert log.path.read_bytes() == content

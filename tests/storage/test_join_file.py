@@ -17,6 +17,7 @@ def path(tmp_path):
     return tmp_path / "join.json"
 
 
+@pytest.mark.posix
 def test_the_token_stays_private(path):
     assert stat.S_IMODE(path.stat().st_mode) == 0o600
     assert ENDPOINT.token not in repr(read_join_file(path))
@@ -44,6 +45,12 @@ def test_it_survives_an_editor_on_windows(path, encoding):
 def test_wrong_content_is_refused(path, changes, message):
     path.write_text(json.dumps({**json.loads(path.read_text()), **changes}))
     with pytest.raises(UsageError, match=message):
+        read_join_file(path)
+
+
+def test_a_file_past_the_limit_is_refused(path):
+    path.write_text(path.read_text() + " " * 2**20)
+    with pytest.raises(UsageError, match="larger than 1,048,576 bytes"):
         read_join_file(path)
 
 

@@ -34,7 +34,7 @@ def test_a_run_folder_gives_its_best_policy_or_else_its_latest(tmp_path):
 
 
 def test_a_newer_policy_file_asks_for_an_upgrade(path):
-    path.write_bytes(frame(POLICY._replace(version=2), read_record(path, POLICY)))
+    path.write_bytes(frame(POLICY._replace(version=3), read_record(path, POLICY)))
     with pytest.raises(LexciError, match="upgrade lexci"):
         load_policy(path)
 

@@ -58,6 +58,9 @@ class Plant(gymnasium.Env):
         self._position = self.np_random.normal(size=1)
         return self._position, {}
 
+    def safe_state(self):
+        """So that it can stand in for hardware."""
+
     def step(self, action):
         self._position = 0.9 * self._position + 0.2 * action
         self._left -= 1

@@ -36,14 +36,36 @@ def _sleep_in_a_driver():
 
 
 def _start_a_helper():
-    _log("helper", subprocess.Popen(["sleep", "600"]).pid)
+    _log("helper", subprocess.Popen([sys.executable, "-c", "import time; time.sleep(600)"]).pid)
+
+
+def _hang_with_the_gil():
+    if sys.platform == "win32":
+        ctypes.PyDLL("kernel32").Sleep(600_000)
+    ctypes.PyDLL(None).sleep(600)
+
+
+def _hang_behind_the_gate():
+    _wait_at_the_gate()
+    _hang_with_the_gil()
+
+
+def _crash():
+    os.kill(os.getpid(), getattr(signal, "SIGKILL", 9))
+
+
+def _crash_behind_the_gate():
+    _wait_at_the_gate()
+    _crash()
 
 
 MISHAPS = {
     "raise": _raise,
     "hang": lambda: time.sleep(600),
-    "hang_with_the_gil": lambda: ctypes.PyDLL(None).sleep(600),
-    "crash": lambda: os.kill(os.getpid(), signal.SIGKILL),
+    "hang_with_the_gil": _hang_with_the_gil,
+    "gate_then_hang": _hang_behind_the_gate,
+    "crash": _crash,
+    "gate_then_crash": _crash_behind_the_gate,
     "gate": _wait_at_the_gate,
     "driver_gate": _sleep_in_a_driver,
     "slow": lambda: time.sleep(0.3),

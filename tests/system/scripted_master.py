@@ -6,6 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import psutil
 import pytest
 
 from lexci.wire import codec, session_codec
@@ -141,6 +142,13 @@ class Site:
     @property
     def control_pid(self):
         return int(self.details("open")[-1])
+
+    def processes(self):
+        """The minion, its control process and its standby. On Windows, `minion()` is a launcher."""
+        control = psutil.Process(self.control_pid)
+        spawned = [p for p in control.parent().children() if "spawn_main" in " ".join(p.cmdline())]
+        (standby,) = set(spawned) - {control}
+        return control.parent(), control, standby
 
     @property
     def spooled(self):

@@ -1,6 +1,7 @@
 """lexci init, check, eval and clear."""
 
 import json
+import shutil
 import signal
 from pathlib import Path
 
@@ -9,6 +10,8 @@ import pytest
 
 import lexci
 from lexci.app.run_dirs import run_name
+from lexci.app.starter import write_starter
+from lexci.config.loader import load_config
 from tests.minion.fakes import make_policy
 from tests.processes import read_summary
 from tests.system import scripted_master
@@ -31,10 +34,26 @@ def test_init_overwrites_nothing(lab):
     assert [(p.name, p.read_text()) for p in lab.folder.iterdir()] == [("bench.py", "mine")]
 
 
+@pytest.mark.parametrize("kind", ["stepped", "on_device", "goal", "can"])
+def test_init_names_the_device_after_the_folder(tmp_path, kind):
+    config, *_ = write_starter(tmp_path / "Prüfstand #3 {old}", kind)
+    assert load_config(config).target.device == "Prüfstand #3 {old}"
+
+
+def test_a_latch_holds_after_the_project_is_renamed(site, lab):
+    site.build({"step 2": "raise"}, safety={"max_faults": 1})
+    lab.run("lexci", "check", site.config, "--arm", status=1)
+    moved = shutil.copy(MOCK, lab.folder / "renamed.py")
+    command = ["lexci", "check", site.config, "--arm", "--set", f"target.factory={moved}:Bench"]
+    assert "latched" in lab.run(*command, status=1)
+    assert site.events.count("open") == 1
+
+
 def test_a_shortened_flag_is_refused(lab):
     assert "unrecognized arguments: --ar" in lab.run("lexci", "check", "pendulum", "--ar", status=2)
 
 
+@pytest.mark.posix
 def test_check_ends_with_a_command_that_trains_what_it_has_checked(lab):
     legacy = {"listen": "0.0.0.0:5555", "observation_size": 3, "action_size": 1}
     output = lab.run("lexci", "check", lab.config(legacy=legacy), "--set", "validation=null")
@@ -56,6 +75,7 @@ def test_check_warns_of_hardware_that_nothing_holds_to_its_period(site, lab):
     assert "set realtime.period: 1000" in lab.run("lexci", "check", site.config, "--arm")
 
 
+@pytest.mark.posix
 def test_a_run_whose_bench_latches_ends_with_a_checkpoint_and_says_how_to_go_on(site, lab):
     small = {"algorithm": {"batch_size": 4}, "training": {"steps_per_cycle": 5}}
     site.build({"step 12": "raise"}, safety={"max_faults": 1}, **small)
@@ -100,13 +120,14 @@ def test_eval_refuses_a_policy_for_another_target(lab, policy):
     assert "differs from the policy's" in lab.run("lexci", "eval", policy, "pendulum", status=2)
 
 
-@pytest.mark.parametrize(("name", "number"), [("check", signal.SIGTERM), ("eval", signal.SIGHUP)])
-def test_a_signal_ends_a_trial_only_once_the_bench_is_safe(site, lab, policy, name, number):
+@pytest.mark.posix
+@pytest.mark.parametrize(("name", "stop"), [("check", "SIGTERM"), ("eval", "SIGHUP")])
+def test_a_signal_ends_a_trial_only_once_the_bench_is_safe(site, lab, policy, name, stop):
     site.build({"step": "slow always"}, steps=10**6)
     arguments = {"check": [site.config, "--steps", 10**6], "eval": [policy, site.config]}[name]
     process = lab.start("lexci", name, *arguments, *["--episodes", 1] * (name == "eval"), "--arm")
     site.wait_for("step")
-    process.send_signal(number)
+    process.send_signal(signal.Signals[stop])
     process.expect(130)
     assert site.story == "open safe reset step safe close"
 

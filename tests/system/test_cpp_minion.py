@@ -11,8 +11,8 @@ import numpy as np
 import pytest
 
 import lexci
-from benchmarks.proxy import Proxy
-from lexci.master.credentials import run_credentials
+from benchmarks.harness.proxy import Proxy
+from lexci.master.serving.credentials import run_credentials
 from tests.processes import ROOT, free_address, read_summary, wait_until
 from tests.programs import need_programs
 from tests.system.watching import training_episodes

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from benchmarks import crowd, faults, ingest, realtime, soak
-from benchmarks.lab import Lab
+from benchmarks.harness.lab import Lab
+from benchmarks.reliability import crowd, faults, soak
+from benchmarks.speed import ingest, realtime
 
 
 @pytest.fixture

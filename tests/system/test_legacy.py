@@ -13,7 +13,7 @@ from tests.processes import PATIENCE, read_csv, read_summary
 from tests.system.watching import present, status_when, training_episodes
 
 pytest.importorskip("tflite_micro")
-from benchmarks.legacy_minion import Link, Pendulum, serve
+from benchmarks.programs.legacy_minion import Link, Pendulum, serve
 
 LEGACY = {
     "listen": "127.0.0.1:0",

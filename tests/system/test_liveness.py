@@ -9,7 +9,7 @@ import lexci
 from lexci.core.errors import UsageError
 from lexci.core.job import Hello
 from lexci.core.spec import Spec
-from lexci.master.minion_service import MinionService
+from lexci.master.serving.minion_service import MinionService
 from lexci.storage.episode_log import EpisodeLog
 from lexci.wire.session_codec import encode_hello
 from lexci.wire.transport import Endpoint, grpc, open_channel

@@ -1,10 +1,24 @@
+import shutil
 import socket
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import gymnasium
 import pytest
 from gymnasium.envs.registration import EnvSpec
 
 import lexci
+from lexci.app.sweeping import Sweeping
+from lexci.app.training import Training
+from lexci.config.loader import Override, load_config
+from lexci.core.errors import UsageError
+from lexci.core.job import Hello, Job, JobKey, Report, Upload
+from lexci.master.serving.roster import Roster
+from lexci.minion.link.connection import Session
+from lexci.storage.run_files import read_summary
+from lexci.wire import codec
+from lexci.wire.transport import Endpoint, grpc
+from tests.processes import ROOT
 from tests.system.gated_plant import experiment
 from tests.system.watching import contents
 
@@ -55,6 +69,13 @@ def test_a_target_that_only_a_minion_finds_wrong_leaves_no_folder(lab):
     assert list(lab.folder.iterdir()) == [config]
 
 
+def test_a_minions_refusal_names_the_users_own_config(lab):
+    config = experiment(lab, fleet={"randomize": {"target.kwargs.nope": {"grid": [1]}}})
+    last = lab.run("lexci-master", config, status=2).splitlines()[-1]
+    assert last.startswith(f"error: {config}:")
+    assert "nope" in last
+
+
 def test_a_used_folder_is_refused_untouched_unless_the_run_fits(lab):
     config = experiment(lab, stop={"steps": 10})
     assert "found no run of experiment" in refusal(lab, config, "--resume")
@@ -62,9 +83,98 @@ def test_a_used_folder_is_refused_untouched_unless_the_run_fits(lab):
     assert "add --resume" in refusal(lab, config, "--run-dir", "run")
     resume = (config, "--run-dir", "run", "--resume", "--set")
     assert "the run to resume has [8]" in refusal(lab, *resume, "algorithm.hidden=[9]")
-    before = (lab.folder / "run/config.yaml").read_text()
-    assert "action.high" in lab.run("lexci-master", *resume, "target.kwargs.high=2", status=2)
-    assert (lab.folder / "run/config.yaml").read_text() == before
+    with (lab.folder / "run/episodes/log.episodes").open("ab") as log:
+        log.write(b"torn")
+    assert "action.high" in refusal(lab, *resume, "target.kwargs.high=2")
+
+
+def test_a_resume_on_hardware_changes_nothing_until_its_minion_has_agreed(lab):
+    config = experiment(lab, stop={"steps": 10}, link={"listen": "127.0.0.1:0", "secure": True})
+    lab.run("lexci-master", config, "--run-dir", "run", "--set=target.simulator=false", "--arm")
+    run = lab.folder / "run"
+    first = (run / "config.yaml").read_text()
+    resume = ("run/config.yaml", "--resume", "--set", "stop.steps=20")
+    assert "--arm" in refusal(lab, *resume)
+
+    before, age = contents(run), (run / "run.json").stat().st_mtime_ns
+    narrower = ("--set", "safety.action_high=0.5")
+    assert "action.high" in lab.run("lexci-master", *resume, *narrower, "--arm", status=2)
+    assert contents(run) == before
+    assert (run / "run.json").stat().st_mtime_ns == age
+    assert (run / "operator.json").stat().st_mode & 0o777 == 0o600
+
+    lab.run("lexci-master", *resume, "--arm")
+    kept = [file.read_text() for file in sorted(run.glob("configs/*"))]
+    assert kept == [first, (run / "config.yaml").read_text()]
+    assert "steps: 20" in kept[1]
+
+
+def test_an_outside_minion_that_comes_first_gets_no_config_accepted(lab):
+    config, run = experiment(lab, stop={"steps": 10}), lab.folder / "run"
+    lexci.train(config, run, overrides={"target.simulator": False}, arm=True)
+    before, spooled = contents(run), replace(next(iter(lexci.load_episodes(run))), id="spooled")
+    upload = codec.encode_upload(Upload(spooled, Job(JobKey("training", 9, 0), seed=0)))
+    narrower = load_config(run / "config.yaml", [Override.parse("safety.action_high=0.5")])
+    training = Training(narrower, run, resume=True, insecure=False)
+    with (
+        ThreadPoolExecutor() as pool,
+        pytest.raises(UsageError, match=r"action\.high"),
+        training.prepared(lambda _: True),
+    ):
+        address = training.listener.server.local_address()
+        session = Session(Endpoint((address,)), address)
+        answers = session.join(Hello("outside", "id", training.folder.episodes.spec), Report)
+        welcome = next(answers).welcome
+        session.run_id, session.timeout = welcome.run_id, 60
+        stored = pool.submit(session.store, upload)
+        (note := run / "minions/notes.log").write_text("mine")
+        training.run()
+    session.close()
+    assert isinstance(stored.exception(), grpc.RpcError)  # so the minion keeps that episode
+    assert contents(run) == before | {note: b"mine"}
+
+
+def test_a_resume_that_is_stopped_before_it_goes_on_keeps_its_summary(lab, monkeypatch):
+    run = shutil.copytree(ROOT / "tests/fixtures/stored/v1/run", lab.folder / "run")
+    summary, text = read_summary(run), (run / "config.yaml").read_text()
+    config = load_config(run / "config.yaml", [Override.parse("stop.steps=99")])
+    training = Training(config, run, resume=True, insecure=False)
+    monkeypatch.setattr(Roster, "joined", lambda *_: None)  # however soon its minion comes
+    with training.prepared(lambda _: False):
+        training.request.stop()
+        training.run()
+    assert (
+        read_summary(run).items()
+        >= (summary | {"status": "stopped", "stop_reason": "operator"}).items()
+    )
+    assert (run / "config.yaml").read_text() == text
+
+
+def test_a_sweep_that_ray_refuses_is_left_as_it_was(lab, monkeypatch):
+    def refused(sweep, hardware):
+        (sweep.path / "ray.log").write_text("no cluster")
+        sweep.failure = UsageError("sweep.address cannot be reached")
+
+    def sweep(folder, *changes):
+        arguments = str(lab.folder / "sweep.yaml"), [*map(Override.parse, changes)], str(folder)
+        return Sweeping(*arguments, resume=folder.exists()).run(False, lambda _: False)
+
+    experiment(lab, "sweep.yaml", sweep={"space": {"algorithm.gamma": {"grid": [0.9]}}})
+    folder, more = lab.folder / "sweep", "sweep.space={algorithm.gamma: {grid: [0.9, 0.8]}}"
+    monkeypatch.setattr(Sweeping, "_drive", lambda *_: None)
+    sweep(folder)
+    (folder / "point-001/failed.txt").write_text("diverged")
+    before = contents(lab.folder), set(lab.folder.rglob("*"))
+    monkeypatch.setattr(Sweeping, "_drive", refused)
+    for place in (folder, lab.folder / "new/sweep"):
+        with pytest.raises(UsageError, match="cannot be reached"):
+            sweep(place, more)
+    assert (contents(lab.folder), set(lab.folder.rglob("*"))) == before
+
+    monkeypatch.setattr(Sweeping, "_drive", lambda *_: None)
+    sweep(folder, more)
+    kept = [file.read_bytes() for file in sorted(folder.glob("configs/*"))]
+    assert kept == [before[0][folder / "sweep.json"], (folder / "sweep.json").read_bytes()]
 
 
 def test_two_masters_cannot_share_a_folder(lab):

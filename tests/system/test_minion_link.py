@@ -80,6 +80,7 @@ def test_a_minion_with_no_config_runs_nothing_else_that_a_master_names(lab, mast
     assert not (lab.folder / "imported").exists() and not master.hellos
 
 
+@pytest.mark.posix
 def test_a_minion_that_waits_for_a_master_can_be_interrupted(lab, master):
     master.stop()
     minion = lab.start("lexci-minion", "--master", master.address)
@@ -191,6 +192,7 @@ def test_her_on_hardware_asks_the_open_device_between_episodes(site, master):
     assert batch.rewards[batch.relabelled].tolist() == [-1, -1, -1, -1, 0]
 
 
+@pytest.mark.posix
 def test_a_hung_compute_reward_does_not_hang_the_minion_or_lose_the_episode(site, master):
     site.build({"compute_reward": "hang"}, "GoalBench", safety={"reset_timeout_seconds": 3})
     master.give(relabelling=FINAL_GOAL)

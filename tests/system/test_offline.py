@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import lexci
-from benchmarks.pendulum_logs import MIXED, record
+from benchmarks.plants.pendulum_logs import MIXED, record
 from lexci.config.loader import load_config
 from lexci.core.errors import UsageError
 from lexci.storage.episodes import read_uploads

@@ -2,7 +2,7 @@ import contextlib
 import json
 
 import lexci
-from benchmarks.proxy import Proxy
+from benchmarks.harness.proxy import Proxy
 from lexci.app.operating import Operator
 from tests.master.rig import Rig
 from tests.processes import free_address, read_csv, read_summary, wait_until

@@ -56,7 +56,7 @@ def test_check_tries_a_users_critic_and_names_a_layer_that_no_minion_runs(lab):
 
 def test_an_off_policy_learner_points_to_ppo_for_discrete_actions(lab):
     output = lab.run("lexci", "check", lab.config(target={"gymnasium": "CartPole-v1"}), status=2)
-    assert re.search(r"algorithm\.name is ddpg, and these actions are discrete; use ppo", output)
+    assert re.search(r"algorithm\.name cannot learn discrete actions; use ppo", output)
 
 
 @pytest.mark.parametrize("gaussian", ["clipped", "tanh"])

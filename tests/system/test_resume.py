@@ -2,12 +2,11 @@ import shlex
 import signal
 
 import lexci
-from tests.processes import free_address, read_summary, wait_until
+from tests.processes import free_address, is_gone, read_summary, wait_until
 from tests.system.gated_plant import Gate, experiment
 from tests.system.watching import (
     children,
     columns,
-    is_gone,
     status_when,
     training_episodes,
     weights,

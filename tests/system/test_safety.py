@@ -1,8 +1,7 @@
 """Nothing harmed: a real minion on mock hardware."""
 
-import contextlib
 import os
-import pty
+import re
 import signal
 import subprocess
 
@@ -10,7 +9,7 @@ import numpy as np
 import psutil
 import pytest
 
-from tests.processes import BIN, wait_until
+from tests.processes import BIN, is_gone, wait_until
 from tests.system import scripted_master
 
 master, site = scripted_master.master, scripted_master.site
@@ -18,6 +17,7 @@ master, site = scripted_master.master, scripted_master.site
 # Only a signal or a fault ends such an episode.
 ENDLESS = {"steps": 10**6, "realtime": {"period": 0.01, "max_overruns": 100}}
 IMPATIENT = {"step_timeout_seconds": 3, "reset_timeout_seconds": 3}
+IMPATIENT_STEP = {"step_timeout_seconds": 3}
 
 
 def test_the_safe_state_comes_before_between_and_after_episodes(site, master):
@@ -50,11 +50,12 @@ def test_hardware_that_is_not_armed_is_not_even_opened(site):
     assert site.events == []
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize("answer", ["yes", ""])
 def test_the_prompt_arms_only_on_yes(site, master, answer):
     site.build()
     master.finish()
-    keyboard, terminal = pty.openpty()
+    keyboard, terminal = os.openpty()
     minion = site.minion(arm=False, stdin=terminal)
     minion.wait_for("Type yes")
     assert site.events == []
@@ -73,24 +74,25 @@ def test_a_second_minion_cannot_open_the_device(site, master, lab):
     assert site.story == "open safe"
 
 
+@pytest.mark.posix
 @pytest.mark.parametrize(
-    ("number", "whom"),
+    ("name", "whom"),
     [
-        (signal.SIGINT, "group"),
-        (signal.SIGHUP, "group"),
-        (signal.SIGTERM, "minion"),
-        (signal.SIGTERM, "control"),
-        (signal.SIGTERM, "both"),
+        ("SIGINT", "group"),
+        ("SIGHUP", "group"),
+        ("SIGTERM", "minion"),
+        ("SIGTERM", "control"),
+        ("SIGTERM", "both"),
     ],
 )
-def test_a_signal_ends_in_the_safe_state_and_the_steps_reach_the_master(site, master, number, whom):
+def test_a_signal_ends_in_the_safe_state_and_the_steps_reach_the_master(site, master, name, whom):
     site.build(**ENDLESS)
     master.give()
     minion = site.minion(start_new_session=True)
     site.wait_for("step", 3)
     pids = {"group": [-minion.pid], "minion": [minion.pid], "control": [site.control_pid]}
     for pid in pids.get(whom, [minion.pid, site.control_pid]):
-        os.kill(pid, number)
+        os.kill(pid, signal.Signals[name])
     minion.expect(130)
     assert site.story == "open safe reset step safe close"
     if whom != "both" or not site.spooled:  # two signals also mean: do not wait for the upload
@@ -98,6 +100,7 @@ def test_a_signal_ends_in_the_safe_state_and_the_steps_reach_the_master(site, ma
         assert (len(episode), episode.cause) == (site.events.count("step"), "stop")
 
 
+@pytest.mark.posix
 def test_further_signals_do_not_interrupt_the_safe_state(site, master):
     site.build({"safe_state 2": "driver_gate"}, **ENDLESS)
     master.give()
@@ -114,16 +117,18 @@ def test_further_signals_do_not_interrupt_the_safe_state(site, master):
     assert site.story == "open safe reset step safe close"
 
 
+@pytest.mark.posix
 def test_a_signal_while_the_control_process_starts_is_no_fault(site):
     site.build()
     minion = site.minion(start_new_session=True)
     children = psutil.Process(minion.pid).children
-    wait_until(lambda: len(children()) == 2, "the resource tracker and the control process")
+    wait_until(lambda: len(children()) == 3, "the tracker, the standby and the control process")
     os.killpg(minion.pid, signal.SIGINT)
     minion.expect(130)
     assert site.story == "open safe close"
 
 
+@pytest.mark.posix
 def test_under_nohup_a_hangup_stops_nothing(site, master):
     site.build({"step 2": "gate"})
     master.give(2)
@@ -135,6 +140,7 @@ def test_under_nohup_a_hangup_stops_nothing(site, master):
     assert [len(episode) for episode in master.episodes(2)] == [5, 5]
 
 
+@pytest.mark.posix
 def test_a_suspended_minion_does_not_leave_the_bench_in_mid_motion(site, master):
     site.build({"step 2": "gate"})
     master.give()
@@ -175,7 +181,7 @@ def test_a_crashed_control_process_is_replaced_by_one_that_makes_the_bench_safe(
     site.build({"step 4": "crash"})
     master.give()
     site.minion()
-    wait_until(lambda: master.released == [0] and "died with exit code -9" in master.errors)
+    wait_until(lambda: master.released == [0] and re.search("exit code -?9", master.errors))
     master.give()
     wait_until(lambda: any(upload.completes_job for upload in master.uploads))
     assert site.story == "open safe reset step open safe close open safe reset step safe"
@@ -251,16 +257,60 @@ def test_a_safe_state_that_keeps_failing_latches_and_says_so(site, master):
 
 
 @pytest.mark.parametrize("mishap", ["raise", "hang"])
-def test_a_safe_state_that_fails_after_the_minion_was_killed_still_latches(site, master, mishap):
+def test_a_safe_state_that_fails_after_the_minion_was_killed_is_tried_afresh(site, master, mishap):
     site.build({"safe_state 2": mishap}, safety={"reset_timeout_seconds": 3}, **ENDLESS)
     master.give()
-    minion = site.minion()
+    site.minion()
     site.wait_for("step")
-    control = psutil.Process(site.control_pid)
+    minion, control, standby = site.processes()
     minion.kill()
-    wait_until(lambda: not control.is_running() or control.status() == psutil.STATUS_ZOMBIE)
-    assert "latched" in site.minion().expect(1)
-    assert site.events.count("open") == 1
+    wait_until(lambda: is_gone(control) and is_gone(standby))
+    assert "put in its safe state" in site.minion().expect(1)
+    assert site.story.endswith("open safe close") and site.events.count("open") == 2
+
+
+@pytest.mark.parametrize(
+    ("whom", "fate", "mishap"),
+    [
+        ("minion", "kill", "hang"),
+        ("minion", "suspend", "hang"),
+        ("standby", "kill", "hang"),
+        ("standby", "suspend", "hang"),
+        ("minion", "suspend", "crash"),
+    ],
+)
+def test_the_bench_is_made_safe_and_latched_whichever_supervisor_fails(
+    site, master, lab, whom, fate, mishap
+):
+    site.build({"step 1": "helper", "step 2": f"gate_then_{mishap}"}, safety=IMPATIENT_STEP)
+    master.give()
+    launched = site.minion()
+    site.wait_for("step", 2)
+    minion, control, standby = site.processes()
+    getattr(minion if whom == "minion" else standby, fate)()
+    site.open_gate()
+    site.wait_for("close")
+    assert is_gone(control) and is_gone(int(site.details("helper")[0]))
+    cause = {"hang": "step hung", "crash": "control process died"}[mishap]
+    assert cause in lab.run("lexci", "check", site.config, "--arm", status=1)
+    if (whom, fate) == ("minion", "suspend"):
+        minion.resume()
+    if (whom, fate) != ("minion", "kill"):
+        assert cause in launched.expect(1) and "put in its safe state" in launched.output
+    wait_until(lambda: is_gone(standby))
+    assert site.story == "open safe reset step helper step open safe close"
+
+
+def test_a_rescue_that_is_killed_is_taken_over(site, master):
+    site.build({"step 2": "gate_then_crash"})
+    master.give()
+    site.minion()
+    site.wait_for("step", 2)
+    (site.lab.folder / "plan.json").write_text('{"open": "crash"}')
+    site.open_gate()
+    wait_until(lambda: "put in its safe state. The bench is latched" in master.errors)
+    assert site.story == "open safe reset step open safe close"
+    assert site.events.count("open") == 3
 
 
 def test_hardware_is_armed_for_one_run_only(site, master):
@@ -289,8 +339,7 @@ def test_what_a_hung_target_has_started_dies_with_it(site, master):
     site.build({"step 1": "helper", "step 2": "hang"}, safety=IMPATIENT)
     master.give()
     site.minion().expect(1)
-    with contextlib.suppress(psutil.NoSuchProcess):
-        assert psutil.Process(int(site.details("helper")[0])).status() == psutil.STATUS_ZOMBIE
+    wait_until(lambda: is_gone(int(site.details("helper")[0])))
 
 
 def test_a_control_process_that_freezes_while_idle_is_replaced_and_latches(site, master):

@@ -16,7 +16,7 @@ from grpc_health.v1 import health_pb2, health_pb2_grpc
 import lexci
 from lexci.app.listening import Listener
 from lexci.config.loader import load_config
-from lexci.master.credentials import run_credentials, with_own_certificate
+from lexci.master.serving.credentials import run_credentials, with_own_certificate
 from lexci.storage.join_file import read_join_file
 from lexci.wire.transport import open_channel
 from tests.processes import free_address, read_summary
@@ -52,7 +52,9 @@ def test_only_the_join_file_gets_in_and_it_still_does_after_a_resume(lab):
     wrong_trust = altered(join, lab.folder / "trust.json", certificate=stranger.certificate)
     attempts = {
         "requires TLS and a token": ("lexci-minion", "--master", address),
-        "token is missing or wrong": ("lexci-minion", "--join", wrong_token),
+        "token is missing or wrong; use join.json": ("lexci-minion", "--join", wrong_token),
+        "token is missing or wrong; use operator.json": ("lexci", "status", "--join", wrong_token),
+        "use --join with operator.json": ("lexci", "status", "--master", address),
         "TLS failed": ("lexci-minion", "experiment.yaml", "--join", wrong_trust),
         "a minion's token cannot": ("lexci", "stop", "--join", join),
         "a minion's token cannot do": ("lexci", "pause", "--join", join),

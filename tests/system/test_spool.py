@@ -21,21 +21,23 @@ def journalled_steps(site):
     return sum(len(upload.episode) for path in journals for _, upload in read_uploads(path))
 
 
-@pytest.mark.parametrize("whom", ["minion", "group", "both"])
+@pytest.mark.parametrize("whom", ["minion", pytest.param("group", marks=pytest.mark.posix), "all"])
 def test_a_killed_minion_leaves_the_bench_safe_and_its_steps_come_back(site, master, whom):
     site.build({"step 4": "slow", "step 5": "gate"}, steps=10**6)
     master.give()
     minion = site.minion(start_new_session=True)
     wait_until(lambda: journalled_steps(site) == 4)
-    os.kill(-minion.pid if whom == "group" else minion.pid, signal.SIGKILL)
+    link, control, standby = site.processes()
+    if whom == "group":
+        os.killpg(minion.pid, signal.SIGKILL)
+    for process in {"minion": [link], "group": [], "all": [standby, link, control]}[whom]:
+        process.kill()
     minion.wait()
-    if whom == "both":
-        os.kill(site.control_pid, signal.SIGKILL)
-    else:
+    if whom != "all":
         site.open_gate()
         site.wait_for("close")
         assert site.story == "open safe reset step safe close"
-    steps = 4 if whom == "both" else len(site.details("step"))
+    steps = 4 if whom == "all" else len(site.details("step"))
 
     site.minion()
     (episode,) = master.episodes(1)
@@ -51,10 +53,11 @@ def test_an_episode_that_a_frozen_minion_never_got_outlasts_its_kill(site, maste
     minion = site.minion()
     site.wait_for("step", 8)
     wait_until(lambda: master.uploads and not site.spooled and journalled_steps(site) >= 2)
-    minion.send_signal(signal.SIGSTOP)
+    link = site.processes()[0]
+    link.suspend()
     site.open_gate()
     site.wait_for("safe", 3)
-    minion.kill()
+    link.kill()
     minion.wait()
 
     minion = site.minion()

@@ -37,11 +37,11 @@ def test_a_stub_learns_as_it_stands_and_eval_repeats_its_validation(lab, kind, l
     assert scores["return_mean"] == pytest.approx(best, rel=1e-9)
 
 
-@pytest.mark.parametrize("kind", ["stepped", "on_device", "goal"])
+@pytest.mark.parametrize("kind", ["stepped", "tracking", "on_device", "goal"])
 def test_a_stub_runs_as_hardware_with_each_key_that_its_comments_offer(lab, kind):
     lab.run("lexci", "init", "--kind", kind)
     config, stub = lab.folder / "experiment.yaml", lab.folder / "bench.py"
-    text = re.sub(r"(?m)^( *)# (\w+: )", r"\1\2", config.read_text())
+    text = re.sub(r"(?m)^( *)# ([a-z_]+: )", r"\1\2", config.read_text())
     config.write_text(re.sub(r"(?m)^ *simulator:.*", "", text))
     opening = "open('port.txt', 'w').write(port)"
     stub.write_text(stub.read_text().replace("self.port = port", opening))

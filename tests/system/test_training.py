@@ -4,9 +4,9 @@ import psutil
 import yaml
 
 import lexci
-from tests.processes import read_csv, read_summary, wait_until
+from tests.processes import is_gone, read_csv, read_summary, wait_until
 from tests.system.gated_plant import Gate, experiment
-from tests.system.watching import children, is_gone, training_episodes, weights
+from tests.system.watching import children, training_episodes, weights
 
 
 def pendulum_return(policy, seed):

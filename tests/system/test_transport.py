@@ -20,14 +20,14 @@ from lexci.core.errors import LexciError
 from lexci.core.job import Assignment, ExportRequest, Hello, Job, JobKey, Upload
 from lexci.core.layers import Dense
 from lexci.export.blob import policy_blob
-from lexci.master import exporter
-from lexci.master.board import Board
-from lexci.master.exporter import Exporter
-from lexci.master.intake import Intake
-from lexci.master.minion_service import MinionService
-from lexci.master.operator_service import OperatorService
-from lexci.master.roster import Roster
-from lexci.master.server import Server
+from lexci.master.scheduling.board import Board
+from lexci.master.serving import export_worker
+from lexci.master.serving.export_worker import ExportWorker
+from lexci.master.serving.intake import Intake
+from lexci.master.serving.minion_service import MinionService
+from lexci.master.serving.operator_service import OperatorService
+from lexci.master.serving.roster import Roster
+from lexci.master.serving.server import Server
 from lexci.storage.episode_log import EpisodeLog
 from lexci.wire import codec, session_codec
 from lexci.wire.transport import Endpoint, grpc, open_channel
@@ -47,9 +47,9 @@ def master(tmp_path, request):
     board, episodes = Board(), EpisodeLog(tmp_path / "episodes")
     roster = Roster(board)
     intake = Intake(config, episodes, board, roster)
-    service = MinionService(config, "run", intake, board, roster, Exporter(episodes))
+    service = MinionService(config, "run", intake, board, roster, ExportWorker(episodes))
     server = Server(Address("127.0.0.1", 0), None)
-    server.serve(service, OperatorService(board, roster, episodes, None, None, None))
+    server.serve(service, OperatorService(None, None))
     address = str(server.address)
     with contextlib.closing(server), open_channel(Endpoint((address,)), address) as channel:
         yield SimpleNamespace(address=address, board=board, channel=channel, folder=tmp_path)
@@ -117,7 +117,7 @@ def test_a_malformed_array_or_another_runs_episode_is_refused_by_name_and_not_st
 @pytest.mark.parametrize(
     ("changes", "words"),
     [
-        ({"protocol_version": 2}, "protocol version 2"),
+        ({"protocol_version": 3}, "protocol version 3"),
         ({"name": "n" * 65}, "1 to 64 printable"),
         ({"name": "clear\x1b[2J"}, "1 to 64 printable"),
     ],
@@ -194,14 +194,14 @@ def ask(master, requests, the_policy, slot):
 
 @pytest.mark.parametrize("master", [6], indirect=True)
 def test_a_slow_export_holds_up_nothing_else_and_is_made_once(master, monkeypatch):
-    begun, done, calls, answer = threading.Event(), threading.Event(), [], exporter.answer
+    begun, done, calls, answer = threading.Event(), threading.Event(), [], export_worker.answer
 
     def slow(*arguments):
         calls.append(begun.set())
         done.wait(PATIENCE)
         return answer(*arguments)
 
-    monkeypatch.setattr(exporter, "answer", slow)
+    monkeypatch.setattr(export_worker, "answer", slow)
     requests, responses = join(master.channel, ExportRequest("blob"))
     ask(master, requests, the_policy := policy(2), 0)
     try:
@@ -225,8 +225,10 @@ def test_a_slow_export_holds_up_nothing_else_and_is_made_once(master, monkeypatc
 
 
 def test_the_master_lets_go_of_a_policy_that_a_minion_had_to_wait_for(master, monkeypatch):
-    done, answer = threading.Event(), exporter.answer
-    monkeypatch.setattr(exporter, "answer", lambda *given: done.wait(PATIENCE) and answer(*given))
+    done, answer = threading.Event(), export_worker.answer
+    monkeypatch.setattr(
+        export_worker, "answer", lambda *given: done.wait(PATIENCE) and answer(*given)
+    )
     exported = MinionService._exported
 
     def noting(*given):
@@ -269,7 +271,7 @@ def test_a_later_export_that_is_too_large_or_wrong_is_never_sent(master, monkeyp
         raise LexciError(message)
 
     if "differs" in message:
-        monkeypatch.setattr(exporter, "answer", wrong)
+        monkeypatch.setattr(export_worker, "answer", wrong)
     requests, responses = join(master.channel, ExportRequest("blob", 2 * MIB))
     ask(master, requests, policy(256), 0)
     with pytest.raises(grpc.RpcError) as refusal:

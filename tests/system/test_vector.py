@@ -1,5 +1,6 @@
 import json
 
+import gymnasium
 import numpy as np
 import pytest
 
@@ -38,3 +39,24 @@ def test_a_stop_stores_the_running_episode_of_every_copy(lab):
     (steps,) = {len(episode) for episode in episodes}
     assert read_summary(lab.folder / "run")["steps"] == 12 * steps >= 12 * 5
     assert not list((lab.folder / "run").glob("minions/*/*/*.episodes"))
+
+
+def test_copies_get_a_new_policy_between_the_fragments_of_their_episodes(tmp_path):
+    config = {
+        "target": {"gymnasium": "Pendulum-v1", "copies": 3, "max_episode_steps": 60},
+        "training": {"fragment_steps": 20, "steps_per_cycle": 60, "updates_per_step": 0.1},
+        "exploration": {"warmup_steps": 0},
+        "stop": {"steps": 360},
+        "validation": None,
+    }
+    lexci.train(config, tmp_path / "run")
+    summary, episodes = read_summary(tmp_path / "run"), training_episodes(tmp_path / "run")
+    assert (summary["steps"], summary["unused_steps"]) == (360, 0)
+    # An episode spans cycles, or else each would have the 20 steps that a cycle gives a copy.
+    assert sum(len(episode) == 60 for episode in episodes) >= 4
+    plant = gymnasium.make("Pendulum-v1").unwrapped
+    for episode in episodes:
+        cos, sin, speed = episode.observations[0]
+        plant.state = np.array([np.arctan2(sin, cos), speed])
+        seen = [plant.step(action)[0] for action in episode.actions]
+        np.testing.assert_allclose(episode.observations[1:], seen, atol=0.02)

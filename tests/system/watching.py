@@ -30,13 +30,6 @@ def children(process):
     return psutil.Process(process.pid).children(recursive=True)
 
 
-def is_gone(process):
-    try:
-        return not process.is_running() or process.status() == psutil.STATUS_ZOMBIE
-    except psutil.NoSuchProcess:
-        return True
-
-
 def weights(run_dir):
     policy = lexci.load_policy(run_dir / "policies/latest.lexci")
     layers = (*policy.trunk, *policy.heads.values())

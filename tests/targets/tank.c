@@ -23,6 +23,7 @@ typedef struct {
     double v[LEAKS + 3];
     int state;
     bool has_ended;
+    double stop;
     Logger log;
 } Tank;
 
@@ -46,9 +47,17 @@ static int move(Tank *t, int from, int to) {
     return OK;
 }
 
+/* As with many exported models, the label "timed" makes it insist on a stop time. */
+static int set_up(Tank *t, double start, bool has_stop, double stop) {
+    t->v[TIME] = start;
+    t->stop = has_stop ? stop : 1e300;
+    return has_stop || t->v[LETTERS] != 5 ? OK : ERROR;
+}
+
 static int advance(Tank *t, double time, double step) {
     double *v = t->v;
     if (t->state != STEPPING || time < v[TIME] - 1e-9 || time > v[TIME] + 1e-9) return ERROR;
+    if (v[TIME] + step > t->stop) return ERROR;
     v[LEVEL] += step * (v[PUMPS] * v[INFLOW] - v[LEAKS] - 10 * v[LEAKS + 1] - 100 * v[LEAKS + 2]);
     v[TIME] += step;
     v[IS_FULL] = v[LEVEL] >= 10;
@@ -101,9 +110,10 @@ Tank *fmi3InstantiateCoSimulation(const char *name, const char *token, const cha
     return create(log);
 }
 
-int fmi3EnterInitializationMode(Tank *t, bool has_tolerance, double tolerance, double start) {
-    t->v[TIME] = start;
-    return move(t, INSTANTIATED, INITIALISING);
+int fmi3EnterInitializationMode(Tank *t, bool has_tolerance, double tolerance, double start,
+                                bool has_stop, double stop) {
+    move(t, INSTANTIATED, INITIALISING);
+    return set_up(t, start, has_stop, stop);
 }
 
 int fmi3DoStep(Tank *t, double time, double step, bool final, bool *event, bool *ends) {
@@ -121,9 +131,9 @@ Tank *fmi2Instantiate(const char *name, int type, const char *guid, const char *
     return create(callbacks[0]);
 }
 
-int fmi2SetupExperiment(Tank *t, int has_tolerance, double tolerance, double start) {
-    t->v[TIME] = start;
-    return OK;
+int fmi2SetupExperiment(Tank *t, int has_tolerance, double tolerance, double start,
+                        int has_stop, double stop) {
+    return set_up(t, start, has_stop, stop);
 }
 
 int fmi2EnterInitializationMode(Tank *t) { return move(t, INSTANTIATED, INITIALISING); }

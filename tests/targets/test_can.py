@@ -16,6 +16,7 @@ from lexci.config.loader import load_config
 from lexci.core.errors import LexciError, UsageError
 from lexci.targets.describing import describe_target
 from lexci.targets.opening import find_target, is_hardware
+from tests.minion.fakes import Rig, make_job
 from tests.processes import wait_until
 
 DBC = """VERSION ""
@@ -167,6 +168,27 @@ def test_names_and_units_come_from_the_dbc_however_it_was_saved(config, encoding
     assert is_hardware(loaded)
 
 
+def test_a_task_needs_neither_a_reward_function_nor_a_period(config):
+    reference = {"steps": [50, 100], "hold_steps": [2, 2]}
+    task = {"track": {"Speed": {"reference": reference, "tolerance": 10}}, "smoothness": 0}
+    loaded = config(reward=None, top={"task": task})
+    with find_target(loaded)() as target:
+        rig = Rig(
+            target, steps=4, task=task, options={"observation_names": target.observation_names}
+        )
+        (episode,) = rig.run(make_job())
+    errors = episode.observations[1:, 0] - episode.aux["Speed.reference"]
+    assert (rig.spec.period, len(set(episode.aux["Speed.reference"]))) == (None, 2)
+    np.testing.assert_allclose(episode.rewards, -np.abs(errors) / 10)
+
+
+def test_another_encoding_is_named_in_the_config(config):
+    content = DBC.replace("rpm", "об/мин").replace('"Run"', '"Пуск"').encode("cp1251", "replace")  # noqa: RUF001
+    loaded = config(content, encoding="cp1251", running={"Mode": "Пуск"})
+    with find_target(loaded)() as target:
+        assert describe_target(loaded, target).observations[0].units[0] == "об/мин"  # noqa: RUF001
+
+
 def test_signals_are_decoded_among_other_traffic_and_actions_rounded_within_bounds(opened):
     target = opened(top={"safety": {"action_low": -3.9, "step_timeout_seconds": 100}})
     target.reset()
@@ -309,6 +331,8 @@ def without(line):
         ({"dbc": "absent.dbc"}, "absent.dbc: No such file"),
         ({"content": DBC.replace("7|16@0-", "7|16").encode()}, "is no usable DBC file"),
         ({"content": b"\x00\x01\x02"}, "is no usable DBC file"),
+        ({"encoding": "cyrilic"}, "encoding must be a text encoding"),
+        ({"ids": {"Comand": 1}}, "ids.Comand is no message of the DBC; did you mean Command?"),
         ({"interface": "socketcn"}, "did you mean socketcan?"),
         ({"observations": ["Sped"]}, "bus.dbc has no signal Sped; did you mean Speed?"),
         ({"observations": ["SPEED"]}, "did you mean Speed?"),

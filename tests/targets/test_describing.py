@@ -6,7 +6,8 @@ from gymnasium.spaces import Dict, MultiDiscrete
 from lexci.config.loader import load_config
 from lexci.core.errors import UsageError
 from lexci.core.spec import Loop
-from lexci.targets.describing import describe_target, observation_limits
+from lexci.targets.describing import describe_target
+from lexci.task.naming import observation_limits
 from tests.fixtures.samples import box
 
 NAMES = ["x [mm]", "q[1]", "speed [rad/s]"]
@@ -40,6 +41,17 @@ def test_rounding_never_carries_a_bound_outwards():
 
 def test_the_config_can_bound_an_unbounded_action_space():
     _, spec = describe({"action_space": box(1)}, safety={"action_low": 0, "action_high": 24})
+    assert (spec.action.low, spec.action.high) == (0, 24)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_largest_float_stands_for_no_bound(dtype):
+    largest = np.finfo(dtype).max
+    attributes = {"action_space": gymnasium.spaces.Box(-largest, largest, (1,), dtype)}
+    for safety in ({}, {"action_low": 0}):
+        with pytest.raises(UsageError, match=r"unbounded; set safety\.action_low"):
+            describe(attributes, safety=safety)
+    _, spec = describe(attributes, safety={"action_low": 0, "action_high": 24})
     assert (spec.action.low, spec.action.high) == (0, 24)
 
 

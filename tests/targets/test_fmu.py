@@ -14,8 +14,13 @@ import lexci
 from lexci.config.loader import load_config
 from lexci.config.shipped import shipped_folder
 from lexci.core.errors import LexciError, UsageError
+from lexci.core.job import Assignment
+from lexci.core.policy import centre_policy
+from lexci.minion.standalone import open_standalone
 from lexci.targets.describing import describe_target
 from lexci.targets.opening import find_target, is_hardware
+from lexci.targets.signals.fmu.unpacking import compiler_command
+from tests.minion.fakes import make_job
 from tests.processes import free_address
 from tests.programs import need_programs
 from tests.targets import tank
@@ -80,6 +85,15 @@ def opened(experiment):
         yield lambda *arguments, **keys: stack.enter_context(
             find_target(load_config(experiment(*arguments, **keys)))()
         )
+
+
+def test_a_task_needs_no_reward_function_of_the_plant(experiment):
+    task = {"track": {"level": {"reference": 1.5, "tolerance": 0.5}}, "smoothness": 0}
+    config = load_config(experiment(reward=None, top={"task": task}))
+    with open_standalone(config) as minion:
+        (episode,) = minion.run([Assignment(make_job(), centre_policy(minion.hello.spec))])
+    assert np.ptp(episode.observations) > 0
+    np.testing.assert_allclose(episode.rewards, -np.abs(episode.observations[1:, 0] - 1.5) / 0.5)
 
 
 def test_the_example_is_a_valid_fmu_and_equals_gymnasiums_pendulum(tmp_path):
@@ -215,6 +229,73 @@ def test_sources_are_compiled_if_the_binary_is_for_another_platform(
     target.close()  # again, as Gymnasium permits
 
 
+@both_versions
+@pytest.mark.parametrize("has_own_header", [False, True])
+def test_sources_may_prefix_their_functions(opened, version, has_own_header):
+    files, header = tank.sources(version), f"fmi{version}Functions.h"
+    files["sources/rest.c"] = re.sub(r".*GetVersion.*\n", "", files["sources/rest.c"])
+    files["sources/prefixed.c"] = (
+        f"#define FMI{version}_FUNCTION_PREFIX tank_\n"
+        f'#include "{header}"\n'
+        f"const char *fmi{version}GetVersion(void) {{ return fmi{version}Version; }}\n"
+    )
+    listing = "modelDescription.xml" if version == 2 else "sources/buildDescription.xml"
+    files[listing] = re.sub(r'(<\w+ name=)"rest.c"/>', r'\g<0>\1"prefixed.c"/>', files[listing])
+    if has_own_header:
+        files[f"sources/{header}"] = (
+            f'#define fmi{version}Version "{version}.0"\n'
+            f"#define fmi{version}GetVersion tank_fmi{version}GetVersion\n"
+        )
+    target = opened(version, files)
+    target.reset()
+    assert target.step(np.array([3.0]))[0] == 1.5
+
+
+@pytest.mark.parametrize(
+    ("stated", "is_windows", "words"),
+    [
+        (r"C:\Tom's\gcc.exe -m64", True, [r"C:\Tom's\gcc.exe", "-m64"]),
+        (r'"C:\My Tools\gcc.exe" -I"D:\a b"', True, [r"C:\My Tools\gcc.exe", r"-ID:\a b"]),
+        (r"/my\ tools/cc '-DA=#1 2'", False, ["/my tools/cc", "-DA=#1 2"]),
+    ],
+)
+def test_the_compiler_is_read_as_the_systems_shell_would(stated, is_windows, words):
+    assert compiler_command(stated, is_windows) == words
+
+
+@both_versions
+@pytest.mark.parametrize(
+    ("label", "step_size", "limit", "steps", "is_truncated"),
+    [
+        ("timed", 0.5, None, 10, True),  # up to the default experiment's stop time
+        ("timed", 2.0, None, 2, True),
+        ("timed", 0.1, 300, 300, False),  # whose sum is a little over 30
+        ("timed", 1.0, 30, 30, True),
+        ("", 0.5, None, 40, False),
+    ],
+)
+def test_a_model_that_needs_a_stop_time_gets_one_that_no_episode_passes(
+    experiment, version, label, step_size, limit, steps, is_truncated
+):
+    config = experiment(version, start={"label": label}, step_size=step_size)
+    config["target"]["max_episode_steps"] = limit
+    with find_target(load_config(config))() as target:
+        for _ in range(2):
+            target.reset()
+            ends = [target.step(np.array([0.0]))[2:4] for _ in range(steps)]
+            assert ends == [(False, False)] * (steps - 1) + [(False, is_truncated)]
+
+
+def test_a_model_that_needs_a_stop_time_and_states_none_is_told_where_to_set_it(
+    experiment, binaries
+):
+    config = experiment(files=changed(binaries[2], ' stopTime="7"', ""), start={"label": "timed"})
+    config["target"]["max_episode_steps"] = None
+    with find_target(load_config(config))() as target, pytest.raises(LexciError) as caught:
+        target.reset()
+    assert "if it needs a stop time, set target.max_episode_steps" in str(caught.value)
+
+
 def changed(files, old, new):
     text = files["modelDescription.xml"]
     assert old in text
@@ -315,7 +396,7 @@ def test_keys_of_other_kinds_are_refused(experiment):
 
 
 def test_a_missing_library_says_which_extra_to_install(experiment, monkeypatch):
-    for name in [name for name in sys.modules if name.startswith("lexci.targets.fmu")]:
+    for name in [name for name in sys.modules if name.startswith("lexci.targets.signals.fmu")]:
         monkeypatch.delitem(sys.modules, name)
     monkeypatch.setitem(sys.modules, "fmpy", None)
     with pytest.raises(UsageError, match=re.escape("pip install '.[fmu]'")):
@@ -328,7 +409,7 @@ def test_copies_of_a_model_do_not_share_their_state(experiment):
     loaded = load_config(config)
     copies = find_target(loaded)()
     try:
-        copies.begin(describe_target(loaded, copies), [0, 0], {})
+        copies.begin(describe_target(loaded, copies), 2, {0: 0, 1: 0}, {})
         (levels,) = copies.advance(np.float32([[0], [4]]), np.array([True, True])).signals
     finally:
         copies.close()

@@ -6,8 +6,8 @@ from gymnasium.envs.registration import EnvSpec
 
 from lexci.config.loader import load_config
 from lexci.core.errors import UsageError
+from lexci.targets.examples.plants import Oven
 from lexci.targets.opening import find_target, is_hardware, longest_episode
-from lexci.targets.plants import Oven
 from lexci.targets.results import extra
 
 BENCH = """

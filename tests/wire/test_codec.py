@@ -13,7 +13,7 @@ from lexci.core.errors import DataError
 from lexci.core.job import Exploration, Job, JobKey, Relabelling
 from lexci.core.layers import Dense
 from lexci.core.network import ValueNetwork
-from lexci.postprocess.n_step import n_step_batch
+from lexci.data.postprocess.n_step import n_step_batch
 from lexci.wire import codec
 from lexci.wire.policy_codec import decode_policy, encode_policy
 from tests.fixtures.fuzzing import message_mutants, refusals

@@ -17,8 +17,14 @@
 #define LOG_2 0.69314718f
 #define LOG_ROOT_2_PI 0.91893853f
 #define PI 3.14159265f
+#define REDRAW_CHANCE 0.25f /* of each value of held noise, in each step */
 
-/* A blob: the header, a record for each input and for each action, the layers, and the CRC. */
+/* The anti-windup of a tracking policy's integrals. */
+#define INTEGRATED_ERROR 2          /* tolerances; a larger error counts as this */
+#define FADED ((lexci_real)0.95)    /* what a step outside `keep` leaves of an integral */
+#define SATURATED ((lexci_real)0.99) /* of half the range; a tanh never quite reaches its bound */
+
+/* A blob: the header, what it tracks, a record for each input and action, the layers, and the CRC. */
 #define BLOB_MAGIC 0x4243584Cu /* "LXCB" */
 #define MAX_COUNT 65535u       /* so that the product of two counts fits 32 bits */
 enum {
@@ -26,7 +32,13 @@ enum {
     OBSERVATIONS, ACTIONS, HISTORY, DELAY, GOAL_START, GOAL_SIZE, LAYERS, INPUT_CLIP, HEADER_WORDS
 };
 enum { HAS_RATE_LIMIT = 1, HAS_REST_ACTION = 2, IS_RESIDUAL = 4, HAS_LOG_SIGMA = 8, SEES_ACTION = 16 };
-#define KNOWN_FLAGS (LEXCI_RECURRENT ? 31u : 15u)
+enum { IS_TRACKING = 32 };
+#define KNOWN_FLAGS (15u | (LEXCI_RECURRENT ? SEES_ACTION : 0u) | (LEXCI_TRACKING ? IS_TRACKING : 0u))
+/* With IS_TRACKING: these counts, then a record for each tracked and for each kept signal. */
+enum { ACTION_HISTORY, TRACKS, KEEPS, TRACKING_WORDS };
+enum { SIGNAL, REFERENCE, TOLERANCE, TRACK_WORDS };
+enum { KEEP_LOW = 1, KEEP_HIGH = 3, KEEP_WORDS = 5 };
+#define GIVEN 0xFFFFFFFFu /* as a REFERENCE: it is not in the observation */
 /* A value that may sit on a large offset takes two floats: itself, and what rounding left over. */
 enum { MEAN = 0, SCALE = 2, INPUT_WORDS = 3 };
 enum { LOW = 0, HIGH = 2, CENTRE = 4, REST = 6, HALF_RANGE = 8, MAX_CHANGE = 9, ACTION_WORDS = 10 };
@@ -39,7 +51,8 @@ enum { DENSE, GRU };
 enum { LINEAR, RELU, TANH };
 
 /* Working memory: the input, these columns of one cell for each action, and two hidden layers.
- * For a recurrent policy, then its memory and room for the sums of a GRU. */
+ * For a recurrent policy, then its memory and room for the sums of a GRU. For a tracking policy under
+ * held noise, then the delayed actions and the last one as they would be without the noise. */
 enum { APPLIED, PROPOSED, BASE, NOISE, MEAN_HEAD, LOG_SIGMA_HEAD, COLUMNS };
 
 static lexci_cell *column(const lexci_controller *c, uint32_t which)
@@ -63,9 +76,41 @@ static uint32_t memory_size(const lexci_controller *c)
     return LEXCI_RECURRENT ? c->size.action_inputs + c->size.units : 0;
 }
 
+static uint32_t tracking_words(const lexci_controller *c)
+{
+    return LEXCI_TRACKING ? c->size.tracking_words : 0;
+}
+
+/* The end of the input: earlier actions, references, errors and integrals. */
+static lexci_cell *tracking_inputs(const lexci_controller *c)
+{
+    return c->work + c->size.inputs - (LEXCI_TRACKING ? c->size.tracking_inputs : 0);
+}
+
+static uint32_t references(const lexci_controller *c)
+{
+    return LEXCI_TRACKING ? c->size.references : 0;
+}
+
 static lexci_cell *memory(const lexci_controller *c)
 {
     return column(c, COLUMNS) + 2 * c->size.width;
+}
+
+static int is_held(const lexci_controller *c)
+{
+    return LEXCI_TRACKING && c->exploration.kind == LEXCI_NOISE_HELD;
+}
+
+/* Only a tracking policy tells its own action from the applied one. */
+static int is_excited(const lexci_controller *c)
+{
+    return is_held(c) && tracking_words(c);
+}
+
+static lexci_cell *unexcited(const lexci_controller *c)
+{
+    return memory(c) + LEXCI_RECURRENT_CELLS(c->size.units, 0) + c->size.action_inputs;
 }
 
 static void forget(const lexci_controller *c)
@@ -74,9 +119,14 @@ static void forget(const lexci_controller *c)
         memory(c)[i].f = 0;
 }
 
+static const lexci_word *input_record(const lexci_controller *c, uint32_t index)
+{
+    return c->blob + HEADER_WORDS + tracking_words(c) + index * INPUT_WORDS;
+}
+
 static const lexci_word *action_record(const lexci_controller *c, uint32_t index)
 {
-    return c->blob + HEADER_WORDS + c->size.inputs * INPUT_WORDS + index * ACTION_WORDS;
+    return input_record(c, c->size.inputs) + index * ACTION_WORDS;
 }
 
 static lexci_real from_pair(const lexci_word *pair)
@@ -162,12 +212,41 @@ static uint32_t take_state_layer(const lexci_word **at, const lexci_word *end, u
     return take_floats(at, end, (outputs / 3 + 1) * outputs) ? outputs / 3 : 0;
 }
 
+/* Whether the words on what a policy tracks are sound. Fills in their sizes. */
+static int check_tracking(const lexci_word *blob, const lexci_word *end, lexci_sizes *sizes)
+{
+    const lexci_word *const counts = blob + HEADER_WORDS, *at = counts;
+
+    if (end - at < TRACKING_WORDS || (at[ACTION_HISTORY].u | at[TRACKS].u | at[KEEPS].u) > MAX_COUNT)
+        return 0;
+    const uint32_t earlier = counts[ACTION_HISTORY].u * blob[ACTIONS].u, tracks = counts[TRACKS].u;
+    const uint32_t errors = blob[HISTORY].u * tracks;
+    sizes->tracking_words = TRACKING_WORDS + tracks * TRACK_WORDS + counts[KEEPS].u * KEEP_WORDS;
+    sizes->tracking_inputs = earlier + errors + 3 * tracks;
+    if ((earlier | errors) > MAX_COUNT || sizes->tracking_words > (size_t)(end - at))
+        return 0;
+    at += TRACKING_WORDS;
+    for (uint32_t n = tracks; n; n--) {
+        const lexci_word *track = at;
+        const int is_given = track[REFERENCE].u == GIVEN;
+        at += TOLERANCE;
+        sizes->references += (uint32_t)is_given;
+        if (track[SIGNAL].u >= blob[OBSERVATIONS].u || !take_floats(&at, end, 1) ||
+            !(track[TOLERANCE].f > 0) || (!is_given && track[REFERENCE].u >= blob[OBSERVATIONS].u))
+            return 0;
+    }
+    for (uint32_t n = counts[KEEPS].u; n; n--)
+        if (at++->u >= blob[OBSERVATIONS].u || !take_floats(&at, end, KEEP_WORDS - 1))
+            return 0;
+    return 1;
+}
+
 /* The policy's sizes, if nothing in the blob can lead astray. */
 static lexci_status check_body(const lexci_word *blob, const lexci_word *end, lexci_sizes *sizes)
 {
     const uint32_t flags = blob[FLAGS].u, actions = blob[ACTIONS].u;
     const uint32_t heads = flags & HAS_LOG_SIGMA ? 2 : 1;
-    const lexci_word *at = blob + INPUT_CLIP, *record = blob + HEADER_WORDS;
+    const lexci_word *at = blob + INPUT_CLIP;
 
     for (int field = OBSERVATIONS; field <= LAYERS; field++)
         if (blob[field].u > MAX_COUNT)
@@ -180,8 +259,13 @@ static lexci_status check_body(const lexci_word *blob, const lexci_word *end, le
     const uint32_t waiting = (blob[DELAY].u + (flags & HAS_RATE_LIMIT)) * actions;
     if (history > MAX_COUNT || waiting > MAX_COUNT)
         return LEXCI_BAD_BLOB;
-    uint32_t size = sizes->inputs = blob[OBSERVATIONS].u + history + waiting;
-    if (size > MAX_COUNT || !take_floats(&at, end, 1 + size * INPUT_WORDS + actions * ACTION_WORDS))
+    sizes->tracking_words = sizes->tracking_inputs = sizes->references = 0;
+    if (!take_floats(&at, end, 1) ||
+        (LEXCI_TRACKING && flags & IS_TRACKING && !check_tracking(blob, end, sizes)))
+        return LEXCI_BAD_BLOB;
+    const lexci_word *record = at += sizes->tracking_words;
+    uint32_t size = sizes->inputs = blob[OBSERVATIONS].u + history + waiting + sizes->tracking_inputs;
+    if (size > MAX_COUNT || !take_floats(&at, end, size * INPUT_WORDS + actions * ACTION_WORDS))
         return LEXCI_BAD_BLOB;
 
     int sound = blob[INPUT_CLIP].f > 0;
@@ -250,7 +334,7 @@ lexci_status lexci_load(lexci_controller *c, const lexci_word *blob, size_t byte
         return LEXCI_BAD_BLOB;
     if (lexci_crc32(blob, words - 1) != blob[words - 1].u)
         return LEXCI_BAD_CHECKSUM;
-    if (blob[ACTION_KIND].u > (LEXCI_DISCRETE ? 1u : 0u) || blob[FLAGS].u > KNOWN_FLAGS)
+    if (blob[ACTION_KIND].u > (LEXCI_DISCRETE ? 1u : 0u) || blob[FLAGS].u & ~KNOWN_FLAGS)
         return LEXCI_UNSUPPORTED;
     if (blob[OBSERVATIONS].u != c->observations || blob[ACTIONS].u != c->actions)
         return LEXCI_WRONG_SHAPE;
@@ -299,8 +383,10 @@ static void activate(lexci_cell *values, uint32_t count, uint32_t activation)
 
 /* Written out, since few compilers would keep an array of sums in registers. */
 #define BLOCK 16
+#define SMALL_BLOCK 4
+#define FOR_SMALL_BLOCK(DO) DO(0) DO(1) DO(2) DO(3)
 #define FOR_BLOCK(DO) \
-    DO(0) DO(1) DO(2) DO(3) DO(4) DO(5) DO(6) DO(7) \
+    FOR_SMALL_BLOCK(DO) DO(4) DO(5) DO(6) DO(7) \
     DO(8) DO(9) DO(10) DO(11) DO(12) DO(13) DO(14) DO(15)
 #define START_SUM(n) float sum##n = w[n].f;
 #define ADD_TO_SUM(n) sum##n = MULTIPLY_ADD(w[n].f, x->f, sum##n);
@@ -324,6 +410,15 @@ static const lexci_word *dense(const lexci_word *layer, const lexci_cell *in, ui
             FOR_BLOCK(ADD_TO_SUM)
         }
         FOR_BLOCK(STORE_SUM)
+    }
+    for (; first + SMALL_BLOCK <= outputs; first += SMALL_BLOCK, out += SMALL_BLOCK) {
+        const lexci_word *w = biases + first;
+        FOR_SMALL_BLOCK(START_SUM)
+        for (const lexci_cell *x = in; x != end; x++) {
+            w += outputs;
+            FOR_SMALL_BLOCK(ADD_TO_SUM)
+        }
+        FOR_SMALL_BLOCK(STORE_SUM)
     }
     for (; first < outputs; first++, out++) {
         const lexci_word *w = biases + first;
@@ -361,13 +456,12 @@ static const lexci_word *gru(const lexci_controller *c, const lexci_word *layer,
     return layer;
 }
 
-static void standardise(const lexci_controller *c, uint32_t index, lexci_real value)
+static inline float standardised(const lexci_word *record, lexci_real value, float clip)
 {
-    const lexci_word *record = c->blob + HEADER_WORDS + index * INPUT_WORDS;
-    const float clip = c->blob[INPUT_CLIP].f;
     /* The large part goes first, so that a small signal on a large offset keeps its digits. */
     const float centred = (float)(value - (lexci_real)record[MEAN].f) - record[MEAN + 1].f;
-    column(c, COLUMNS)[index].f = within(centred / record[SCALE].f, clip);
+    const float scaled = centred / record[SCALE].f;
+    return fabsf(scaled) > clip ? within(scaled, clip) : scaled;
 }
 
 /* From the standardised input to the heads. With log_sigma, the mean stays before any tanh. */
@@ -446,7 +540,7 @@ static float explore(lexci_controller *c, uint32_t index)
     const lexci_exploration *e = &c->exploration;
     const float mean = column(c, MEAN_HEAD)[index].f;
 
-    if (e->kind == LEXCI_NOISE_NONE) {
+    if (e->kind == LEXCI_NOISE_NONE || is_held(c)) {
         c->log_likelihood = NAN;
         return mean;
     }
@@ -470,6 +564,19 @@ static float explore(lexci_controller *c, uint32_t index)
     noise->f = (1 - theta) * noise->f + spread * draw;
     c->log_likelihood -= logf(spread);
     return mean + noise->f;
+}
+
+/* Held noise for one action, as a fraction of its half range. A warm-up has none. */
+static float excitation(lexci_controller *c, uint32_t index)
+{
+    lexci_cell *held = column(c, NOISE) + index;
+    float sigma = c->exploration.sigma;
+
+    if (!c->has_acted || uniform(c) < REDRAW_CHANCE)
+        held->f = normal(c);
+    if (c->steps < c->ramp_steps)
+        sigma = c->first_sigma + (sigma - c->first_sigma) * (float)c->steps / (float)c->ramp_steps;
+    return c->has_noise ? sigma * held->f : 0;
 }
 
 /* ---- Choosing an action ---- */
@@ -537,8 +644,11 @@ static lexci_status propose(lexci_controller *c, const lexci_real *observation)
         c->log_likelihood -= (float)c->actions * LOG_2;
     }
     if (!warming_up || choices(c) || memory_size(c)) { /* a memory follows whoever acts */
-        for (uint32_t i = 0; i < c->size.inputs; i++)
-            standardise(c, i, c->work[i].real);
+        const lexci_word *record = input_record(c, 0);
+        const float clip = c->blob[INPUT_CLIP].f;
+        lexci_cell *const out = column(c, COLUMNS);
+        for (uint32_t i = 0; i < c->size.inputs; i++, record += INPUT_WORDS)
+            out[i].f = standardised(record, c->work[i].real, clip);
         forward(c, own_noise);
     }
     if (choices(c)) {
@@ -562,7 +672,7 @@ lexci_status lexci_evaluate(lexci_controller *c, const lexci_real *input, lexci_
     for (uint32_t i = 0; i < c->size.inputs; i++) {
         if (!isfinite(input[i]))
             return LEXCI_NOT_FINITE;
-        standardise(c, i, input[i]);
+        column(c, COLUMNS)[i].f = standardised(input_record(c, i), input[i], c->blob[INPUT_CLIP].f);
     }
     forward(c, 0);
     if (choices(c))
@@ -638,7 +748,7 @@ static lexci_real within_bounds(const lexci_controller *c, uint32_t index, lexci
     return clamp(value, lower(c->limits.action_low, index), upper(c->limits.action_high, index));
 }
 
-/* The end of the input: a row for each delayed action, then the last action if it is limited. */
+/* After the history: a row for each delayed action, then the last action if it is limited. */
 static uint32_t action_rows(const lexci_controller *c)
 {
     return c->blob[DELAY].u + (c->blob[FLAGS].u & HAS_RATE_LIMIT);
@@ -662,16 +772,110 @@ static void observe(lexci_controller *c, const lexci_real *observation)
         c->work[i].real = observation[i];
 }
 
-/* From one proposed action to the one that is applied now. */
-static lexci_real limit(lexci_controller *c, uint32_t index, const lexci_real *base_action)
+/* Moves each of `rows` one row on, so that the first is free and the last is lost. */
+static void age(lexci_cell *first, uint32_t rows, uint32_t row)
 {
-    const lexci_word *record = action_record(c, index);
-    lexci_cell *proposed = column(c, PROPOSED) + index, *applied = column(c, APPLIED) + index;
-    lexci_cell *queue = c->work + c->size.inputs - action_rows(c) * c->actions + index;
-    lexci_real value = proposed->real;
+    for (uint32_t i = rows * row; i-- > row;)
+        first[i] = first[i - row];
+}
 
+static uint32_t action_history(const lexci_controller *c)
+{
+    return tracking_words(c) ? c->blob[HEADER_WORDS + ACTION_HISTORY].u : 0;
+}
+
+/* Puts the references and the errors into the input. */
+static void compare(lexci_controller *c, const lexci_real *observation, const lexci_real *given)
+{
+    const lexci_word *track = c->blob + HEADER_WORDS + TRACKING_WORDS;
+    const uint32_t tracks = c->blob[HEADER_WORDS + TRACKS].u, rows = 1 + c->blob[HISTORY].u;
+    lexci_cell *reference = tracking_inputs(c) + action_history(c) * c->actions;
+
+    age(reference + tracks, rows, tracks);
+    for (uint32_t i = 0; i < tracks; i++, track += TRACK_WORDS, reference++) {
+        reference->real = track[REFERENCE].u == GIVEN ? *given++ : observation[track[REFERENCE].u];
+        const lexci_real error = reference->real - observation[track[SIGNAL].u];
+        for (uint32_t n = c->has_acted ? 1 : rows; n; n--)
+            reference[n * tracks].real = error / (lexci_real)track[TOLERANCE].f;
+    }
+}
+
+/* Adds the errors to their integrals. None grows while the actuators can do no more. */
+static void integrate(lexci_controller *c, const lexci_real *observation, uint32_t saturated)
+{
+    const lexci_word *const counts = c->blob + HEADER_WORDS;
+    const uint32_t tracks = counts[TRACKS].u, spare = c->actions > tracks ? c->actions - tracks : 0;
+    const lexci_word *keep = counts + TRACKING_WORDS + tracks * TRACK_WORDS;
+    lexci_cell *const integrals = c->work + c->size.inputs - tracks;
+    const lexci_cell *const errors = integrals - (1 + c->blob[HISTORY].u) * tracks;
+    lexci_real kept = 1;
+
+    for (uint32_t n = counts[KEEPS].u; n; n--, keep += KEEP_WORDS) {
+        const lexci_real value = observation[keep[SIGNAL].u];
+        if (value < from_pair(keep + KEEP_LOW) || value > from_pair(keep + KEEP_HIGH))
+            kept = FADED;
+    }
+    for (uint32_t i = 0; i < tracks; i++) {
+        const lexci_real step = clamp(errors[i].real, -INTEGRATED_ERROR, INTEGRATED_ERROR);
+        const int may_move = saturated <= spare || step * integrals[i].real < 0;
+        integrals[i].real = integrals[i].real * kept + (may_move ? step : 0);
+    }
+}
+
+static int is_near_bound(lexci_real value, lexci_real low, lexci_real high)
+{
+    const lexci_real margin = (1 - SATURATED) * (high - low) / 2;
+    return value <= low + margin || value >= high - margin;
+}
+
+/* Whether an action can do no more. The device's own bounds count too. */
+static int is_saturated(const lexci_controller *c, uint32_t index, lexci_real own)
+{
+    const lexci_real low = within_bounds(c, index, -(lexci_real)INFINITY);
+    const lexci_real high = within_bounds(c, index, (lexci_real)INFINITY);
+    const lexci_real bound = (lexci_real)action_record(c, index)[HALF_RANGE].f;
+    const int is_residual = (c->blob[FLAGS].u & IS_RESIDUAL) != 0;
+
+    return is_near_bound(column(c, APPLIED)[index].real, low, high) ||
+           is_near_bound(own, is_residual ? -bound : low, is_residual ? bound : high);
+}
+
+/* Queues one action in its column of the rows at `queue`, and returns the one that is due. */
+static lexci_real delay(const lexci_controller *c, lexci_cell *queue, lexci_real newest)
+{
+    const lexci_real due = c->blob[DELAY].u ? queue->real : newest;
+    for (uint32_t n = c->blob[DELAY].u; n; n--, queue += c->actions)
+        queue->real = n > 1 ? queue[c->actions].real : newest;
+    return due;
+}
+
+/* Moves the last action towards the one that is due, as far as the rate limits allow. */
+static lexci_real approach(const lexci_controller *c, uint32_t index, lexci_cell *last,
+                           lexci_real due)
+{
+    const lexci_real most = (lexci_real)action_record(c, index)[MAX_CHANGE].f;
+    lexci_real change = upper(c->limits.max_action_change, index);
+    if (c->blob[FLAGS].u & HAS_RATE_LIMIT && most < change)
+        change = most;
+    return last->real = clamp(due, last->real - change, last->real + change);
+}
+
+/* From one proposed action to the one that is applied now. Returns whether that is saturated. */
+static int limit(lexci_controller *c, uint32_t index, const lexci_real *base_action)
+{
+    const float half_range = action_record(c, index)[HALF_RANGE].f;
+    const uint32_t waiting = c->blob[DELAY].u * c->actions;
+    lexci_cell *proposed = column(c, PROPOSED) + index, *applied = column(c, APPLIED) + index;
+    lexci_cell *queue = tracking_inputs(c) - action_rows(c) * c->actions + index;
+    lexci_cell *last = c->blob[FLAGS].u & HAS_RATE_LIMIT ? queue + waiting : applied;
+    lexci_real own = proposed->real;
+
+    if (is_held(c))
+        proposed->real += (lexci_real)(half_range * excitation(c, index));
+    lexci_real value = proposed->real;
     if (base_action) {
-        const lexci_real bound = (lexci_real)record[HALF_RANGE].f;
+        const lexci_real bound = (lexci_real)half_range;
+        own = clamp(own, -bound, bound);
         value = base_action[index] + clamp(value, -bound, bound);
         proposed->real += base_action[index];
         column(c, BASE)[index].real = base_action[index];
@@ -679,29 +883,30 @@ static lexci_real limit(lexci_controller *c, uint32_t index, const lexci_real *b
     value = within_bounds(c, index, value);
     if (value != proposed->real)
         c->interventions |= LEXCI_CLIPPED;
-
-    const lexci_real newest = value;
-    for (uint32_t n = c->blob[DELAY].u; n; n--, queue += c->actions) {
-        if (n == c->blob[DELAY].u)
-            value = queue->real;
-        queue->real = n > 1 ? queue[c->actions].real : newest;
-    }
-
-    lexci_real change = upper(c->limits.max_action_change, index);
-    if (c->blob[FLAGS].u & HAS_RATE_LIMIT && (lexci_real)record[MAX_CHANGE].f < change)
-        change = (lexci_real)record[MAX_CHANGE].f;
-    applied->real = clamp(value, applied->real - change, applied->real + change);
-    if (applied->real != value)
+    value = delay(c, queue, value);
+    if ((applied->real = approach(c, index, last, value)) != value)
         c->interventions |= LEXCI_RATE_LIMITED;
-    if (c->blob[FLAGS].u & HAS_RATE_LIMIT)
-        *queue = *applied;
-    return applied->real;
+    if (!tracking_words(c))
+        return 0;
+
+    if (!base_action && is_held(c)) {
+        queue = unexcited(c) + index;
+        own = approach(c, index, queue + waiting, delay(c, queue, within_bounds(c, index, own)));
+        column(c, BASE)[index].real = own; /* for the recorder */
+    } else if (!base_action) {
+        own = applied->real;
+    }
+    if (action_history(c))
+        tracking_inputs(c)[index].real = own;
+    return applied->real != value || is_saturated(c, index, own);
 }
 
 /* ---- Episodes ---- */
 
 static int can_explore(const lexci_controller *c, const lexci_exploration *e)
 {
+    if (is_held(c))
+        return !choices(c) && e->sigma >= 0 && isfinite(e->sigma);
     if (e->kind == LEXCI_NOISE_POLICY)
         return choices(c) || c->blob[FLAGS].u & HAS_LOG_SIGMA;
     if (choices(c) && e->kind != LEXCI_NOISE_NONE && e->sigma != 0)
@@ -722,9 +927,14 @@ lexci_status lexci_begin(lexci_controller *c, const lexci_exploration *explorati
     c->exploration = exploration ? *exploration : (lexci_exploration){.kind = LEXCI_NOISE_NONE};
     if (!can_explore(c, &c->exploration))
         return LEXCI_BAD_ARGUMENT;
-    if (c->exploration.kind != LEXCI_NOISE_POLICY && !(c->exploration.sigma > 0))
+    if (c->exploration.kind < LEXCI_NOISE_POLICY && !(c->exploration.sigma > 0))
         c->exploration.kind = LEXCI_NOISE_NONE;
+    const uint32_t own_rows = is_excited(c) ? c->blob[DELAY].u + 1 : 0;
+    if (own_rows && own_rows * c->actions > c->work_cells - (size_t)(unexcited(c) - c->work))
+        return LEXCI_TOO_LARGE;
 
+    for (lexci_cell *cell = tracking_inputs(c); cell != c->work + c->size.inputs; cell++)
+        cell->real = 0;
     c->log_volume = 0;
     for (uint32_t i = 0; i < c->actions; i++) {
         const lexci_word *record = action_record(c, i);
@@ -736,41 +946,96 @@ lexci_status lexci_begin(lexci_controller *c, const lexci_exploration *explorati
         if (choices(c) && action_rows(c) && !(rest == stated && is_whole(rest)))
             return LEXCI_BAD_ARGUMENT; /* the nearest choice is not nearly the same */
         for (uint32_t n = action_rows(c); n; n--)
-            c->work[c->size.inputs - n * c->actions + i].real = rest;
+            (tracking_inputs(c) - n * c->actions)[i].real = rest;
+        for (uint32_t n = c->blob[FLAGS].u & IS_RESIDUAL ? 0 : action_history(c); n--;)
+            tracking_inputs(c)[n * c->actions + i].real = stated;
+        for (uint32_t n = 0; n < own_rows; n++)
+            unexcited(c)[n * c->actions + i].real = rest;
         column(c, APPLIED)[i].real = rest;
         column(c, NOISE)[i].f = 0;
         c->log_volume += logf(record[HALF_RANGE].f);
     }
     forget(c);
     c->random = c->exploration.seed;
+    c->steps = c->ramp_steps = 0;
     c->has_acted = c->has_noise = 0;
     c->running = 1;
     return LEXCI_OK;
 }
 
-lexci_status lexci_act(lexci_controller *c, const lexci_real *observation,
-                       const lexci_real *base_action, lexci_real *action)
+static lexci_status act(lexci_controller *c, const lexci_real *observation,
+                        const lexci_real *reference, const lexci_real *base_action,
+                        lexci_real *action)
 {
     if (!c->running)
         return LEXCI_NOT_READY;
-    if (!base_action != !(c->blob[FLAGS].u & IS_RESIDUAL))
+    if (!base_action != !(c->blob[FLAGS].u & IS_RESIDUAL) || !reference != !references(c))
         return LEXCI_BAD_ARGUMENT;
     lexci_status status = lexci_check(c, observation);
     if (status != LEXCI_OK)
         return status;
+    for (uint32_t i = 0; i < references(c); i++)
+        if (!isfinite(reference[i]))
+            return LEXCI_NOT_FINITE;
 
     observe(c, observation);
+    if (tracking_words(c))
+        compare(c, observation, reference);
     if ((status = propose(c, observation)) != LEXCI_OK)
         return status;
     for (uint32_t i = 0; i < c->actions; i++)
         if (!isfinite(column(c, PROPOSED)[i].real + (base_action ? base_action[i] : 0)))
             return LEXCI_NOT_FINITE;
     c->interventions = 0;
+    age(tracking_inputs(c), action_history(c), c->actions);
+    uint32_t saturated = 0;
     for (uint32_t i = 0; i < c->actions; i++)
-        action[i] = limit(c, i, base_action);
+        saturated += (uint32_t)limit(c, i, base_action);
+    if (tracking_words(c))
+        integrate(c, observation, saturated);
+    for (uint32_t i = 0; i < c->actions; i++)
+        action[i] = column(c, APPLIED)[i].real;
+    c->steps += c->steps < c->ramp_steps; /* so it never wraps */
     c->has_acted = 1;
     return LEXCI_OK;
 }
+
+lexci_status lexci_act(lexci_controller *c, const lexci_real *observation,
+                       const lexci_real *base_action, lexci_real *action)
+{
+    return act(c, observation, NULL, base_action, action);
+}
+
+#if LEXCI_TRACKING
+lexci_status lexci_ramp(lexci_controller *c, float first_sigma, uint32_t steps)
+{
+    if (!c->running || c->has_acted)
+        return LEXCI_NOT_READY;
+    if (!is_held(c) || !(first_sigma >= 0 && isfinite(first_sigma)))
+        return LEXCI_BAD_ARGUMENT;
+    c->first_sigma = first_sigma;
+    c->ramp_steps = steps;
+    return LEXCI_OK;
+}
+
+uint32_t lexci_references(const lexci_controller *c)
+{
+    return references(c);
+}
+
+lexci_status lexci_follow(lexci_controller *c, const lexci_real *observation,
+                          const lexci_real *reference, const lexci_real *base_action,
+                          lexci_real *action)
+{
+    return act(c, observation, reference, base_action, action);
+}
+
+lexci_cell *lexci_state(const lexci_controller *c, uint32_t *count)
+{
+    *count = c->size.inputs;
+    return c->work;
+}
+#endif
 
 void lexci_end(lexci_controller *c)
 {
@@ -787,7 +1052,7 @@ lexci_status lexci_record_begin(lexci_recorder *recorder, const lexci_controller
         return LEXCI_NOT_READY;
     if (count < c->observations)
         return LEXCI_FULL;
-    const uint32_t action_columns = c->blob[FLAGS].u & IS_RESIDUAL ? 3 : 2;
+    const uint32_t action_columns = c->blob[FLAGS].u & IS_RESIDUAL || is_excited(c) ? 3 : 2;
     recorder->values = values;
     recorder->row_size = c->observations + 3 + action_columns * c->actions;
     recorder->max_steps = (uint32_t)((count - c->observations) / recorder->row_size);

@@ -29,13 +29,16 @@ extern "C" {
 #endif
 typedef LEXCI_REAL lexci_real;
 
-/* Discrete actions and recurrent policies take flash only where lexci.c is compiled with these as 1.
+/* Discrete, recurrent and tracking policies take flash only where lexci.c is compiled with these as 1.
  * Otherwise their blobs are LEXCI_UNSUPPORTED. A C export comes with what its policy needs. */
 #ifndef LEXCI_DISCRETE
 #define LEXCI_DISCRETE 0
 #endif
 #ifndef LEXCI_RECURRENT
 #define LEXCI_RECURRENT 0
+#endif
+#ifndef LEXCI_TRACKING
+#define LEXCI_TRACKING 0
 #endif
 
 #define LEXCI_BLOB_VERSION 1u
@@ -59,6 +62,9 @@ typedef union {
  * action values or the discrete choices. */
 #define LEXCI_RECURRENT_CELLS(units, actions) (7 * (units) + 3 * (actions))
 
+/* A tracking policy under held noise needs so many more. `delay` is the action's, in steps. */
+#define LEXCI_HELD_CELLS(actions, delay) (((delay) + 1) * (actions))
+
 typedef enum {
     LEXCI_OK = 0,
     LEXCI_BAD_BLOB = 1,     /* not a blob, cut short, or at odds with itself */
@@ -68,8 +74,8 @@ typedef enum {
     LEXCI_TOO_LARGE = 5,    /* the working memory is too small for the policy */
     LEXCI_BUSY = 6,         /* an episode is running */
     LEXCI_NOT_READY = 7,    /* no policy is loaded, or no episode is running */
-    LEXCI_BAD_ARGUMENT = 8, /* of the limits, the exploration or the base action */
-    LEXCI_NOT_FINITE = 9,   /* an observation, or the action that it leads to */
+    LEXCI_BAD_ARGUMENT = 8, /* of the limits, the exploration, the base action or the reference */
+    LEXCI_NOT_FINITE = 9,   /* an observation, a reference, or the action that they lead to */
     LEXCI_TRIPPED = 10,     /* an observation is outside its limits */
     LEXCI_FULL = 11,        /* the recorder has no room for the step */
     LEXCI_NO_CHOICE = 12    /* the mask and the limits leave no discrete action */
@@ -85,12 +91,15 @@ typedef struct {
     const lexci_real *observation_low, *observation_high;
 } lexci_limits;
 
-/* A discrete action takes only the first and the last of these. */
+/* A discrete action takes only none, or the policy's own. */
 typedef enum {
     LEXCI_NOISE_NONE = 0,
     LEXCI_NOISE_GAUSSIAN = 1,
     LEXCI_NOISE_ORNSTEIN_UHLENBECK = 2,
-    LEXCI_NOISE_POLICY = 3 /* the policy's own: by its log_sigma head, or its probabilities */
+    LEXCI_NOISE_POLICY = 3, /* the policy's own: by its log_sigma head, or its probabilities */
+    /* Needs LEXCI_TRACKING. A Gaussian value that is drawn anew in a quarter of the steps. The
+     * policy remembers the action that would have been applied if there had never been any. */
+    LEXCI_NOISE_HELD = 5
 } lexci_noise;
 
 typedef struct {
@@ -107,6 +116,7 @@ enum { LEXCI_CLIPPED = 1, LEXCI_RATE_LIMITED = 2 };
 /* The fields of these two are the runtime's own. */
 typedef struct {
     uint32_t inputs, width, choices, action_inputs, units;
+    uint32_t tracking_words, tracking_inputs, references;
 } lexci_sizes;
 
 typedef struct {
@@ -119,7 +129,8 @@ typedef struct {
     lexci_limits limits;
     lexci_exploration exploration;
     uint64_t random;
-    float log_volume, log_likelihood;
+    float log_volume, log_likelihood, first_sigma;
+    uint32_t steps, ramp_steps;
     uint8_t running, has_acted, has_noise, squashes, interventions;
 } lexci_controller;
 
@@ -137,8 +148,8 @@ uint64_t lexci_policy_version(const lexci_controller *controller);
 /* Between episodes only. The arrays are used where they lie. If it fails, the old limits stay. */
 lexci_status lexci_set_limits(lexci_controller *controller, const lexci_limits *limits);
 
-/* Starts an episode, and clears a recurrent policy's memory. With NULL for the exploration, the
- * policy is deterministic. */
+/* Starts an episode, and clears all that the policy remembers, its integrals included. With NULL for
+ * the exploration, the policy is deterministic. */
 lexci_status lexci_begin(lexci_controller *controller, const lexci_exploration *exploration);
 
 /* One step: policy, noise, bounds, delay and rate limit. `base_action` is the existing
@@ -146,6 +157,26 @@ lexci_status lexci_begin(lexci_controller *controller, const lexci_exploration *
  * Unless this returns LEXCI_OK, `action` is left as it was: go to the safe state. */
 lexci_status lexci_act(lexci_controller *controller, const lexci_real *observation,
                        const lexci_real *base_action, lexci_real *action);
+
+#if LEXCI_TRACKING
+/* After lexci_begin with held noise: its sigma goes linearly from `first_sigma` to the exploration's
+ * in the episode's first `steps`. */
+lexci_status lexci_ramp(lexci_controller *controller, float first_sigma, uint32_t steps);
+
+/* The number of tracked signals whose reference is not in the observation. */
+uint32_t lexci_references(const lexci_controller *controller);
+
+/* As lexci_act, which refuses a policy that has such signals. `reference` has a value for each, in
+ * the signal's unit, and is NULL if there is none. */
+lexci_status lexci_follow(lexci_controller *controller, const lexci_real *observation,
+                          const lexci_real *reference, const lexci_real *base_action,
+                          lexci_real *action);
+
+/* The network's input in the last step, as reals, but with the actions and the integrals of the next
+ * step. The integrals come last, one for each tracked signal. Between two steps of an episode it may
+ * be saved or replaced. */
+lexci_cell *lexci_state(const lexci_controller *controller, uint32_t *count);
+#endif
 
 void lexci_end(lexci_controller *controller);
 
@@ -175,6 +206,8 @@ lexci_cell *lexci_memory(const lexci_controller *controller, uint32_t *count);
  *
  *     observation after the step, reward, log-likelihood (NaN without noise), interventions,
  *     applied action, proposed action and, for a residual policy only, base action.
+ *
+ * Any other tracking policy under held noise has the action that it remembers in that last place.
  */
 typedef struct {
     lexci_real *values;
@@ -185,7 +218,7 @@ typedef struct {
 #define LEXCI_RECORDER_VALUES(observations, actions, steps) \
     ((observations) + (steps) * ((observations) + 3 + 3 * (actions)))
 
-/* Starts a recording for the loaded policy, in `count` values. */
+/* Starts a recording for the loaded policy and the episode's noise, in `count` values. */
 lexci_status lexci_record_begin(lexci_recorder *recorder, const lexci_controller *controller,
                                 lexci_real *values, size_t count, const lexci_real *observation);
 

@@ -18,11 +18,27 @@ lexci_status policy_reset(void)
     return lexci_begin(&controller, NULL);
 }
 
+#if POLICY_REFERENCES
+lexci_status policy_follow(const lexci_real *observation, const lexci_real *reference,
+                           const lexci_real *base_action, lexci_real *action)
+{
+    return lexci_follow(&controller, observation, reference, base_action, action);
+}
+#else
 lexci_status policy_act(const lexci_real *observation, const lexci_real *base_action,
                         lexci_real *action)
 {
     return lexci_act(&controller, observation, base_action, action);
 }
+#endif
+
+#if POLICY_TRACKING
+lexci_cell *policy_state(void)
+{
+    uint32_t count;
+    return lexci_state(&controller, &count);
+}
+#endif
 
 #if POLICY_CHOICES
 const lexci_cell *policy_probabilities(void)

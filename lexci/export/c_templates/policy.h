@@ -19,10 +19,14 @@ $observation_names
 #define POLICY_ACTIONS $actions
 $action_names
 $period
+#define POLICY_TRACKING $tracking /* 1 if it works out errors and integrals of tracked signals */
+#define POLICY_REFERENCES $references /* tracked signals whose reference is not in the observation */
+$reference_names
 #define POLICY_CHOICES $choices /* of a discrete action; 0 if it is continuous */
 #define POLICY_MEMORY $memory /* values that a recurrent policy keeps from step to step */
 
-#if (POLICY_CHOICES && !LEXCI_DISCRETE) || (POLICY_MEMORY && !LEXCI_RECURRENT)
+#if (POLICY_CHOICES && !LEXCI_DISCRETE) || (POLICY_MEMORY && !LEXCI_RECURRENT) || \
+    (POLICY_TRACKING && !LEXCI_TRACKING)
 #error "this policy needs a switch that lexci.h has off; take the lexci.h of its own export"
 #endif
 
@@ -31,8 +35,18 @@ lexci_status policy_reset(void);
 
 /* One step, without noise. $base_note
  * Unless this returns LEXCI_OK, `action` is left as it was: go to the safe state. */
+#if POLICY_REFERENCES
+lexci_status policy_follow(const lexci_real *observation, const lexci_real *reference,
+                           const lexci_real *base_action, lexci_real *action);
+#else
 lexci_status policy_act(const lexci_real *observation, const lexci_real *base_action,
                         lexci_real *action);
+#endif
+
+#if POLICY_TRACKING
+/* POLICY_INPUTS values in the cells' `real`, as lexci_state gives them. The integrals come last. */
+lexci_cell *policy_state(void);
+#endif
 
 #if POLICY_CHOICES
 /* Of each choice in the last step, in the cells' `f`. The first is that of the action $first_choice. */

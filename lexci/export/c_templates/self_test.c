@@ -9,6 +9,15 @@
  * would add up. So the steps after it check only the network, on lexci's own input. */
 #define FIRST_STEP_WITH_FEEDBACK $feedback
 
+/* Where a tracking policy's input has what comes of its own earlier steps. */
+enum { FIRST_ACTION = $first_action, EARLIER_ACTIONS = $earlier_actions, INTEGRALS = $integrals };
+
+#if POLICY_REFERENCES
+#define ACT policy_follow
+#else
+#define ACT(observation, reference, base_action, action) policy_act(observation, base_action, action)
+#endif
+
 typedef struct {
     int step;                               /* of its episode */
     lexci_real input[POLICY_INPUTS];        /* the observation, then the loop's context */
@@ -21,6 +30,12 @@ typedef struct {
 #endif
 #if POLICY_MEMORY
     float memory[POLICY_MEMORY]; /* after the step */
+#endif
+#if POLICY_REFERENCES
+    lexci_real reference[POLICY_REFERENCES];
+#endif
+#if POLICY_TRACKING
+    int near_threshold; /* rounding may decide whether the anti-windup acts */
 #endif
 } sample;
 
@@ -71,6 +86,34 @@ static int is_left_wrong(const lexci_controller *network, const sample *s)
     return wrong;
 }
 
+#if POLICY_TRACKING
+/* Gives a state the earlier actions and the integrals of an input. */
+static void guide(lexci_cell *state, const lexci_real *input)
+{
+    for (int i = FIRST_ACTION; i < POLICY_INPUTS; i++)
+        if (i < FIRST_ACTION + EARLIER_ACTIONS || i >= POLICY_INPUTS - INTEGRALS)
+            state[i].real = input[i];
+}
+
+/* What the step before `s` has left for it. `s` then starts from lexci's own values. */
+static int is_state_wrong(const sample *s)
+{
+    lexci_cell *const state = policy_state();
+    int wrong = 0;
+    for (int i = FIRST_ACTION; i < POLICY_INPUTS && !s[-1].near_tie; i++) {
+        const lexci_real expected = s->input[i], off = state[i].real - expected;
+        lexci_real most = (lexci_real)$state_tolerance * (1 + (expected < 0 ? -expected : expected));
+        if (i < FIRST_ACTION + EARLIER_ACTIONS)
+            most = tolerance[(i - FIRST_ACTION) % POLICY_ACTIONS];
+        else if (i < POLICY_INPUTS - INTEGRALS || s[-1].near_threshold)
+            continue;
+        wrong |= !(off <= most && -off <= most);
+    }
+    guide(state, s->input);
+    return wrong;
+}
+#endif
+
 int policy_self_test(void)
 {
     static lexci_cell work[POLICY_WORK_CELLS];
@@ -89,10 +132,14 @@ int policy_self_test(void)
         }
         wrong += lexci_evaluate(&network, s->input, found) != LEXCI_OK ||
                  is_left_wrong(&network, s) || (!s->near_tie && is_wrong(found, s->output));
+#if POLICY_TRACKING
+        wrong += s->step && is_state_wrong(s);
+#endif
         if (s->step < FIRST_STEP_WITH_FEEDBACK) {
             const int near_tie = s->step >= DELAY && s[-DELAY].near_tie;
-            const int same_input = !DELAY || !s->step; /* later ones hold its own waiting actions */
-            wrong += policy_act(s->input, base_action, found) != LEXCI_OK ||
+            /* Under a delay, later inputs hold its own waiting actions, unless they were replaced. */
+            const int same_input = !DELAY || !s->step || POLICY_TRACKING;
+            wrong += ACT(s->input, s->reference, base_action, found) != LEXCI_OK ||
                      (same_input && is_left_wrong(NULL, s)) ||
                      (!near_tie && is_wrong(found, s->action));
         }

@@ -8,16 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from lexci.config import yaml_reader
-from lexci.config.loader import Draft, dump_config, load_config
+from lexci.config.loader import Draft, dump_config, load_stored_config
 from lexci.config.source import Source
 from lexci.core.errors import UsageError
 from lexci.core.text import printable
 from lexci.fleet.space import as_text
 from lexci.fleet.sweep.plan import Plan, Point
-from lexci.fleet.sweep.scores import Curve, Record, Yardstick
-from lexci.master.run_folder import is_vacant
-from lexci.storage.files import InUseError, hold_lock, write_atomically
-from lexci.storage.run_files import CONFIG_FILE, LOCK_FILE, read_summary
+from lexci.fleet.sweep.scores import Criterion, Curve, Record
+from lexci.storage.files import write_atomically
+from lexci.storage.run_files import CONFIG_FILE, read_summary
 from lexci.storage.tables import read_table
 
 FORMAT_VERSION = 1
@@ -37,9 +36,9 @@ class PointFolder:
     def run(self, seed: int) -> Path:
         return self.path / f"seed-{seed}"
 
-    def record(self, yardstick: Yardstick) -> Record:
-        stopped = self._note("stopped") if yardstick.checks else ""
-        curves = tuple(self.curve(seed, yardstick.axis) for seed in yardstick.seeds)
+    def record(self, criterion: Criterion) -> Record:
+        stopped = self._note("stopped") if criterion.checks else ""
+        curves = tuple(self.curve(seed, criterion.axis) for seed in criterion.seeds)
         return Record(curves, int(stopped) if stopped.isdecimal() else None, self.failure())
 
     def curve(self, seed: int, axis: str) -> Curve:
@@ -59,24 +58,12 @@ class PointFolder:
     def summary(self, seed: int) -> dict[str, Any]:
         return read_summary(self.run(seed))
 
-    def await_master(self, seed: int, seconds: float) -> bool:
-        """Whether the run is without a master, within that time."""
-        if (lock := self.run(seed) / LOCK_FILE).exists():
-            try:
-                hold_lock(lock, "", seconds).release()
-            except InUseError:
-                return False
-        return True
-
     def failure(self) -> str:
         return printable(self._note("failed"))
 
     def mark_failed(self, why: str) -> None:
         # Not through a draft file, for which two seeds that fail together would compete.
         (self.path / "failed.txt").write_text(why + "\n", "utf-8")
-
-    def forget_failure(self) -> None:
-        (self.path / "failed.txt").unlink(missing_ok=True)
 
     def mark_stopped(self, steps: int) -> None:
         write_atomically(self.path / "stopped.txt", f"{steps}\n".encode())
@@ -95,15 +82,11 @@ class SweepFolder:
     def exists(self) -> bool:
         return os.path.isfile(self.path / SWEEP_FILE)  # noqa: PTH113 (calm about an overlong name)
 
-    @property
-    def is_vacant(self) -> bool:
-        return is_vacant(self.path, SWEEP_FILE)
-
     def point(self, number: int) -> PointFolder:
         return PointFolder(self.path / f"point-{number:03d}")
 
     def records(self, plan: Plan) -> dict[int, Record]:
-        return {p.number: self.point(p.number).record(plan.yardstick) for p in plan.points}
+        return {p.number: self.point(p.number).record(plan.criterion) for p in plan.points}
 
     def read_draft(self) -> Draft:
         path = self.path / SWEEP_FILE
@@ -117,13 +100,20 @@ class SweepFolder:
             advice = "resume with the sweep's config and --run-dir"
             raise UsageError(f"{path} is damaged; {advice}") from None
 
+    def with_own_defaults(self, draft: Draft) -> Draft:
+        """A sweep keeps the defaults that it began with."""
+        first = self.point(1).config
+        return draft.under(load_stored_config(first).defaults_version) if first.exists() else draft
+
     def require_fit(self, plan: Plan) -> None:
         """A plan may add points to those that are here, but must neither change nor drop one."""
         if self.point(len(plan.points) + 1).config.exists():
             raise plan.config.error("sweep", f"has fewer points than {self.path}; set it back")
         for point in plan.points:
             if (path := self.point(point.number).config).exists():
-                _require_same(point, load_config(path).model_dump(), point.config.model_dump())
+                _require_same(
+                    point, load_stored_config(path).model_dump(), point.config.model_dump()
+                )
 
     def write(self, plan: Plan) -> None:
         fields = {
@@ -135,7 +125,7 @@ class SweepFolder:
         for point in plan.points:
             folder = self.point(point.number)
             folder.path.mkdir(exist_ok=True)
-            folder.forget_failure()  # its cause may have been put right
+            (folder.path / "failed.txt").unlink(missing_ok=True)  # its cause may be put right
             if not folder.config.exists():
                 write_atomically(folder.config, dump_config(point.config).encode())
 

@@ -4,6 +4,7 @@ import json
 from dataclasses import dataclass
 from typing import Any
 
+from lexci.config.compatibility import IN_A_SWEEP
 from lexci.config.fleet import Sweep
 from lexci.config.loader import Draft, Override
 from lexci.config.schema import Config
@@ -11,7 +12,7 @@ from lexci.core import limits
 from lexci.core.errors import UsageError
 from lexci.core.text import printable
 from lexci.fleet.space import as_text, grid_size, point
-from lexci.fleet.sweep.scores import Yardstick
+from lexci.fleet.sweep.scores import Criterion
 
 _SAMPLES = 10
 
@@ -29,7 +30,7 @@ class Plan:
     config: Config  # without any point's values
     settings: Sweep
     points: list[Point]
-    yardstick: Yardstick
+    criterion: Criterion
 
 
 def make_plan(draft: Draft) -> Plan:
@@ -48,8 +49,12 @@ def make_plan(draft: Draft) -> Plan:
     distinct = {json.dumps(values): values for values in drawn}.values()
     points = [_point(draft, number, values) for number, values in enumerate(distinct, start=1)]
     for each in points:
-        _check(each.config, points[0].config)
-    return Plan(draft, config, settings, points, _yardstick(config, settings, points[0].config))
+        IN_A_SWEEP.check(each.config)
+        for key, value in each.config.stop:
+            if value != getattr(points[0].config.stop, key):
+                problem = "has another default at some points; state it"
+                raise each.config.error(f"stop.{key}", problem)
+    return Plan(draft, config, settings, points, _criterion(config, settings, points[0].config))
 
 
 def describe_values(values: dict[str, Any]) -> str:
@@ -67,23 +72,7 @@ def _point(draft: Draft, number: int, values: dict[str, Any]) -> Point:
     return Point(number, values, config)
 
 
-def _check(config: Config, first: Config) -> None:
-    if config.validation is None:
-        raise config.error("validation", "is null, and a sweep ranks by it")
-    if config.fleet.backend != "local":
-        raise config.error("fleet.backend", "must be local in a sweep; sweep.address has a cluster")
-    if config.legacy.listen is not None:
-        raise config.error("legacy.listen", "must be null: each run of a sweep has its own minions")
-    if not config.fleet.minions:
-        raise config.error("fleet.minions", "is 0, and each run of a sweep needs its own")
-    if config.validation.sources and "local" not in config.validation.sources:
-        raise config.error("validation.sources", "must be null: a sweep's own minions validate")
-    for key, value in config.stop:
-        if value != getattr(first.stop, key):
-            raise config.error(f"stop.{key}", "has another default at some points; state it")
-
-
-def _yardstick(config: Config, settings: Sweep, first: Config) -> Yardstick:
+def _criterion(config: Config, settings: Sweep, first: Config) -> Criterion:
     axis, stop = "updates" if first.offline else "steps", first.stop
     if (budget := getattr(stop, axis)) is None:
         raise config.error(f"stop.{axis}", "is null, and each run of a sweep needs that budget")
@@ -98,6 +87,6 @@ def _yardstick(config: Config, settings: Sweep, first: Config) -> Yardstick:
             raise config.error("sweep.early_stopping.after_steps", problem)
         checks = [at * 2**n for n in range(whole.bit_length()) if at * 2**n < whole]
     seeds = tuple(range(config.seed, config.seed + settings.seeds))
-    return Yardstick(
+    return Criterion(
         settings.score, axis, budget, seeds, tuple(checks), early.keep_share if early else 1
     )

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 
@@ -11,7 +11,7 @@ _FEWEST_TO_COMPARE = 3
 
 
 @dataclass(frozen=True)
-class Yardstick:
+class Criterion:
     """Under the offline schedule, all steps here are updates."""
 
     score: str
@@ -53,8 +53,7 @@ class Record:
         return len(self.curves) * budget
 
 
-Status = Literal["finished", "stopped early", "unfinished", "failed"]
-_ORDER: tuple[Status, ...] = ("finished", "stopped early", "unfinished", "failed")
+Status = Literal["finished", "stopped early", "unfinished", "failed"]  # in the order of rank
 
 
 @dataclass(frozen=True)
@@ -69,29 +68,29 @@ class Standing:
     failure: str
 
 
-def standings(records: Mapping[int, Record], yardstick: Yardstick) -> list[Standing]:
+def standings(records: Mapping[int, Record], criterion: Criterion) -> list[Standing]:
     """The best first. A point that has gone further ranks higher, since scores rise with steps."""
     worst, ranked = _worst_return(records), []
     for number, record in records.items():
-        status, steps = _status(record, yardstick)
-        scores, weights = _scores(record, steps, yardstick, worst)
+        status, steps = _status(record, criterion)
+        scores, weights = _scores(record, steps, criterion, worst)
         whole = scores[weights == 1, 0]
         standing = Standing(
             number,
             status,
             score=float(np.average(scores[:, 0], weights=weights)) if steps else None,
             standard_error=float(whole.std(ddof=1) / len(whole) ** 0.5) if len(whole) > 1 else None,
-            runs=steps / yardstick.budget,
+            runs=steps / criterion.budget,
             goals=sum(curve.reached_goal for curve in record.curves),
             trips=sum(sum(curve.trips) for curve in record.curves),
             failure=record.failure,
         )
-        lag = _lag(record, steps, yardstick, worst) if steps else ()
-        ranked.append(((_ORDER.index(status), -steps, lag, number), standing))
+        lag = _lag(record, steps, criterion, worst) if steps else ()
+        ranked.append(((get_args(Status).index(status), -steps, lag, number), standing))
     return [standing for _, standing in sorted(ranked, key=lambda pair: pair[0])]
 
 
-def falls_behind(number: int, check: int, records: Mapping[int, Record], by: Yardstick) -> bool:
+def falls_behind(number: int, check: int, records: Mapping[int, Record], by: Criterion) -> bool:
     """Asynchronous successive halving (Li et al., 2020), with seeds as a part of the budget.
 
     Tune's own scheduler would keep what it has seen in a pickle; this needs only the curves.
@@ -107,10 +106,10 @@ def falls_behind(number: int, check: int, records: Mapping[int, Record], by: Yar
     return sum(lag < lags[number] for lag in lags.values()) >= math.ceil(by.keep * len(lags) - 1e-9)
 
 
-def _status(record: Record, yardstick: Yardstick) -> tuple[Status, int]:
+def _status(record: Record, criterion: Criterion) -> tuple[Status, int]:
     """With the steps to score it on."""
-    progress = record.progress(yardstick.budget)
-    if progress == yardstick.whole:
+    progress = record.progress(criterion.budget)
+    if progress == criterion.whole:
         return "finished", progress
     if record.failure:
         return "failed", 0
@@ -124,23 +123,23 @@ def _worst_return(records: Mapping[int, Record]) -> float:
     return min((value for curve in curves for value in curve.returns), default=0.0)
 
 
-def _lag(record: Record, steps: int, yardstick: Yardstick, worst: float) -> tuple[float, float]:
+def _lag(record: Record, steps: int, criterion: Criterion, worst: float) -> tuple[float, float]:
     """The lowest is the best. The mean return breaks a tie."""
-    scores, weights = _scores(record, steps, yardstick, worst)
+    scores, weights = _scores(record, steps, criterion, worst)
     score, mean = np.average(scores, axis=0, weights=weights)
-    return score if yardstick.score == "steps_to_goal" else -score, -mean
+    return score if criterion.score == "steps_to_goal" else -score, -mean
 
 
 def _scores(
-    record: Record, steps: int, yardstick: Yardstick, worst: float
+    record: Record, steps: int, criterion: Criterion, worst: float
 ) -> tuple[np.ndarray, np.ndarray]:
     """The score and the mean return of each run within those steps, and the share that is."""
-    budget = yardstick.budget
+    budget = criterion.budget
     spans = [min(budget, steps - start) for start in range(0, steps, budget)]
     each = [
         _measures(curve, span, worst) for curve, span in zip(record.curves, spans, strict=False)
     ]
-    pairs = [(measures[yardstick.score], measures["mean_return"]) for measures in each]
+    pairs = [(measures[criterion.score], measures["mean_return"]) for measures in each]
     return np.array(pairs).reshape(-1, 2), np.array(spans) / budget
 
 

@@ -7,8 +7,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from lexci import __version__
 from lexci.core.errors import LexciError
+from lexci.core.version import __version__
 from lexci.fleet.cluster import connected
 from lexci.fleet.driver import drive
 from lexci.fleet.sweep.folder import SweepFolder
@@ -21,10 +21,10 @@ def open_trials(folder: SweepFolder, plan: Plan) -> list[dict[str, Any]]:
     """Early stopping judges a point's seeds in turn. Without it, each run is a trial."""
     trials = []
     for number, record in folder.records(plan).items():
-        curves = zip(plan.yardstick.seeds, record.curves, strict=True)
+        curves = zip(plan.criterion.seeds, record.curves, strict=True)
         seeds = [seed for seed, curve in curves if not curve.finished]
         if seeds and record.stopped_at is None:
-            groups = [seeds] if plan.yardstick.checks else [[seed] for seed in seeds]
+            groups = [seeds] if plan.criterion.checks else [[seed] for seed in seeds]
             trials += [{"point": number, "seeds": group} for group in groups]
     return trials
 
@@ -46,21 +46,21 @@ def _work(folder: SweepFolder, armed: bool, patience: float, stopping: threading
         os.environ.update(TUNE_DISABLE_AUTO_CALLBACK_LOGGERS="1", TUNE_DISABLE_SIGINT_HANDLER="1")
         from ray import tune
 
-        from lexci.fleet.sweep.referee import Referee
-        from lexci.fleet.sweep.trial import Setting, Trial
+        from lexci.fleet.sweep.stopper import SweepStopper
+        from lexci.fleet.sweep.trial import Trial, TrialContext
 
-        setting = Setting(__version__, folder, plan.yardstick, cwd, env, armed, patience)
-        referee = Referee(folder, plan, stopping, hardware=armed)
+        context = TrialContext(__version__, folder, plan.criterion, cwd, env, armed, patience)
+        stopper = SweepStopper(folder, plan, stopping, hardware=armed)
         results = tune.Tuner(
             tune.with_resources(
-                tune.with_parameters(Trial, setting=setting),
+                tune.with_parameters(Trial, context=context),
                 tune.PlacementGroupFactory([resources]),
             ),
             param_space={"runs": tune.grid_search(trials)},
             tune_config=tune.TuneConfig(max_concurrent_trials=parallel, reuse_actors=True),
             run_config=tune.RunConfig(
                 storage_path=str(Path.cwd() / "tune"),  # in the driver's temporary folder
-                stop=referee,
+                stop=stopper,
                 verbose=0,
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 # Hardware never starts again by itself.
@@ -69,8 +69,8 @@ def _work(folder: SweepFolder, armed: bool, patience: float, stopping: threading
                 ),
             ),
         ).fit()
-        if referee.failure:
-            raise referee.failure
+        if stopper.failure:
+            raise stopper.failure
         if results.errors and not stopping.is_set():
             last_words = str(results.errors[0]).strip().rpartition("\n")[2]
             raise LexciError(f"Ray has lost {len(results.errors)} of the trials: {last_words}")

@@ -6,21 +6,23 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+from lexci.config.compatibility import ON_DEVICE
 from lexci.config.schema import Config
 from lexci.core import limits
 from lexci.core.arrays import Array
 from lexci.core.errors import LexciError, describe
 from lexci.core.job import Assignment, Job
-from lexci.core.loop_state import LoopState
-from lexci.minion.control.exploration import has_draws
-from lexci.minion.control.guard import Guard
+from lexci.core.stop_signals import stop_signals_held
+from lexci.core.user_code import resolve
+from lexci.minion.control.guard import Ending, Guard
 from lexci.minion.control.port import Port
-from lexci.minion.control.recorder import Ending
-from lexci.minion.control.stop_signals import stop_signals_held
-from lexci.targets.describing import describe_target, observation_limits
+from lexci.offline.cycles import read_cycle
+from lexci.targets.describing import describe_target
 from lexci.targets.opening import is_on_device, longest_episode, target_key
-from lexci.targets.references import resolve
 from lexci.targets.results import extra
+from lexci.task.naming import observation_limits
+from lexci.task.references import References
+from lexci.task.reward import reward_of
 
 # For a target that states no longest episode.
 _ENDLESS_VALIDATION_STEPS = 10_000
@@ -44,24 +46,13 @@ def make_safe(target: Any, config: Config, port: Port) -> None:
         raise UnsafeError(f"safe_state failed: {describe(error)}") from error
 
 
-class Surroundings(NamedTuple):
+class LoopParts(NamedTuple):
+    """What stands between the policy and one plant, through all its episodes."""
+
     hook: Callable[..., Any] | None
     controller: Callable[..., Any] | None
     guard: Guard
-
-    def reset(self) -> None:
-        for helper in (self.hook, self.controller):
-            if hasattr(helper, "reset"):
-                helper.reset()  # type: ignore[union-attr]
-
-    def act(
-        self, proposed: Array, observation: Any, state: LoopState
-    ) -> tuple[Array, int, Array | None]:
-        """The action to apply, its Intervention flags, and the existing controller's action."""
-        if self.controller is None:
-            return *self.guard.apply(proposed, observation, state), None
-        base = self.guard.read_action(self.controller(observation), "the controller")
-        return *self.guard.correct(base, proposed, observation, state), base
+    baseline: Any = None  # baseline.controller
 
 
 class Bench:
@@ -76,38 +67,33 @@ class Bench:
         self.max_episode_steps = longest_episode(config, target)
         self.spec = describe_target(config, target)
         self._check()
-        self.surroundings = self.new_surroundings()
-        self.guard = self.surroundings.guard
+        self.references = References(config, self.spec, read_cycle)
+        self.reward = reward_of(config, self.spec)  # None: the target's own counts
+        self.parts = self.new_parts()
+        hook, controller, self.guard, baseline = self.parts
+        # Nothing but the action's bounds stands between the policy and the plant.
+        is_bare = all(part is None for part in (hook, controller, baseline, self.reward))
+        self.only_clips = is_bare and not self.spec.context_size
         self._id_prefix = secrets.token_hex(8)
         self._id_counter = itertools.count()
 
-    def new_surroundings(self) -> Surroundings:
-        """Of one plant. A hook or a controller that is a class gets a new instance."""
+    def new_parts(self) -> LoopParts:
+        """A hook or a controller that is a class gets a new instance."""
         config, residual = self.config, self.config.target.residual
         hook = self._callable("safety.hook", config.safety.hook)
         controller = self._callable(
             "target.residual.controller", residual.controller if residual else None
         )
         bounds = observation_limits(config, self.spec)
-        return Surroundings(
-            hook, controller, Guard(self.spec, bounds, config.safety.trip_penalty, hook)
-        )
+        guard = Guard(self.spec, bounds, config.safety.trip_penalty, hook)
+        baseline = self._callable("baseline.controller", config.baseline.controller, "act")
+        return LoopParts(hook, controller, guard, baseline)
 
     def safe_state(self) -> None:
         make_safe(self.target, self.config, self.port)
 
     def new_episode_id(self) -> str:
         return f"{self._id_prefix}-{next(self._id_counter)}"
-
-    def unused_columns(self, assignment: Assignment) -> list[str]:
-        """The optional ones that this job's episode has nothing for."""
-        used = {
-            "log_likelihoods": assignment.job.exploration.has_likelihood,
-            "draws": has_draws(assignment.job, assignment.policy),
-            "lateness": self.config.realtime.period is not None,
-            "base_actions": self.surroundings.controller is not None,
-        }
-        return [name for name, is_used in used.items() if not is_used]
 
     def episode_fields(self, job: Job, ending: Ending, rewards: Array) -> dict[str, Any]:
         """Those that follow from the job and from how the episode ended."""
@@ -118,12 +104,13 @@ class Bench:
             **vars(ending),
         }
 
-    def in_fragments_if_endless(self, job: Job) -> Job:
+    def in_fragments_if_endless(self, assignment: Assignment) -> Assignment:
         """Otherwise one episode of the untrained policy could use up a run's whole budget."""
+        job = assignment.job
         bounded = self.max_episode_steps or job.max_episode_steps or job.fragment_steps
         if bounded or job.key.kind != "training":
-            return job
-        return replace(job, fragment_steps=_ENDLESS_FRAGMENT_STEPS)
+            return assignment
+        return replace(assignment, job=replace(job, fragment_steps=_ENDLESS_FRAGMENT_STEPS))
 
     def steps_allowed(self, job: Job, steps_so_far: int = 0) -> int:
         """How many more steps the episode may take under this job."""
@@ -133,11 +120,16 @@ class Bench:
             return _ENDLESS_VALIDATION_STEPS
         return min(*allowed, job.max_steps or limits.EPISODE_STEPS, limits.EPISODE_STEPS)
 
-    def _callable(self, key: str, reference: str | None) -> Callable[..., Any] | None:
+    def _callable(
+        self, key: str, reference: str | None, method: str = ""
+    ) -> Callable[..., Any] | None:
+        """An object with that `method` will do as well."""
         if reference is None:
             return None
-        found: Any = resolve(self.config, key, reference)
+        found: Any = resolve(self.config, key, reference, method)
         instance: Callable[..., Any] = found() if isinstance(found, type) else found
+        if method and not callable(getattr(instance, method, instance)):
+            raise self.config.error(key, f"names a class without {method}() or __call__()")
         return instance
 
     def _check(self) -> None:
@@ -150,21 +142,8 @@ class Bench:
         if missing:
             kind = "hardware (unless target.simulator is true)" if self.hardware else "on-device"
             raise config.error(key, f"is {kind}, so it needs {' and '.join(missing)}")
-        if vector_key := config.target.vector_key:
-            if self.on_device:
-                raise config.error(f"target.{vector_key}", "cannot step an on-device target")
-            if self.max_episode_steps is None:
-                raise config.error(
-                    f"target.{vector_key}", "needs whole episodes; set target.max_episode_steps"
-                )
         if self.on_device:
-            for name, value in {
-                "safety.hook": config.safety.hook,
-                "target.residual": config.target.residual,
-                "realtime.period": config.realtime.period,
-            }.items():
-                if value is not None:
-                    raise config.error(name, "cannot act in an on-device target's loop; remove it")
+            ON_DEVICE.check(config)
         if config.postprocess.her is not None:
             self._check_her()
 

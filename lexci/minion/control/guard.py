@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 
 from lexci.core.arrays import Array
-from lexci.core.episode import Intervention
+from lexci.core.episode import Cause, Intervention
 from lexci.core.errors import DataError
 from lexci.core.job import Job
 from lexci.core.loop_state import LoopState
 from lexci.core.spec import ACTION_MASK, Spec
-from lexci.minion.control.recorder import Ending
+from lexci.core.text import printable
 
 _CLIPPED, _RATE_LIMITED, _SHIELDED, _TAKEN_OVER = map(int, Intervention)
 _FEW = 16  # up to so many values, Python is several times quicker than a NumPy call
@@ -25,6 +25,21 @@ class Takeover:
     """What a safety hook returns while a person is in control. The learner learns this action."""
 
     action: Any
+
+
+@dataclass(frozen=True)
+class Ending:
+    """These fields of an Episode."""
+
+    terminated: bool = False
+    truncated: bool = True
+    cause: Cause = ""
+    detail: str = ""
+    set_aside: str = ""
+
+    @classmethod
+    def fault(cls, problem: str) -> "Ending":
+        return cls(cause="fault", detail=printable(problem))
 
 
 class Guard:
@@ -96,7 +111,7 @@ class Guard:
             return Ending(terminated=bool(terminated), truncated=not terminated)
         return None
 
-    def objects_to_rows(self, observations: Array, rewards: Array) -> Array:
+    def bad_rows(self, observations: Array, rewards: Array) -> Array:
         """For each row, whether it trips or is not finite."""
         good = np.isfinite(observations)
         if self._has_limits:

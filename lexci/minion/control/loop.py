@@ -1,13 +1,12 @@
 """The control side's life: open the target, do as told, leave it safe."""
 
-from dataclasses import replace
+from collections.abc import Sequence
 from typing import Any, Protocol
 
 from lexci.config.schema import Config
 from lexci.core.errors import LexciError, UsageError, describe
 from lexci.core.job import Assignment, ExportRequest, assignments_in, forbidden_parameter
 from lexci.minion.control.bench import Bench, UnsafeError, make_safe
-from lexci.minion.control.device import DeviceRunner
 from lexci.minion.control.messages import (
     AskRewards,
     Closed,
@@ -20,21 +19,24 @@ from lexci.minion.control.messages import (
     WantsJob,
 )
 from lexci.minion.control.port import Port
-from lexci.minion.control.stepped import SteppedRunner
-from lexci.minion.control.vector import VectorRunner
-from lexci.postprocess.judge import make_judge
+from lexci.minion.control.runners.device import DeviceRunner
+from lexci.minion.control.runners.stepped import SteppedRunner
+from lexci.minion.control.runners.vector import VectorRunner
 from lexci.targets.opening import find_target, target_key
 from lexci.targets.results import extra
+from lexci.task.goals import GoalTask
 
 _SECONDS_A_REWARD = 0.001  # on top of the usual timeout, since one question may have many rows
 
 
 class Runner(Protocol):
-    live: bool
+    live: bool  # its plant moves on between two jobs
 
-    def run(self, assignment: Assignment) -> None: ...
+    def run(self, work: Sequence[Assignment]) -> None:
+        """Run a job for each copy at most, and send what was recorded, also if it raises."""
 
-    def abandon(self) -> None: ...
+    def abandon(self) -> None:
+        """End any episode that waits for its next fragment, in the safe state."""
 
 
 def permitted_parameters(config: Config, hardware: bool) -> dict[str, tuple[float, float]] | None:
@@ -104,22 +106,17 @@ def _obey(bench: Bench) -> None:
         elif isinstance(command, AskRewards):
             port.send(_rewards(bench, command))
         elif not port.halted():
-            asked, assignments = False, assignments_in(command)
-            for assignment in assignments:
+            work = list(map(bench.in_fragments_if_endless, assignments_in(command)))
+            for assignment in work:
                 if problem := forbidden_parameter(assignment.job.parameters, permitted):
                     raise LexciError(problem)
-            if isinstance(runner, VectorRunner):
-                runner.run(assignments)
-                continue
-            (assignment,) = assignments
-            job = bench.in_fragments_if_endless(assignment.job)
             # A live plant cannot wait at the end of a fragment, so the next job must be there.
-            if asked := runner.live and job.fragment_steps is not None:
+            if asked := runner.live and work[0].job.fragment_steps is not None:
                 port.send(WantsJob())
-            runner.run(replace(assignment, job=job))
+            runner.run(work)
 
 
-def _runner(bench: Bench) -> Runner | VectorRunner:
+def _runner(bench: Bench) -> Runner:
     if bench.config.target.vector_key:
         return VectorRunner(bench)
     return DeviceRunner(bench) if bench.on_device else SteppedRunner(bench)
@@ -143,7 +140,7 @@ def _rewards(bench: Bench, question: AskRewards) -> Rewards:
     seconds = bench.config.safety.reset_timeout_seconds + _SECONDS_A_REWARD * len(question.goals)
     bench.port.watch("compute_reward", seconds)
     try:
-        judge = make_judge(compute_reward, extra(bench.target, "compute_terminated"))
+        judge = GoalTask(compute_reward, extra(bench.target, "compute_terminated"))
         return Rewards(*judge(question.achieved, question.goals, question.info))
     except Exception as error:
         return Rewards(error=describe(error))

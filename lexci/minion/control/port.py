@@ -1,44 +1,21 @@
 """The control side's end of its messages. Nothing here ever blocks a running episode."""
 
-import math
 import queue
-import time
-from collections.abc import Callable, MutableSequence, Sequence
-from typing import Literal, get_args
+from collections.abc import Callable
 
 from lexci.minion.control.messages import Command, Event, Halt
-
-Call = Literal[
-    "opening the target",
-    "reset",
-    "step",
-    "run_episode",
-    "compute_reward",
-    "safe_state",
-    "close",
-    "the idle control process",
-]
-CALLS: tuple[Call, ...] = get_args(Call)
+from lexci.minion.control.process.watch import Watch
 
 _POLL_SECONDS = 0.1
 
 
-def hang(watched: Sequence[float]) -> str:
-    """The missed deadline of a Port, in words."""
-    call = CALLS[int(watched[1])]
-    key = "step_timeout_seconds" if call == "step" else "reset_timeout_seconds"
-    return f"{call} hung for longer than safety.{key} allows"
-
-
 class Port:
-    """`watched` is read by a supervisor: a deadline on the monotonic clock, and what is called."""
+    """`watch(call, seconds)` tells the supervisors, if there are any, when a call has hung."""
 
-    def __init__(
-        self, send: Callable[[Event], None], watched: MutableSequence[float] | None = None
-    ) -> None:
+    def __init__(self, send: Callable[[Event], None], watch: Watch | None = None) -> None:
         self._send = send
         self._held: list[Event] | None = None
-        self._watched = [math.inf, 0.0] if watched is None else watched
+        self.watch = (watch or Watch()).expect
         self._inbox: queue.SimpleQueue[Command] = queue.SimpleQueue()
         self._next: Command | None = None
         self._halts: list[Halt] = []  # delivered but not yet received
@@ -87,8 +64,3 @@ class Port:
         if isinstance(command, Halt):
             self._halts.pop()
         return command
-
-    def watch(self, call: Call, seconds: float) -> None:
-        """Unless this is called again within `seconds`, the call counts as hung."""
-        self._watched[0] = time.monotonic() + seconds
-        self._watched[1] = CALLS.index(call)

@@ -4,6 +4,7 @@ import contextlib
 import errno
 import logging
 import os
+import re
 import secrets
 import shutil
 import threading
@@ -17,15 +18,17 @@ from lexci.core.job import Upload
 from lexci.core.spec import Spec
 from lexci.core.text import file_name
 from lexci.minion.link.reserve import RESERVE_BYTES, Reserve
-from lexci.storage.episodes import SUFFIX, episode_file, read_uploads, spec_record, upload_record
+from lexci.storage.episode_writer import EpisodeWriter
+from lexci.storage.episodes import SUFFIX, episode_file, read_uploads, upload_record
 from lexci.storage.files import hold_lock, write_atomically
-from lexci.storage.journal import JOURNAL, KILLED, read_journal
-from lexci.storage.records import EPISODES, RecordWriter
-from lexci.storage.spool_entries import (
+from lexci.storage.spool_files import (
+    JOURNAL,
+    KILLED,
     add_entry,
     entry_path,
     make_folder,
     next_number,
+    read_journal,
     save_elsewhere,
 )
 
@@ -52,14 +55,15 @@ class Spool:
             taken = f"the spool {folder} is in use by another minion; give this one its own --spool"
             self._folder_lock = hold_lock(folder / "lock", taken, wait_seconds)
             identity = folder / "identity"
-            if not identity.exists():
+            is_sound = identity.exists() and re.fullmatch(rb"[!-~]+\s*", identity.read_bytes())
+            if not is_sound:
                 write_atomically(identity, secrets.token_hex(16).encode())
             self.identity = identity.read_text("ascii", "ignore")
         except OSError as error:
             raise UsageError(f"cannot use the spool {folder}: {error.strerror}") from None
         self._lock = threading.RLock()
         self._queue: deque[Entry] = deque()
-        self._journal: RecordWriter | None = None
+        self._journal: EpisodeWriter | None = None
         self._unsynced = False  # the journal
         self._only_journalled: set[Entry] = set()  # the closed journal is all the disk has of these
         self._largest = self._number = self.kept_aside = 0
@@ -82,12 +86,13 @@ class Spool:
         """
         with self._lock:
             self._close_journal()
+            run = self.folder / f"run-{file_name(run_id)}"
             try:
                 for journal in self.folder.glob(f"*/{JOURNAL}"):
-                    _recover(journal)
+                    _recover(journal, spec if journal.parent == run else None)
             except OSError as error:
                 raise UsageError(f"cannot use the spool {self.folder}: {error.strerror}") from None
-            self._run, self._spec = self.folder / f"run-{file_name(run_id)}", spec
+            self._run, self._spec = run, spec
             self._wants_reserve = reserve
             files = sorted(self.folder.glob(f"*/*{SUFFIX}"))
             self._queue = deque(Entry(path) for path in files if path.parent == self._run)
@@ -114,10 +119,8 @@ class Spool:
                 make_folder(self._run)
                 (self._run / JOURNAL).unlink(missing_ok=True)
                 self._only_journalled.clear()
-                self._journal = RecordWriter(self._run / JOURNAL, EPISODES)
-            if not self._journal.size:
-                self._journal.append(spec_record(self._spec), sync=False)
-            self._journal.append(upload_record(upload), sync=False)
+                self._journal = EpisodeWriter(self._run / JOURNAL)
+            self._journal.append_upload(self._spec, upload_record(upload), sync=False)
             if not (upload.episode.terminated or upload.episode.truncated):  # or `put` comes next
                 self._unsynced = True
 
@@ -141,7 +144,7 @@ class Spool:
         with self._lock:
             while entry := next((each for each in self._queue if each not in besides), None):
                 try:
-                    return entry, entry.upload or next(read_uploads(entry.path))[1]
+                    return entry, entry.upload or next(read_uploads(entry.path, self._spec))[1]
                 except (StopIteration, OSError):
                     self.keep_aside(entry, "its file is damaged")
                 except LexciError as error:
@@ -245,9 +248,9 @@ class Spool:
             self._journal = None
 
 
-def _recover(journal: Path) -> None:
+def _recover(journal: Path, spare: Spec | None) -> None:
     run = journal.parent
-    for spec, upload in read_journal(journal, KILLED, run.glob(f"*{SUFFIX}")):
+    for spec, upload in read_journal(journal, KILLED, run.glob(f"*{SUFFIX}"), spare):
         add_entry(run, spec, upload)
         log.info("recovered %d steps of an episode that was cut off", len(upload.episode))
     journal.unlink()

@@ -9,10 +9,10 @@ from lexci.core import limits
 from lexci.core.errors import describe
 from lexci.core.job import JobKey, Upload
 from lexci.core.text import printable
+from lexci.data.postprocess.pipeline import Pipeline
 from lexci.minion.link.connection import Session
 from lexci.minion.link.spool import Entry, Spool
 from lexci.minion.postprocessing import TargetClosedError
-from lexci.postprocess.pipeline import Pipeline
 from lexci.wire import codec
 from lexci.wire.transport import grpc
 from lexci.wire.v1 import data_pb2, minion_pb2
@@ -33,7 +33,7 @@ class Uploaded:
 class Uploader:
     """Entries are postprocessed one at a time and in order, however many `lanes` store them.
 
-    With one lane they also arrive in order, as fragments must.
+    A fragment waits until the one before it is stored, so that they arrive in order.
     """
 
     def __init__(
@@ -47,7 +47,7 @@ class Uploader:
         self._wake = threading.Event()
         self._closing = threading.Event()
         self._turn = threading.Lock()
-        self._under_way: set[Entry] = set()
+        self._under_way: dict[Entry, str] = {}  # with the episode's id
         self._threads = [threading.Thread(target=self._run, daemon=True) for _ in range(lanes)]
         for thread in self._threads:
             thread.start()
@@ -77,16 +77,18 @@ class Uploader:
             self._wake.clear()
             if self._closing.is_set():
                 return
-            if self.session is None or (first := self._spool.first(self._under_way)) is None:
+            under_way = self._under_way.copy()
+            first = self._spool.first(under_way) if self.session else None
+            if first is None or first[1].episode.id in under_way.values():
                 self._wake.wait()
                 return
             entry, upload = first
             message, problem = self._prepare(upload)
-            self._under_way.add(entry)
+            self._under_way[entry] = upload.episode.id
         try:
             self._upload(entry, upload, message, problem)
         finally:
-            self._under_way.remove(entry)
+            del self._under_way[entry]
             self._wake.set()  # if it is still in the spool, another lane may be the one to retry
 
     def _upload(self, entry: Entry, upload: Upload, message: data_pb2.Upload, problem: str) -> None:

@@ -15,6 +15,7 @@ from scipy.spatial import KDTree
 from lexci.core.arrays import Array
 from lexci.offline.evaluation.logged import Logged
 
+_MOST_VALUES = 2**25  # of Q, over all cells and numbers of steps left
 _NEIGHBOURS = 8
 _SLOPPINESS = 0.5  # a neighbour may be so much farther than the best; it saves most of the search
 _BUMPS = 60  # radial features of the state
@@ -41,12 +42,14 @@ class Blend:
 
 
 class Cells:
-    """Sorts the given steps into at most `most` cells. It depends on no policy.
+    """Sorts the given steps into cells. It depends on no policy.
 
-    A step has a cell to itself unless another is just like it, or there are too many.
+    A step has a cell to itself unless another is just like it, or Q would take too much memory.
     """
 
-    def __init__(self, logged: Logged, steps: Array, most: int, rng: np.random.Generator) -> None:
+    def __init__(
+        self, logged: Logged, steps: Array, horizon: int, rng: np.random.Generator
+    ) -> None:
         self._logged, self.steps = logged, steps
         some = rng.permutation(steps)[:_FITTED_STEPS]
         seen = logged.inputs[logged.rows[some]].astype(np.float64)
@@ -61,7 +64,7 @@ class Cells:
         self._origin = places.mean(axis=0)
         places -= self._origin
         self._axes = np.linalg.eigh(places.T @ places)[1][:, ::-1][:, :_PLACE_AXES]
-        anchors = KDTree(_scattered(places @ self._axes, most, rng))
+        anchors = KDTree(_scattered(places @ self._axes, _MOST_VALUES // horizon, rng))
 
         places, outcomes, _ = self._placed(logged.inputs[logged.rows[steps]], logged.actions[steps])
         self.members = np.unique(anchors.query(places)[1], return_inverse=True)[1]

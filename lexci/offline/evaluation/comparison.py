@@ -7,9 +7,10 @@ import numpy as np
 
 from lexci.core.episode import Episode
 from lexci.core.policy import Policy
-from lexci.offline.evaluation.fitted_q import first_values
+from lexci.offline.evaluation.cells import Cells
+from lexci.offline.evaluation.fitted_q import Fit
 from lexci.offline.evaluation.logged import Logged, stretches
-from lexci.offline.evaluation.target import target_of, with_kernel
+from lexci.offline.evaluation.target_policy import target_of, tried_actions, with_kernel
 
 _STRETCH = 25  # steps
 _FEWEST_STRETCHES = 16
@@ -33,8 +34,13 @@ def compare(
         return None
     logged = Logged.of(parts, new.spec)
     horizon = min(math.ceil(3 / max(1 - gamma, 1e-9)), _LONGEST_HORIZON)  # 95% of the weight
-    targets = [with_kernel(target_of(policy, logged), 0, new.spec) for policy in (new, old)]
-    ours, theirs = first_values(logged, targets, horizon, gamma, rng)
+    # Both fits share the cells, so much of their error drops out of the difference.
+    cells, values = Cells(logged, np.arange(len(logged.rewards)), horizon, rng), []
+    for policy in (new, old):
+        target = with_kernel(target_of(policy, logged), 0, new.spec)
+        blend = cells.blend(np.arange(len(logged.inputs)), tried_actions(target, rng))
+        values.append(Fit(logged, cells, blend, horizon, gamma).first_values())
+    ours, theirs = values
     gains = ours - theirs
     doubt = 2 * gains.std() / math.sqrt(len(gains)) + _NEGLIGIBLE * theirs.std()
     return float(gains.mean()), float(doubt)

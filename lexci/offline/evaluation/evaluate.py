@@ -18,10 +18,10 @@ from lexci.offline.evaluation.estimators import Returns, effective_sample_size, 
 from lexci.offline.evaluation.fitted_q import Fitted, cross_fit, split, uncertainty
 from lexci.offline.evaluation.logged import Logged, stretches
 from lexci.offline.evaluation.report import WITHOUT_NOISE, Estimate, Evaluation, conclusion
-from lexci.offline.evaluation.simulation import Simulation
-from lexci.offline.evaluation.target import (
+from lexci.offline.evaluation.rollouts import Rollouts
+from lexci.offline.evaluation.target_policy import (
     PolicyFunction,
-    Target,
+    TargetActions,
     check_possible,
     is_deterministic,
     log_ratios,
@@ -41,7 +41,7 @@ _LARGEST_TABLE = 20_000_000  # episodes times horizon; about ten such tables are
 
 
 @dataclass(frozen=True)
-class Settings:
+class Options:
     """docs/evaluation.md describes them."""
 
     horizon: int | None = None
@@ -78,7 +78,7 @@ class Settings:
 
 
 def evaluate(
-    policy: Policy | PolicyFunction, episodes: Iterable[Episode], spec: Spec, settings: Settings
+    policy: Policy | PolicyFunction, episodes: Iterable[Episode], spec: Spec, settings: Options
 ) -> Evaluation:
     check_possible(policy, spec)
     notes: list[str] = []
@@ -106,17 +106,15 @@ def evaluate(
         notes.append("A policy without noise has no density. So there is only the direct method.")
     weighable = not (lacking.any() or is_deterministic(target))
 
-    def simulation(noise: float | None) -> Simulation:
-        def acting(inputs: Array) -> Target:
+    def rollouts(noise: float | None) -> Rollouts:
+        def acting(inputs: Array) -> TargetActions:
             return with_kernel(target_at(policy, inputs, spec), noise, spec)
 
-        return Simulation(logged, acting, horizon, settings.gamma)
+        return Rollouts(logged, acting, horizon, settings.gamma)
 
-    estimates = _estimates(logged, target, simulation(kernel), weighable, horizon, settings)
+    estimates = _estimates(logged, target, rollouts(kernel), weighable, horizon, settings)
     if kernel != settings.kernel:  # nobody asked for that noise, and it may change much
-        plain = _estimates(
-            logged, with_kernel(own, 0, spec), simulation(0), False, horizon, settings
-        )
+        plain = _estimates(logged, with_kernel(own, 0, spec), rollouts(0), False, horizon, settings)
         estimates[WITHOUT_NOISE] = plain["direct"]
     if not weighable or estimates["doubly_robust"].weakness:
         notes.append(
@@ -128,7 +126,7 @@ def evaluate(
 
 
 def _chosen(
-    episodes: Iterable[Episode], spec: Spec, settings: Settings, notes: list[str]
+    episodes: Iterable[Episode], spec: Spec, settings: Options, notes: list[str]
 ) -> list[Episode]:
     """In an order of their own, so that the given one has no bearing on folds or resamples."""
     given, kept, left_out = list(episodes), [], Counter[str]()
@@ -184,15 +182,15 @@ def _horizon(logged: Logged, wanted: int | None, notes: list[str]) -> int:
 
 def _estimates(
     logged: Logged,
-    target: Target,
-    simulation: Simulation,
+    target: TargetActions,
+    rollouts: Rollouts,
     weighable: bool,
     horizon: int,
-    settings: Settings,
+    settings: Options,
 ) -> dict[str, Estimate]:
     rng = np.random.default_rng(settings.seed)
     tests = split(len(logged.lengths), settings.folds or 5, settings.test_share, rng)
-    fitted = cross_fit(logged, target, simulation, tests, horizon, settings.gamma, rng)
+    fitted = cross_fit(logged, target, rollouts, tests, horizon, settings.gamma, rng)
     tested = np.any(tests, axis=0)
     count = int(tested.sum())
     rewards = logged.by_time(logged.rewards, horizon)[tested]

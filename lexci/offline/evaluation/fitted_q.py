@@ -9,10 +9,9 @@ from scipy.sparse import csr_array
 from lexci.core.arrays import Array
 from lexci.offline.evaluation.cells import Blend, Cells
 from lexci.offline.evaluation.logged import Logged
-from lexci.offline.evaluation.simulation import Simulation
-from lexci.offline.evaluation.target import Target, tried_actions
+from lexci.offline.evaluation.rollouts import Rollouts
+from lexci.offline.evaluation.target_policy import TargetActions, tried_actions
 
-_MOST_VALUES = 2**25  # of Q, over all cells and numbers of steps left
 _PERIODS = 16  # a long horizon's errors are traced in so many periods, not step by step
 
 
@@ -41,8 +40,8 @@ def split(
 
 def cross_fit(
     logged: Logged,
-    target: Target,
-    simulation: Simulation,
+    target: TargetActions,
+    rollouts: Rollouts,
     tests: Sequence[Array],
     horizon: int,
     gamma: float,
@@ -53,31 +52,18 @@ def cross_fit(
     result, tried = Fitted(q, v, errors, reliance, blur), tried_actions(target, rng)
     chance = rng.spawn(1)[0]
     for test in tests:
-        cells = Cells(logged, np.flatnonzero(~test[logged.episode]), _MOST_VALUES // horizon, rng)
+        cells = Cells(logged, np.flatnonzero(~test[logged.episode]), horizon, rng)
         steps = np.flatnonzero(test[logged.episode])
         taken = cells.blend(logged.rows[steps], [(logged.actions[steps], np.ones(len(steps)))])
-        fit = _Fit(logged, cells, cells.blend(everywhere, tried), horizon, gamma)
+        fit = Fit(logged, cells, cells.blend(everywhere, tried), horizon, gamma)
         fit.predict(test, steps, taken, result)
         fit.trace_errors(test, steps, taken, result)
         outside = fit.share_outside()
-        if simulation.is_needed:
-            returns, left = simulation.returns(cells, np.flatnonzero(test), chance)
+        if rollouts.is_needed:
+            returns, left = rollouts.returns(cells, np.flatnonzero(test), chance)
             blur[test], outside = v[test, 0] - returns, max(outside, left)
         result.outside.append(outside)
     return result
-
-
-def first_values(
-    logged: Logged, targets: Sequence[Target], horizon: int, gamma: float, rng: np.random.Generator
-) -> list[Array]:
-    """Each target's value at each episode's first observation, by one fit to all steps.
-
-    They share its cells, so much of its error drops out of a difference.
-    """
-    cells = Cells(logged, np.arange(len(logged.rewards)), _MOST_VALUES // horizon, rng)
-    everywhere = np.arange(len(logged.inputs))
-    blends = (cells.blend(everywhere, tried_actions(target, rng)) for target in targets)
-    return [_Fit(logged, cells, blend, horizon, gamma).first_values() for blend in blends]
 
 
 def uncertainty(fitted: Fitted, tested: Array) -> float:
@@ -93,7 +79,7 @@ def uncertainty(fitted: Fitted, tested: Array) -> float:
     return float(np.sqrt(bias + (np.var(fitted.values, ddof=1) if fitted.values[1:] else 0)))
 
 
-class _Fit:
+class Fit:
     """One target on one set of cells. `acting` is the target's blend at every observation."""
 
     def __init__(

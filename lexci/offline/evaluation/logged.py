@@ -9,7 +9,7 @@ import numpy as np
 from lexci.core.arrays import Array
 from lexci.core.episode import Episode
 from lexci.core.spec import Spec
-from lexci.postprocess.n_step import learned_actions, taken_over
+from lexci.data.postprocess.n_step import learned_actions, taken_over
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,1 +1,1 @@
-"""One module for each kind of recording. Each is a `lexci.offline.source.Source`."""
+"""One module for each kind of recording. Each is a `lexci.offline.source.RecordingSource`."""

@@ -11,10 +11,10 @@ from lexci.core.spec import Spec
 from lexci.core.text import cell_text, printable
 from lexci.offline import logs, steps
 from lexci.offline.csv_table import CsvTable
-from lexci.offline.notes import NOTE, write_note
-from lexci.offline.table import folded
+from lexci.offline.notes import write_note
+from lexci.offline.table import NOTE, folded
 
-MAP_KEYS: tuple[str, ...] = (*logs.MAP_KEYS, "decimal")
+MAP_KEYS: tuple[str, ...] = (*logs.MAP_KEYS, "decimal", "day_first", "encoding")
 
 
 def claims(path: Path, head: bytes) -> bool:
@@ -23,15 +23,15 @@ def claims(path: Path, head: bytes) -> bool:
 
 def read(path: Path, mapping: RecordingMap | None) -> Iterator[tuple[Spec, Upload]]:
     if mapping is not None:
-        return logs.Log(CsvTable(path, logs.columns_of(mapping), mapping.decimal), mapping).read()
-    table = CsvTable(path, steps.ALWAYS)
+        return logs.Log(CsvTable(path, logs.columns_of(mapping), mapping), mapping).read()
+    table = CsvTable(path, steps.ALWAYS, RecordingMap())
     if NOTE not in map(folded, table.names):
         columns = printable(", ".join(table.names), 300)
         raise UsageError(f"{path} is no export of lexci, so it needs --map; it has {columns}")
     return steps.read_steps(table)
 
 
-def write(recorded: steps.Recorded, path: Path) -> None:
+def write(recorded: steps.Dataset, path: Path) -> None:
     names, uploads = steps.survey(recorded)
     with path.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)

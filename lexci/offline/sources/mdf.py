@@ -3,10 +3,13 @@
 import gc
 import io
 import logging
+import shutil
 import sys
+import tempfile
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -16,12 +19,13 @@ from lexci.core.job import Upload
 from lexci.core.spec import Spec
 from lexci.offline import logs, steps
 from lexci.offline.mdf_table import RECORDS, TIME, MdfTable
-from lexci.offline.notes import NOTE, write_note
+from lexci.offline.notes import write_note
 from lexci.offline.source import library
-from lexci.offline.table import Role, Rows
+from lexci.offline.table import NOTE, Role, Rows
 
 MAP_KEYS: tuple[str, ...] = tuple(key for key in logs.MAP_KEYS if key != "time")
 
+_UNFINALISED = slice(60, 62)  # the flags that say what a logger has left undone
 _CELLS = 2**24  # of an export, read at once
 _NOTES = f"{NOTE}.txt"  # an attachment with a line for each episode: its first record, its note
 
@@ -34,7 +38,7 @@ def read(path: Path, mapping: RecordingMap | None) -> Iterator[tuple[Spec, Uploa
     asammdf = library("asammdf", "mdf")
     logging.getLogger("asammdf").disabled = True  # it prints tracebacks, and raises as well
     try:
-        with path.open("rb") as file, _open(asammdf, path, file) as mdf:
+        with _finishable(path) as file, _open(asammdf, path, file) as mdf:
             if mapping is None:
                 yield from steps.read_steps(_Export(path, mdf))
                 return
@@ -49,7 +53,20 @@ def read(path: Path, mapping: RecordingMap | None) -> Iterator[tuple[Spec, Uploa
         raise DataError(f"{path} cannot be read as MDF: {describe(error)}") from None
 
 
-def _open(asammdf: Any, path: Path, file: io.BufferedReader) -> Any:
+@contextmanager
+def _finishable(path: Path) -> Iterator[IO[bytes]]:
+    """The file, or a copy if it is unfinalised: asammdf finalises it by writing to it."""
+    with path.open("rb") as file:
+        if not any(file.read(_UNFINALISED.stop)[_UNFINALISED]):
+            yield file
+            return
+        file.seek(0)
+        with tempfile.TemporaryFile() as copy:
+            shutil.copyfileobj(file, copy)
+            yield copy
+
+
+def _open(asammdf: Any, path: Path, file: IO[bytes]) -> Any:
     try:
         return asammdf.MDF(file)
     except Exception as error:
@@ -98,7 +115,7 @@ class _Export:
             yield Rows(places, columns)
 
 
-def write(recorded: steps.Recorded, path: Path) -> None:
+def write(recorded: steps.Dataset, path: Path) -> None:
     """Time counts the steps' periods, with no pause between episodes."""
     asammdf, spec = library("asammdf", "mdf"), recorded.spec
     (dtypes, uploads), units = steps.survey(recorded), steps.units_of(spec)

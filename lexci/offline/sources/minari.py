@@ -11,16 +11,17 @@ from typing import Any
 import numpy as np
 
 from lexci.config.recording_map import RecordingMap
-from lexci.core import arrays
+from lexci.core import arrays, limits
 from lexci.core.arrays import Array
 from lexci.core.checks import check_episode, non_finite
 from lexci.core.episode import Episode
 from lexci.core.errors import DataError, LexciError, describe
 from lexci.core.job import Upload
 from lexci.core.spec import Signal, Spec
-from lexci.offline.notes import AUX, NOTE, Note, arrays_of, escaped, is_state, write_note
+from lexci.offline.notes import AUX, Note, arrays_of, escaped, is_state, write_note
 from lexci.offline.source import FRAGMENT_STEPS, as_upload, clipped, library, mapped_action, new_id
-from lexci.offline.steps import Recorded
+from lexci.offline.steps import Dataset
+from lexci.offline.table import NOTE
 from lexci.storage.episodes import whole_episodes
 
 MAP_KEYS: tuple[str, ...] = ("actions", "period")
@@ -47,6 +48,8 @@ def _storage() -> Any:
 def read(path: Path, mapping: RecordingMap | None) -> Iterator[tuple[Spec, Upload]]:
     kind, folder, where = _storage(), _data_folder(path), str(path)
     try:
+        if (folder / _METADATA).stat().st_size > limits.JSON_BYTES:
+            raise DataError(f"{_METADATA} is larger than {limits.JSON_BYTES:,} bytes")
         # Without them Minari would make the environment that the file names, and so run its code.
         if (
             not {"observation_space", "action_space"}
@@ -104,7 +107,7 @@ def _foreign(spec: Spec, data: dict[str, Any]) -> Episode:
     infos = arrays.named(arrays.as_arrays(data["infos"] or {}))
     episode = Episode(
         id=new_id(),
-        observations=data["observations"],
+        observations=_keyed(data["observations"]),
         actions=data["actions"],
         rewards=data["rewards"],
         terminated=terminated,
@@ -117,6 +120,15 @@ def _foreign(spec: Spec, data: dict[str, Any]) -> Episode:
     )
     check_episode(episode, spec)
     return clipped(episode, spec)
+
+
+def _keyed(observations: Any) -> Any:
+    """With each tuple as a dict, as a spec names its parts."""
+    if isinstance(observations, tuple):
+        observations = dict(enumerate(observations))
+    if isinstance(observations, dict):
+        return {str(key): _keyed(part) for key, part in observations.items()}
+    return observations
 
 
 def _place(key: str) -> tuple[str, str]:
@@ -136,7 +148,7 @@ def _own(note: Note, data: dict[str, Any]) -> tuple[Spec, Upload]:
     return note.spec, note.upload(find, data["terminations"][-1], data["truncations"][-1])
 
 
-def write(recorded: Recorded, path: Path) -> None:
+def write(recorded: Dataset, path: Path) -> None:
     from gymnasium import spaces
 
     def box(signal: Signal) -> spaces.Box:

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 
 from lexci.config.recording_map import RecordingMap
+from lexci.core import limits
 from lexci.core.arrays import PLAIN, Array
+from lexci.core.decoding import open_text
 from lexci.core.episode import Episode
 from lexci.core.errors import DataError, UsageError
 from lexci.core.job import Upload
 from lexci.core.spec import Signal, Spec
-from lexci.core.text import encoding_of
 from lexci.offline.packed_arrays import unpack
 from lexci.offline.source import as_upload, clipped, mapped_action, new_id
 
@@ -33,7 +34,8 @@ MAP_KEYS: tuple[str, ...] = (
 
 
 def claims(path: Path, head: bytes) -> bool:
-    text = head.decode(encoding_of(head, whole=False), "replace")
+    with open_text(path) as file:
+        text = file.read(len(head))
     return path.suffix.lower() in (".json", ".jsonl") or bool(re.match(r'[\s\[]*{\s*"', text))
 
 
@@ -79,17 +81,24 @@ def read(path: Path, mapping: RecordingMap | None) -> Iterator[tuple[Spec, Uploa
 
 
 def _documents(path: Path) -> Iterator[tuple[int, Any]]:
-    with path.open("rb") as raw:
-        encoding = encoding_of(raw.read(4096), whole=False)
-    with path.open(encoding=encoding, errors="replace") as file:
-        for number, line in enumerate(file, start=1):
-            if not (text := line.rstrip()):
+    most = limits.JSON_LINE_CHARACTERS
+    with open_text(path) as file:
+        for number, text in enumerate(iter(lambda: file.readline(most + 1), ""), start=1):
+            if len(text) <= most and text.strip() in ("{", "["):  # begins an indented document
+                text += file.read(most)
+            if len(text) > most:
+                problem = f"a batch has more than {most:,} characters; write smaller ones"
+                raise DataError(f"{path}, line {number}: {problem}")
+            if not (text := text.rstrip()):
                 continue
-            try:  # a lone bracket begins a document that has been indented
-                found = json.loads(line + file.read() if text.strip() in ("{", "[") else text)
+            try:
+                found = json.loads(text)
             except json.JSONDecodeError as error:
                 row = number + error.lineno - 1
                 raise DataError(f"{path}, line {row}: broken JSON: {error.msg}") from None
+            except (ValueError, RecursionError):
+                problem = "broken JSON: a number is too long, or lists are nested too deep"
+                raise DataError(f"{path}, line {number}: {problem}") from None
             yield from ((number, data) for data in (found if isinstance(found, list) else [found]))
 
 

@@ -7,8 +7,8 @@ from lexci.config.recording_map import RecordingMap
 from lexci.core.job import Upload
 from lexci.core.spec import Spec
 from lexci.storage.episodes import SUFFIX, episode_files, read_uploads
-from lexci.storage.journal import JOURNAL, KILLED, read_journal
 from lexci.storage.records import EPISODES, frame
+from lexci.storage.spool_files import JOURNAL, KILLED, read_journal
 
 MAP_KEYS: tuple[str, ...] = ()
 

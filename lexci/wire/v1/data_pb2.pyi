@@ -51,6 +51,14 @@ class Noise(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     NOISE_ORNSTEIN_UHLENBECK: _ClassVar[Noise]
     NOISE_POLICY: _ClassVar[Noise]
     NOISE_PARAMETER: _ClassVar[Noise]
+    NOISE_HELD: _ClassVar[Noise]
+
+class BaselineKind(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    BASELINE_KIND_UNSPECIFIED: _ClassVar[BaselineKind]
+    BASELINE_KIND_POLICY: _ClassVar[BaselineKind]
+    BASELINE_KIND_CONTROLLER: _ClassVar[BaselineKind]
+    BASELINE_KIND_PID: _ClassVar[BaselineKind]
 
 class Strategy(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     __slots__ = ()
@@ -89,6 +97,11 @@ NOISE_GAUSSIAN: Noise
 NOISE_ORNSTEIN_UHLENBECK: Noise
 NOISE_POLICY: Noise
 NOISE_PARAMETER: Noise
+NOISE_HELD: Noise
+BASELINE_KIND_UNSPECIFIED: BaselineKind
+BASELINE_KIND_POLICY: BaselineKind
+BASELINE_KIND_CONTROLLER: BaselineKind
+BASELINE_KIND_PID: BaselineKind
 STRATEGY_UNSPECIFIED: Strategy
 STRATEGY_FINAL: Strategy
 STRATEGY_FUTURE: Strategy
@@ -121,19 +134,45 @@ class Signal(_message.Message):
     units: _containers.RepeatedScalarFieldContainer[str]
     def __init__(self, name: _Optional[str] = ..., dtype: _Optional[_Union[DataType, str]] = ..., low: _Optional[_Union[Tensor, _Mapping]] = ..., high: _Optional[_Union[Tensor, _Mapping]] = ..., labels: _Optional[_Iterable[str]] = ..., units: _Optional[_Iterable[str]] = ...) -> None: ...
 
+class Track(_message.Message):
+    __slots__ = ("signal", "reference", "tolerance")
+    SIGNAL_FIELD_NUMBER: _ClassVar[int]
+    REFERENCE_FIELD_NUMBER: _ClassVar[int]
+    TOLERANCE_FIELD_NUMBER: _ClassVar[int]
+    signal: int
+    reference: int
+    tolerance: float
+    def __init__(self, signal: _Optional[int] = ..., reference: _Optional[int] = ..., tolerance: _Optional[float] = ...) -> None: ...
+
+class Bound(_message.Message):
+    __slots__ = ("signal", "low", "high")
+    SIGNAL_FIELD_NUMBER: _ClassVar[int]
+    LOW_FIELD_NUMBER: _ClassVar[int]
+    HIGH_FIELD_NUMBER: _ClassVar[int]
+    signal: int
+    low: float
+    high: float
+    def __init__(self, signal: _Optional[int] = ..., low: _Optional[float] = ..., high: _Optional[float] = ...) -> None: ...
+
 class Loop(_message.Message):
-    __slots__ = ("history", "delay", "max_change", "rest_action", "max_correction")
+    __slots__ = ("history", "delay", "max_change", "rest_action", "max_correction", "action_history", "tracks", "keep")
     HISTORY_FIELD_NUMBER: _ClassVar[int]
     DELAY_FIELD_NUMBER: _ClassVar[int]
     MAX_CHANGE_FIELD_NUMBER: _ClassVar[int]
     REST_ACTION_FIELD_NUMBER: _ClassVar[int]
     MAX_CORRECTION_FIELD_NUMBER: _ClassVar[int]
+    ACTION_HISTORY_FIELD_NUMBER: _ClassVar[int]
+    TRACKS_FIELD_NUMBER: _ClassVar[int]
+    KEEP_FIELD_NUMBER: _ClassVar[int]
     history: int
     delay: int
     max_change: _containers.RepeatedScalarFieldContainer[float]
     rest_action: _containers.RepeatedScalarFieldContainer[float]
     max_correction: _containers.RepeatedScalarFieldContainer[float]
-    def __init__(self, history: _Optional[int] = ..., delay: _Optional[int] = ..., max_change: _Optional[_Iterable[float]] = ..., rest_action: _Optional[_Iterable[float]] = ..., max_correction: _Optional[_Iterable[float]] = ...) -> None: ...
+    action_history: int
+    tracks: _containers.RepeatedCompositeFieldContainer[Track]
+    keep: _containers.RepeatedCompositeFieldContainer[Bound]
+    def __init__(self, history: _Optional[int] = ..., delay: _Optional[int] = ..., max_change: _Optional[_Iterable[float]] = ..., rest_action: _Optional[_Iterable[float]] = ..., max_correction: _Optional[_Iterable[float]] = ..., action_history: _Optional[int] = ..., tracks: _Optional[_Iterable[_Union[Track, _Mapping]]] = ..., keep: _Optional[_Iterable[_Union[Bound, _Mapping]]] = ...) -> None: ...
 
 class Spec(_message.Message):
     __slots__ = ("observations", "action", "keyed", "period", "loop")
@@ -370,28 +409,58 @@ class JobKey(_message.Message):
     def __init__(self, kind: _Optional[_Union[Kind, str]] = ..., cycle: _Optional[int] = ..., slot: _Optional[int] = ...) -> None: ...
 
 class Exploration(_message.Message):
-    __slots__ = ("kind", "sigma", "theta", "random_steps", "weight_sigma")
+    __slots__ = ("kind", "sigma", "theta", "random_steps", "weight_sigma", "first_sigma", "ramp_steps")
     KIND_FIELD_NUMBER: _ClassVar[int]
     SIGMA_FIELD_NUMBER: _ClassVar[int]
     THETA_FIELD_NUMBER: _ClassVar[int]
     RANDOM_STEPS_FIELD_NUMBER: _ClassVar[int]
     WEIGHT_SIGMA_FIELD_NUMBER: _ClassVar[int]
+    FIRST_SIGMA_FIELD_NUMBER: _ClassVar[int]
+    RAMP_STEPS_FIELD_NUMBER: _ClassVar[int]
     kind: Noise
     sigma: float
     theta: float
     random_steps: int
     weight_sigma: float
-    def __init__(self, kind: _Optional[_Union[Noise, str]] = ..., sigma: _Optional[float] = ..., theta: _Optional[float] = ..., random_steps: _Optional[int] = ..., weight_sigma: _Optional[float] = ...) -> None: ...
+    first_sigma: float
+    ramp_steps: int
+    def __init__(self, kind: _Optional[_Union[Noise, str]] = ..., sigma: _Optional[float] = ..., theta: _Optional[float] = ..., random_steps: _Optional[int] = ..., weight_sigma: _Optional[float] = ..., first_sigma: _Optional[float] = ..., ramp_steps: _Optional[int] = ...) -> None: ...
+
+class PidLoop(_message.Message):
+    __slots__ = ("track", "action", "kp", "ki", "kd", "setpoint_weight")
+    TRACK_FIELD_NUMBER: _ClassVar[int]
+    ACTION_FIELD_NUMBER: _ClassVar[int]
+    KP_FIELD_NUMBER: _ClassVar[int]
+    KI_FIELD_NUMBER: _ClassVar[int]
+    KD_FIELD_NUMBER: _ClassVar[int]
+    SETPOINT_WEIGHT_FIELD_NUMBER: _ClassVar[int]
+    track: int
+    action: int
+    kp: float
+    ki: float
+    kd: float
+    setpoint_weight: float
+    def __init__(self, track: _Optional[int] = ..., action: _Optional[int] = ..., kp: _Optional[float] = ..., ki: _Optional[float] = ..., kd: _Optional[float] = ..., setpoint_weight: _Optional[float] = ...) -> None: ...
+
+class Baseline(_message.Message):
+    __slots__ = ("kind", "loops")
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    LOOPS_FIELD_NUMBER: _ClassVar[int]
+    kind: BaselineKind
+    loops: _containers.RepeatedCompositeFieldContainer[PidLoop]
+    def __init__(self, kind: _Optional[_Union[BaselineKind, str]] = ..., loops: _Optional[_Iterable[_Union[PidLoop, _Mapping]]] = ...) -> None: ...
 
 class Relabelling(_message.Message):
-    __slots__ = ("strategy", "copies", "goal_pool")
+    __slots__ = ("strategy", "copies", "goal_pool", "one_goal")
     STRATEGY_FIELD_NUMBER: _ClassVar[int]
     COPIES_FIELD_NUMBER: _ClassVar[int]
     GOAL_POOL_FIELD_NUMBER: _ClassVar[int]
+    ONE_GOAL_FIELD_NUMBER: _ClassVar[int]
     strategy: Strategy
     copies: int
     goal_pool: Tensor
-    def __init__(self, strategy: _Optional[_Union[Strategy, str]] = ..., copies: _Optional[int] = ..., goal_pool: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+    one_goal: bool
+    def __init__(self, strategy: _Optional[_Union[Strategy, str]] = ..., copies: _Optional[int] = ..., goal_pool: _Optional[_Union[Tensor, _Mapping]] = ..., one_goal: _Optional[bool] = ...) -> None: ...
 
 class Parameter(_message.Message):
     __slots__ = ("flag", "integer", "number", "text", "numbers")
@@ -413,7 +482,7 @@ class Parameter(_message.Message):
     def __init__(self, flag: _Optional[bool] = ..., integer: _Optional[int] = ..., number: _Optional[float] = ..., text: _Optional[str] = ..., numbers: _Optional[_Union[Parameter.Numbers, _Mapping]] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ("key", "seed", "policy_version", "max_steps", "max_episode_steps", "fragment_steps", "exploration", "parameters", "gamma", "n_step", "relabelling", "worst_reward", "member")
+    __slots__ = ("key", "seed", "policy_version", "max_steps", "max_episode_steps", "fragment_steps", "exploration", "parameters", "gamma", "n_step", "relabelling", "worst_reward", "member", "baseline")
     class ParametersEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -434,6 +503,7 @@ class Job(_message.Message):
     RELABELLING_FIELD_NUMBER: _ClassVar[int]
     WORST_REWARD_FIELD_NUMBER: _ClassVar[int]
     MEMBER_FIELD_NUMBER: _ClassVar[int]
+    BASELINE_FIELD_NUMBER: _ClassVar[int]
     key: JobKey
     seed: int
     policy_version: int
@@ -447,7 +517,8 @@ class Job(_message.Message):
     relabelling: Relabelling
     worst_reward: float
     member: int
-    def __init__(self, key: _Optional[_Union[JobKey, _Mapping]] = ..., seed: _Optional[int] = ..., policy_version: _Optional[int] = ..., max_steps: _Optional[int] = ..., max_episode_steps: _Optional[int] = ..., fragment_steps: _Optional[int] = ..., exploration: _Optional[_Union[Exploration, _Mapping]] = ..., parameters: _Optional[_Mapping[str, Parameter]] = ..., gamma: _Optional[float] = ..., n_step: _Optional[int] = ..., relabelling: _Optional[_Union[Relabelling, _Mapping]] = ..., worst_reward: _Optional[float] = ..., member: _Optional[int] = ...) -> None: ...
+    baseline: Baseline
+    def __init__(self, key: _Optional[_Union[JobKey, _Mapping]] = ..., seed: _Optional[int] = ..., policy_version: _Optional[int] = ..., max_steps: _Optional[int] = ..., max_episode_steps: _Optional[int] = ..., fragment_steps: _Optional[int] = ..., exploration: _Optional[_Union[Exploration, _Mapping]] = ..., parameters: _Optional[_Mapping[str, Parameter]] = ..., gamma: _Optional[float] = ..., n_step: _Optional[int] = ..., relabelling: _Optional[_Union[Relabelling, _Mapping]] = ..., worst_reward: _Optional[float] = ..., member: _Optional[int] = ..., baseline: _Optional[_Union[Baseline, _Mapping]] = ...) -> None: ...
 
 class Upload(_message.Message):
     __slots__ = ("episode", "job", "completes_job", "hardware", "batch", "noise_distance")

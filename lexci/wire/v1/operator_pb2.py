@@ -24,7 +24,7 @@ _sym_db = _symbol_database.Default()
 
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17lexci/v1/operator.proto\x12\x08lexci.v1\"\x12\n\x10GetStatusRequest\"\xce\x02\n\x0cMinionStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08hardware\x18\x02 \x01(\x08\x12\x10\n\x08\x61\x63tivity\x18\x03 \x01(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x10\n\x08\x65pisodes\x18\x05 \x01(\x04\x12\r\n\x05steps\x18\x06 \x01(\x04\x12\x18\n\x0blast_return\x18\x07 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\x0epolicy_version\x18\x08 \x01(\x04\x12\x0f\n\x07spooled\x18\t \x01(\r\x12\x12\n\nkept_aside\x18\n \x01(\r\x12\x0e\n\x06\x65rrors\x18\x0b \x01(\x04\x12\x12\n\nlast_error\x18\x0c \x01(\t\x12\x14\n\x0cmissed_ticks\x18\r \x01(\x04\x12\x19\n\x0clateness_p99\x18\x0e \x01(\x01H\x01\x88\x01\x01\x12\x0e\n\x06source\x18\x0f \x01(\tB\x0e\n\x0c_last_returnB\x0f\n\r_lateness_p99\"*\n\nCurvePoint\x12\r\n\x05steps\x18\x01 \x01(\x04\x12\r\n\x05value\x18\x02 \x01(\x01\"\x92\x05\n\x11GetStatusResponse\x12\x0f\n\x07run_dir\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x0e\n\x06status\x18\x03 \x01(\t\x12\r\n\x05\x64oing\x18\x04 \x01(\t\x12\r\n\x05steps\x18\x05 \x01(\x04\x12\x10\n\x08\x65pisodes\x18\x06 \x01(\x04\x12\x0e\n\x06\x63ycles\x18\x07 \x01(\x04\x12\x0f\n\x07updates\x18\x08 \x01(\x04\x12\x14\n\x0cwall_seconds\x18\t \x01(\x01\x12\x1a\n\rfraction_done\x18\n \x01(\x01H\x00\x88\x01\x01\x12\x19\n\x0cseconds_left\x18\x0b \x01(\x01H\x01\x88\x01\x01\x12#\n\x16\x62\x65st_validation_return\x18\x0c \x01(\x01H\x02\x88\x01\x01\x12$\n\x17validation_success_rate\x18\r \x01(\x01H\x03\x88\x01\x01\x12@\n\x0b\x62\x65nch_hours\x18\x0e \x03(\x0b\x32+.lexci.v1.GetStatusResponse.BenchHoursEntry\x12,\n\x0etraining_curve\x18\x0f \x03(\x0b\x32\x14.lexci.v1.CurvePoint\x12.\n\x10validation_curve\x18\x10 \x03(\x0b\x32\x14.lexci.v1.CurvePoint\x12\'\n\x07minions\x18\x11 \x03(\x0b\x32\x16.lexci.v1.MinionStatus\x12\x0c\n\x04gate\x18\x12 \x01(\t\x1a\x31\n\x0f\x42\x65nchHoursEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x10\n\x0e_fraction_doneB\x0f\n\r_seconds_leftB\x19\n\x17_best_validation_returnB\x1a\n\x18_validation_success_rate\">\n\x0e\x43ommandRequest\x12\x1c\n\x04verb\x18\x01 \x01(\x0e\x32\x0e.lexci.v1.Verb\x12\x0e\n\x06minion\x18\x02 \x01(\t\"\x11\n\x0f\x43ommandResponse\"6\n\x0fSetAsideRequest\x12\x13\n\x0b\x65pisode_ids\x18\x01 \x03(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"\x12\n\x10SetAsideResponse*L\n\x04Verb\x12\x14\n\x10VERB_UNSPECIFIED\x10\x00\x12\x0e\n\nVERB_PAUSE\x10\x01\x12\x0f\n\x0bVERB_RESUME\x10\x02\x12\r\n\tVERB_STOP\x10\x03\x32\xda\x01\n\x0fOperatorService\x12\x44\n\tGetStatus\x12\x1a.lexci.v1.GetStatusRequest\x1a\x1b.lexci.v1.GetStatusResponse\x12>\n\x07\x43ommand\x12\x18.lexci.v1.CommandRequest\x1a\x19.lexci.v1.CommandResponse\x12\x41\n\x08SetAside\x12\x19.lexci.v1.SetAsideRequest\x1a\x1a.lexci.v1.SetAsideResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17lexci/v1/operator.proto\x12\x08lexci.v1\"\x12\n\x10GetStatusRequest\"\xce\x02\n\x0cMinionStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08hardware\x18\x02 \x01(\x08\x12\x10\n\x08\x61\x63tivity\x18\x03 \x01(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x10\n\x08\x65pisodes\x18\x05 \x01(\x04\x12\r\n\x05steps\x18\x06 \x01(\x04\x12\x18\n\x0blast_return\x18\x07 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\x0epolicy_version\x18\x08 \x01(\x04\x12\x0f\n\x07spooled\x18\t \x01(\r\x12\x12\n\nkept_aside\x18\n \x01(\r\x12\x0e\n\x06\x65rrors\x18\x0b \x01(\x04\x12\x12\n\nlast_error\x18\x0c \x01(\t\x12\x14\n\x0cmissed_ticks\x18\r \x01(\x04\x12\x19\n\x0clateness_p99\x18\x0e \x01(\x01H\x01\x88\x01\x01\x12\x0e\n\x06source\x18\x0f \x01(\tB\x0e\n\x0c_last_returnB\x0f\n\r_lateness_p99\"*\n\nCurvePoint\x12\r\n\x05steps\x18\x01 \x01(\x04\x12\r\n\x05value\x18\x02 \x01(\x01\"\x81\x06\n\x11GetStatusResponse\x12\x0f\n\x07run_dir\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x0e\n\x06status\x18\x03 \x01(\t\x12\r\n\x05\x64oing\x18\x04 \x01(\t\x12\r\n\x05steps\x18\x05 \x01(\x04\x12\x10\n\x08\x65pisodes\x18\x06 \x01(\x04\x12\x0e\n\x06\x63ycles\x18\x07 \x01(\x04\x12\x0f\n\x07updates\x18\x08 \x01(\x04\x12\x14\n\x0cwall_seconds\x18\t \x01(\x01\x12\x1a\n\rfraction_done\x18\n \x01(\x01H\x00\x88\x01\x01\x12\x19\n\x0cseconds_left\x18\x0b \x01(\x01H\x01\x88\x01\x01\x12#\n\x16\x62\x65st_validation_return\x18\x0c \x01(\x01H\x02\x88\x01\x01\x12$\n\x17validation_success_rate\x18\r \x01(\x01H\x03\x88\x01\x01\x12@\n\x0b\x62\x65nch_hours\x18\x0e \x03(\x0b\x32+.lexci.v1.GetStatusResponse.BenchHoursEntry\x12,\n\x0etraining_curve\x18\x0f \x03(\x0b\x32\x14.lexci.v1.CurvePoint\x12.\n\x10validation_curve\x18\x10 \x03(\x0b\x32\x14.lexci.v1.CurvePoint\x12\'\n\x07minions\x18\x11 \x03(\x0b\x32\x16.lexci.v1.MinionStatus\x12\x0c\n\x04gate\x18\x12 \x01(\t\x12\x18\n\x0bmodel_error\x18\x13 \x01(\x01H\x04\x88\x01\x01\x12\x11\n\tobjection\x18\x14 \x01(\t\x12\x1c\n\x0f\x62\x61seline_return\x18\x15 \x01(\x01H\x05\x88\x01\x01\x1a\x31\n\x0f\x42\x65nchHoursEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x10\n\x0e_fraction_doneB\x0f\n\r_seconds_leftB\x19\n\x17_best_validation_returnB\x1a\n\x18_validation_success_rateB\x0e\n\x0c_model_errorB\x12\n\x10_baseline_return\">\n\x0e\x43ommandRequest\x12\x1c\n\x04verb\x18\x01 \x01(\x0e\x32\x0e.lexci.v1.Verb\x12\x0e\n\x06minion\x18\x02 \x01(\t\"\"\n\x0f\x43ommandResponse\x12\x0f\n\x07warning\x18\x01 \x01(\t\"6\n\x0fSetAsideRequest\x12\x13\n\x0b\x65pisode_ids\x18\x01 \x03(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"\x12\n\x10SetAsideResponse*L\n\x04Verb\x12\x14\n\x10VERB_UNSPECIFIED\x10\x00\x12\x0e\n\nVERB_PAUSE\x10\x01\x12\x0f\n\x0bVERB_RESUME\x10\x02\x12\r\n\tVERB_STOP\x10\x03\x32\xda\x01\n\x0fOperatorService\x12\x44\n\tGetStatus\x12\x1a.lexci.v1.GetStatusRequest\x1a\x1b.lexci.v1.GetStatusResponse\x12>\n\x07\x43ommand\x12\x18.lexci.v1.CommandRequest\x1a\x19.lexci.v1.CommandResponse\x12\x41\n\x08SetAside\x12\x19.lexci.v1.SetAsideRequest\x1a\x1a.lexci.v1.SetAsideResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,8 +33,8 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_GETSTATUSRESPONSE_BENCHHOURSENTRY']._loaded_options = None
   _globals['_GETSTATUSRESPONSE_BENCHHOURSENTRY']._serialized_options = b'8\001'
-  _globals['_VERB']._serialized_start=1258
-  _globals['_VERB']._serialized_end=1334
+  _globals['_VERB']._serialized_start=1386
+  _globals['_VERB']._serialized_end=1462
   _globals['_GETSTATUSREQUEST']._serialized_start=37
   _globals['_GETSTATUSREQUEST']._serialized_end=55
   _globals['_MINIONSTATUS']._serialized_start=58
@@ -42,17 +42,17 @@ if not _descriptor._USE_C_DESCRIPTORS:
   _globals['_CURVEPOINT']._serialized_start=394
   _globals['_CURVEPOINT']._serialized_end=436
   _globals['_GETSTATUSRESPONSE']._serialized_start=439
-  _globals['_GETSTATUSRESPONSE']._serialized_end=1097
-  _globals['_GETSTATUSRESPONSE_BENCHHOURSENTRY']._serialized_start=958
-  _globals['_GETSTATUSRESPONSE_BENCHHOURSENTRY']._serialized_end=1007
-  _globals['_COMMANDREQUEST']._serialized_start=1099
-  _globals['_COMMANDREQUEST']._serialized_end=1161
-  _globals['_COMMANDRESPONSE']._serialized_start=1163
-  _globals['_COMMANDRESPONSE']._serialized_end=1180
-  _globals['_SETASIDEREQUEST']._serialized_start=1182
-  _globals['_SETASIDEREQUEST']._serialized_end=1236
-  _globals['_SETASIDERESPONSE']._serialized_start=1238
-  _globals['_SETASIDERESPONSE']._serialized_end=1256
-  _globals['_OPERATORSERVICE']._serialized_start=1337
-  _globals['_OPERATORSERVICE']._serialized_end=1555
+  _globals['_GETSTATUSRESPONSE']._serialized_end=1208
+  _globals['_GETSTATUSRESPONSE_BENCHHOURSENTRY']._serialized_start=1033
+  _globals['_GETSTATUSRESPONSE_BENCHHOURSENTRY']._serialized_end=1082
+  _globals['_COMMANDREQUEST']._serialized_start=1210
+  _globals['_COMMANDREQUEST']._serialized_end=1272
+  _globals['_COMMANDRESPONSE']._serialized_start=1274
+  _globals['_COMMANDRESPONSE']._serialized_end=1308
+  _globals['_SETASIDEREQUEST']._serialized_start=1310
+  _globals['_SETASIDEREQUEST']._serialized_end=1364
+  _globals['_SETASIDERESPONSE']._serialized_start=1366
+  _globals['_SETASIDERESPONSE']._serialized_end=1384
+  _globals['_OPERATORSERVICE']._serialized_start=1465
+  _globals['_OPERATORSERVICE']._serialized_end=1683
 # @@protoc_insertion_point(module_scope)

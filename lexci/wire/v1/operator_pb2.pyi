@@ -65,7 +65,7 @@ class CurvePoint(_message.Message):
     def __init__(self, steps: _Optional[int] = ..., value: _Optional[float] = ...) -> None: ...
 
 class GetStatusResponse(_message.Message):
-    __slots__ = ("run_dir", "address", "status", "doing", "steps", "episodes", "cycles", "updates", "wall_seconds", "fraction_done", "seconds_left", "best_validation_return", "validation_success_rate", "bench_hours", "training_curve", "validation_curve", "minions", "gate")
+    __slots__ = ("run_dir", "address", "status", "doing", "steps", "episodes", "cycles", "updates", "wall_seconds", "fraction_done", "seconds_left", "best_validation_return", "validation_success_rate", "bench_hours", "training_curve", "validation_curve", "minions", "gate", "model_error", "objection", "baseline_return")
     class BenchHoursEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -91,6 +91,9 @@ class GetStatusResponse(_message.Message):
     VALIDATION_CURVE_FIELD_NUMBER: _ClassVar[int]
     MINIONS_FIELD_NUMBER: _ClassVar[int]
     GATE_FIELD_NUMBER: _ClassVar[int]
+    MODEL_ERROR_FIELD_NUMBER: _ClassVar[int]
+    OBJECTION_FIELD_NUMBER: _ClassVar[int]
+    BASELINE_RETURN_FIELD_NUMBER: _ClassVar[int]
     run_dir: str
     address: str
     status: str
@@ -109,7 +112,10 @@ class GetStatusResponse(_message.Message):
     validation_curve: _containers.RepeatedCompositeFieldContainer[CurvePoint]
     minions: _containers.RepeatedCompositeFieldContainer[MinionStatus]
     gate: str
-    def __init__(self, run_dir: _Optional[str] = ..., address: _Optional[str] = ..., status: _Optional[str] = ..., doing: _Optional[str] = ..., steps: _Optional[int] = ..., episodes: _Optional[int] = ..., cycles: _Optional[int] = ..., updates: _Optional[int] = ..., wall_seconds: _Optional[float] = ..., fraction_done: _Optional[float] = ..., seconds_left: _Optional[float] = ..., best_validation_return: _Optional[float] = ..., validation_success_rate: _Optional[float] = ..., bench_hours: _Optional[_Mapping[str, float]] = ..., training_curve: _Optional[_Iterable[_Union[CurvePoint, _Mapping]]] = ..., validation_curve: _Optional[_Iterable[_Union[CurvePoint, _Mapping]]] = ..., minions: _Optional[_Iterable[_Union[MinionStatus, _Mapping]]] = ..., gate: _Optional[str] = ...) -> None: ...
+    model_error: float
+    objection: str
+    baseline_return: float
+    def __init__(self, run_dir: _Optional[str] = ..., address: _Optional[str] = ..., status: _Optional[str] = ..., doing: _Optional[str] = ..., steps: _Optional[int] = ..., episodes: _Optional[int] = ..., cycles: _Optional[int] = ..., updates: _Optional[int] = ..., wall_seconds: _Optional[float] = ..., fraction_done: _Optional[float] = ..., seconds_left: _Optional[float] = ..., best_validation_return: _Optional[float] = ..., validation_success_rate: _Optional[float] = ..., bench_hours: _Optional[_Mapping[str, float]] = ..., training_curve: _Optional[_Iterable[_Union[CurvePoint, _Mapping]]] = ..., validation_curve: _Optional[_Iterable[_Union[CurvePoint, _Mapping]]] = ..., minions: _Optional[_Iterable[_Union[MinionStatus, _Mapping]]] = ..., gate: _Optional[str] = ..., model_error: _Optional[float] = ..., objection: _Optional[str] = ..., baseline_return: _Optional[float] = ...) -> None: ...
 
 class CommandRequest(_message.Message):
     __slots__ = ("verb", "minion")
@@ -120,8 +126,10 @@ class CommandRequest(_message.Message):
     def __init__(self, verb: _Optional[_Union[Verb, str]] = ..., minion: _Optional[str] = ...) -> None: ...
 
 class CommandResponse(_message.Message):
-    __slots__ = ()
-    def __init__(self) -> None: ...
+    __slots__ = ("warning",)
+    WARNING_FIELD_NUMBER: _ClassVar[int]
+    warning: str
+    def __init__(self, warning: _Optional[str] = ...) -> None: ...
 
 class SetAsideRequest(_message.Message):
     __slots__ = ("episode_ids", "reason")

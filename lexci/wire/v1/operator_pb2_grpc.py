@@ -69,6 +69,7 @@ class OperatorServiceServicer:
 
     def SetAside(self, request, context):
         """Takes episodes out of replay memory for good. They stay in the episode log.
+        A disk that refuses the decision gives RESOURCE_EXHAUSTED.
         """
         context.set_code(grpc.StatusCode.UNIMPLEMENTED)
         context.set_details('Method not implemented!')

@@ -16,14 +16,16 @@ class SetAside(_message.Message):
     def __init__(self, episode_ids: _Optional[_Iterable[str]] = ..., reason: _Optional[str] = ...) -> None: ...
 
 class EpisodeRecord(_message.Message):
-    __slots__ = ("spec", "upload", "set_aside")
+    __slots__ = ("spec", "upload", "set_aside", "padding")
     SPEC_FIELD_NUMBER: _ClassVar[int]
     UPLOAD_FIELD_NUMBER: _ClassVar[int]
     SET_ASIDE_FIELD_NUMBER: _ClassVar[int]
+    PADDING_FIELD_NUMBER: _ClassVar[int]
     spec: _data_pb2.Spec
     upload: _data_pb2.Upload
     set_aside: SetAside
-    def __init__(self, spec: _Optional[_Union[_data_pb2.Spec, _Mapping]] = ..., upload: _Optional[_Union[_data_pb2.Upload, _Mapping]] = ..., set_aside: _Optional[_Union[SetAside, _Mapping]] = ...) -> None: ...
+    padding: bytes
+    def __init__(self, spec: _Optional[_Union[_data_pb2.Spec, _Mapping]] = ..., upload: _Optional[_Union[_data_pb2.Upload, _Mapping]] = ..., set_aside: _Optional[_Union[SetAside, _Mapping]] = ..., padding: _Optional[bytes] = ...) -> None: ...
 
 class PolicyRecord(_message.Message):
     __slots__ = ("spec", "policy")

@@ -1,0 +1,1 @@
+"""How many steps learning takes, and how well it ends."""

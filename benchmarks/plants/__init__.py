@@ -1,0 +1,1 @@
+"""The plants and tasks that the benchmarks run on."""

@@ -1,0 +1,1 @@
+"""Programs that a benchmark starts: peers, clients and servers."""

@@ -1,0 +1,1 @@
+"""What holds under faults, load and export."""

@@ -1,0 +1,54 @@
+"""Says in words how a run's best policy stands, from its summary."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import yaml
+
+_NAMES = {"pid": "baseline PID", "residual": "existing controller"}
+
+
+def bad_news(summary: dict[str, Any]) -> str | None:
+    """What must be read first: there is no policy, or the baseline is as good."""
+    if not summary.get("has_policy", True):
+        return f"No policy became fit for the bench, so none is saved: {summary['objection']}."
+    baseline, best = summary.get("baseline"), summary["best_validation_return"]
+    if not baseline or baseline["beaten"] is not False:
+        return None
+    if best is None:
+        return f"No policy beats the {_name(baseline)}: none has passed a validation round."
+    return f"The best policy does not beat the {_name(baseline)}: {_against(summary)}."
+
+
+def remarks(summary: dict[str, Any]) -> Iterator[str]:
+    if summary.get("has_policy") and summary["objection"]:
+        yield f"The newest policy stayed off the bench: {summary['objection']}."
+    if not (baseline := summary.get("baseline")):
+        return
+    if baseline["beaten"]:
+        how = "it does not trip" if baseline["trips"] else _against(summary)
+        yield f"The best policy beats the {_name(baseline)}: {how}."
+    elif baseline["problem"]:
+        yield f"There is no PID to compare with: {baseline['problem']}."
+    elif baseline["return"] is None:
+        yield f"The {_name(baseline)} has not been scored."
+    if baseline["pid"]:
+        yield "baseline:\n  pid:"
+        for signal, gains in baseline["pid"].items():
+            line = yaml.safe_dump(
+                {signal: gains},
+                default_flow_style=None,
+                sort_keys=False,
+                width=999,
+                allow_unicode=True,
+            )
+            yield f"    {line.strip()}"
+
+
+def _name(baseline: dict[str, Any]) -> str:
+    return _NAMES.get(baseline["kind"], "baseline")
+
+
+def _against(summary: dict[str, Any]) -> str:
+    best, other = summary["best_validation_return"], summary["baseline"]["return"]
+    return f"a return of {best:,.5g} against {other:,.5g}"

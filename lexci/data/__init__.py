@@ -1,0 +1,1 @@
+"""From episodes to what a learner trains on: postprocessing and replay."""

@@ -1,0 +1,93 @@
+"""A batch as the flat columns that replay memory holds, in physical units."""
+
+import numpy as np
+
+from lexci.config.replay import Replay
+from lexci.core.arrays import Array
+from lexci.core.batch import CONTEXT, NEXT_CONTEXT, Batch
+from lexci.core.checks import check_batch
+from lexci.core.errors import DataError
+from lexci.core.spec import DESIRED_GOAL, Spec
+from lexci.data.postprocess import places as place
+from lexci.data.replay.memory import Columns, Layout
+from lexci.data.replay.packed import Packed
+
+
+def layout_of(spec: Spec) -> Layout:
+    dtypes = spec.input_dtype, np.dtype(spec.action.dtype)
+    inputs, actions = (np.float64 if dtype.itemsize > 4 else np.float32 for dtype in dtypes)
+    stored = Packed(inputs, is_byte) if (is_byte := _byte_places(spec)).any() else inputs
+    return {
+        "inputs": ((spec.input_size,), stored),
+        "actions": ((spec.action.size,), actions),
+        "rewards": ((), np.float32),
+        "next_inputs": ((spec.input_size,), stored),
+        "discounts": ((), np.float32),
+        "weights": ((), np.float32),
+    }
+
+
+def columns_of(batch: Batch, spec: Spec, layout: Layout) -> Columns:
+    check_batch(batch, spec)
+    columns = {
+        "inputs": spec.flatten(batch.observations, batch.extras.get(CONTEXT)),
+        "actions": batch.actions.reshape(-1, spec.action.size),
+        "rewards": batch.rewards,
+        "next_inputs": spec.flatten(batch.next_observations, batch.extras.get(NEXT_CONTEXT)),
+        "discounts": batch.discounts,
+        "weights": np.ones(len(batch)) if batch.weights is None else batch.weights,
+    }
+    dtypes = {n: t.dtype if isinstance(t, Packed) else t for n, (_, t) in layout.items()}
+    # The fused update is compiled for arrays of just this kind.
+    return {n: np.require(v, dtypes[n], ["C", "A", "W"]) for n, v in columns.items()}
+
+
+def place_layout(spec: Spec) -> Layout:
+    """What a memory of larger units holds besides."""
+    return {
+        "begins": ((), bool),
+        "episodes": ((), np.int64),
+        "steps": ((), np.int64),
+        "spans": ((), np.int32),  # how many steps after the observation the next one comes
+        "remembered": ((spec.action.size,), np.float32),
+    }
+
+
+def place_columns(batch: Batch, settings: Replay, recurrent: bool = False) -> Columns:
+    if problem := misfit(batch, settings):
+        raise DataError(problem)
+    places, (begins, episodes) = batch.extras[place.PLACES], place.pieces_of(batch)
+    stops = np.append(np.flatnonzero(begins)[1:], len(batch))[np.cumsum(begins) - 1]
+    consecutive = recurrent or settings.unit == "sequences"
+    return {
+        "begins": begins if consecutive else place.upload_begins(places),
+        "episodes": episodes,
+        "steps": places[:, place.STEP],
+        "spans": np.minimum(places[:, place.N_STEP], stops - np.arange(len(batch))),
+        "remembered": batch.extras[place.REMEMBERED],
+    }
+
+
+def misfit(batch: Batch, settings: Replay) -> str | None:
+    """Why a memory of this unit cannot hold the batch."""
+    unit = f"replay.unit is {settings.unit}"
+    if (places := batch.extras.get(place.PLACES)) is None:
+        return f"{unit}, so a batch must come from the learner's make_batch"
+    if settings.unit == "sequences" or not len(batch):
+        return None
+    if settings.unit == "episodes":
+        rows = np.diff(np.flatnonzero(place.upload_begins(places)), append=len(places))
+        has_all = np.array_equal(np.repeat(rows, rows), places[:, place.ROWS])
+        if not (has_all and places[:, place.WHOLE].all()):
+            return f"{unit}, and this one is incomplete; fragments and sequences take parts"
+    if (longest := places[:, place.ROWS].max()) > settings.capacity:
+        return f"{unit}, and one of {longest:,} transitions is more than replay.capacity"
+    return None
+
+
+def _byte_places(spec: Spec) -> Array:
+    """Which values of the flat input are uint8, now or in its history."""
+    earlier = [signal for signal in spec.observations if signal.name != DESIRED_GOAL]
+    signals = [*spec.observations, *earlier * spec.loop.history]
+    is_byte = np.repeat([s.dtype == "uint8" for s in signals], [s.size for s in signals])
+    return np.pad(is_byte, (0, spec.input_size - len(is_byte)))

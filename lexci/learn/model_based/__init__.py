@@ -1,0 +1,1 @@
+"""The learner that trains an actor through an ensemble of plant models."""

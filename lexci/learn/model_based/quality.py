@@ -1,0 +1,62 @@
+"""Says how well a plant model predicts, and whether that is good enough to control by."""
+
+import numpy as np
+
+from lexci.core.arrays import Array
+from lexci.learn.model_based.experience import Experience
+
+_POOR = 0.8  # of the signal's own change
+_CLEAR_EFFECT = 25.0  # in twice the log-likelihood: about five standard errors
+
+
+def model_error(known: Experience) -> float:
+    """The worst tracked signal's error on held-out steps, as a share of how much that changes.
+
+    Without a tracked signal it is the best one's, since some may be noise that does not matter.
+    """
+    return float(_shares(known).max() if known.tracked else _shares(known).min())
+
+
+def describe(known: Experience) -> str:
+    structure, (ahead, errors, changes) = known.model.structure, known.model.accuracy
+    parts = []
+    for place in _judged(known)[:4]:
+        name, unit = _label(known, place)
+        error, change = (
+            np.array([errors, changes])[:, place]
+            * known.model.outputs.deviation[known.signals[place]]
+        )
+        parts.append(
+            f"{name} {ahead[place]} steps ahead to {error:.2g}{unit}, "
+            f"where it changes by {change:.2g}{unit}"
+        )
+    delays = " and ".join(map(str, structure.delays[: known.spec.action.size]))
+    return f"the plant model predicts {'; '.join(parts)}; dead time in steps: {delays}"
+
+
+def shortcoming(known: Experience) -> str:
+    """Why no policy should be trusted that was trained through it, or nothing."""
+    size, shares = known.spec.action.size, _shares(known)
+    if (known.model.evidence[:size] > _CLEAR_EFFECT).sum() < min(size, max(len(known.tracked), 1)):
+        return "the plant model is too poor: the actions' effect does not stand out from the noise"
+    if model_error(known) > _POOR:
+        name, _ = _label(known, _judged(known)[int(shares.argmax())])
+        return f"the plant model is too poor: it predicts {name} hardly better than a constant does"
+    return ""
+
+
+def _judged(known: Experience) -> list[int]:
+    return known.tracked or list(range(len(known.signals)))
+
+
+def _shares(known: Experience) -> Array:
+    _, errors, changes = known.model.accuracy
+    return (errors / np.maximum(changes, 1e-12))[_judged(known)]
+
+
+def _label(known: Experience, place: int) -> tuple[str, str]:
+    """The name of a signal of the model, and its unit after a space."""
+    values = [(each, index) for each in known.spec.observations for index in range(each.size)]
+    signal, index = values[known.signals[place]]
+    unit = signal.units[index] if signal.units else ""
+    return signal.label(index), unit and f" {unit}"

@@ -1,0 +1,1 @@
+"""The networks that learners train, and their optimiser."""

@@ -1,0 +1,238 @@
+"""The off-policy update in torch: the reference for the fused one, and what runs on a GPU.
+
+With one critic it is DDPG (Lillicrap et al., 2016). Two critics, target noise and a delayed actor
+make it TD3 (Fujimoto et al., 2018), and a stochastic actor SAC (Haarnoja et al., 2018).
+The cloning term is that of TD3+BC (Fujimoto and Gu, 2021).
+"""
+
+import math
+from contextlib import nullcontext
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from lexci.config.learning import Algorithm
+from lexci.core.arrays import Array
+from lexci.core.policy import LOG_SIGMA_RANGE
+from lexci.data.replay.buffer import ByPriority, Rows
+from lexci.data.replay.memory import Columns
+from lexci.learn.networks.adam import Adam
+from lexci.learn.networks.parameters import (
+    ADAM_EPSILON,
+    CRITICS,
+    NORM_EPSILON,
+    TEMPERATURE,
+    Parameters,
+    critic_names,
+    gru,
+    layers,
+)
+from lexci.learn.networks.runtime import running, to_array
+from lexci.learn.off_policy.own_critic import OwnCritics
+from lexci.learn.off_policy.update import Outcome
+from lexci.learn.scaling import Scaling
+
+
+class Minibatch(NamedTuple):
+    """float32, in scaled units."""
+
+    inputs: Array
+    actions: Array
+    rewards: Array
+    next_inputs: Array
+    discounts: Array
+    weights: Array
+
+    @classmethod
+    def of(cls, columns: Columns, scaling: Scaling) -> "Minibatch":
+        return cls(
+            inputs=scaling.inputs(columns["inputs"]),
+            actions=scaling.actions(columns["actions"]),
+            rewards=scaling.rewards(columns["rewards"], columns["discounts"]),
+            next_inputs=scaling.inputs(columns["next_inputs"]),
+            discounts=columns["discounts"],
+            weights=columns["weights"],
+        )
+
+
+class TorchUpdate:
+    updates_at_a_time = 50
+
+    def __init__(
+        self, settings: Algorithm, parameters: Parameters, own: OwnCritics | None = None
+    ) -> None:
+        self._settings, self._own = settings, own
+        self._critics = critic_names(settings)
+        self._tensors = {n: torch.tensor(v, device=settings.device) for n, v in parameters.items()}
+        shared = [CRITICS] if gru(parameters, CRITICS) else []
+        networks = ["actor", *shared, *self._critics, *["temperature"] * settings.stochastic]
+        self._optimisers = {name: Optimiser(self._tensors, name, settings) for name in networks}
+
+    def step(self, minibatch: Minibatch, normal: Array) -> tuple[Outcome, Array]:
+        """One update. The array has each row's absolute TD error."""
+        settings, tensors, optimisers = self._settings, self._tensors, self._optimisers
+        inputs, actions, rewards, next_inputs, discounts, weights = map(self._tensor, minibatch)
+        next_noise, noise = self._tensor(normal)[:, :, : len(rewards)].transpose(1, 2)
+        temperature = tensors[TEMPERATURE].detach().exp() if settings.stochastic else 0.0
+
+        with torch.no_grad():
+            actor = "actor" if settings.stochastic else "target_actor"
+            seen = self._seen(actor, next_inputs, following=True)
+            _, next_actions, log_density = self._act(actor, seen, next_noise)
+            if settings.target_noise:
+                clip = settings.target_noise_clip
+                next_actions += (settings.target_noise * next_noise).clamp(-clip, clip)
+                next_actions = next_actions.clamp(-1, 1)
+            judges = [f"target_{critic}" for critic in self._critics]
+            seen = self._seen(f"target_{CRITICS}", next_inputs, following=True)
+            following = self._blend(self._values(judges, seen, next_actions))
+            targets = rewards + discounts * (following - temperature * log_density)
+
+        judged = self._seen(CRITICS, inputs)
+        values = self._values(self._critics, judged, actions)
+        errors = (values - targets).abs()
+        # An error counts squared up to the Huber loss's delta, and linearly beyond it.
+        near = errors.clamp(max=settings.huber_delta) if settings.loss == "huber" else errors
+        critic_losses = (weights * near * (errors - near / 2)).mean(dim=1)
+        if CRITICS in optimisers:  # first: its gradient passes through the others' weights
+            optimisers[CRITICS].descend(critic_losses.mean())
+        for critic, loss in zip(self._critics, critic_losses, strict=True):
+            optimisers[critic].descend(loss)
+        tensors["critic_steps"] += 1
+
+        actor_loss, done = torch.zeros(()), tensors["critic_steps"].item()
+        actors_turn = done % settings.actor_delay == 0 and done > tensors["actor_waits"].item()
+        if actors_turn:
+            mean, own_actions, log_density = self._act("actor", self._seen("actor", inputs), noise)
+            judges = self._critics if settings.stochastic else self._critics[:1]
+            worth = self._values(judges, judged.detach(), own_actions)
+            actor_loss = (temperature * log_density - self._blend(worth)).mean()
+            if settings.behavior_cloning:
+                weight = settings.behavior_cloning * worth[0].detach().abs().mean()
+                actor_loss = actor_loss + weight * (own_actions - actions).square().mean()
+            actor_loss = actor_loss + settings.saturation_penalty * mean.square().mean()
+            optimisers["actor"].descend(actor_loss)
+            if settings.stochastic and settings.target_entropy is not None:
+                entropy = -log_density.detach().mean()
+                excess = entropy - settings.target_entropy * actions.shape[1]
+                optimisers["temperature"].descend(tensors[TEMPERATURE][0] * excess)
+            tensors["actor_steps"] += 1
+
+        td_errors = errors.detach().mean(dim=0)
+        figures = critic_losses.mean(), values.mean(), td_errors.mean(), actor_loss
+        outcome = Outcome._make([*(figure.item() for figure in figures), actors_turn])
+        return outcome, td_errors.cpu().numpy()
+
+    def train(self, feed: Rows | ByPriority, noise: Array, scaling: Scaling) -> Outcome:
+        outcomes = []
+        with running(self._settings.threads):
+            for update, normal in enumerate(noise):
+                if isinstance(feed, Rows):
+                    rows = feed.indices[update][feed.indices[update] >= 0]
+                    columns = {name: values[rows] for name, values in feed.columns.items()}
+                else:
+                    sample = feed.memory.sample(feed.fractions[update], feed.betas[update])
+                    columns = sample.columns
+                    columns["weights"] *= sample.importance
+                with self._own.seeded(self._tensors) if self._own else nullcontext():
+                    outcome, self._td_errors = self.step(self._minibatch(columns, scaling), normal)
+                outcomes.append(outcome)
+                if isinstance(feed, ByPriority):
+                    feed.memory.update_priorities(sample.serials, self._td_errors)
+        return Outcome(*np.sum(outcomes, axis=0).tolist())
+
+    def td_errors(self) -> Array:
+        return self._td_errors
+
+    def value(self, critic: str, inputs: Array) -> Array:
+        with running(self._settings.threads), torch.no_grad():
+            return to_array(self._network(critic, self._tensor(inputs), training=False)[:, 0])
+
+    def parameters(self) -> Parameters:
+        return {name: tensor.detach().cpu().numpy() for name, tensor in self._tensors.items()}
+
+    def restore(self, parameters: Parameters) -> None:
+        with torch.no_grad():
+            for name, tensor in self._tensors.items():
+                tensor.copy_(torch.tensor(parameters[name]))
+        for optimiser in self._optimisers.values():
+            optimiser.load_steps()
+
+    def temperature(self) -> float:
+        return self._tensors[TEMPERATURE].exp().item()
+
+    def is_finite(self) -> bool:
+        return all(tensor.isfinite().all() for tensor in self._tensors.values())
+
+    def _minibatch(self, columns: Columns, scaling: Scaling) -> Minibatch:
+        return Minibatch.of(columns, scaling)
+
+    def _seen(self, network: str, inputs: Tensor, following: bool = False) -> Tensor:
+        """What its layers take for the minibatch's observations, or for the `following` ones."""
+        return inputs
+
+    def _act(self, actor: str, inputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The mean before its tanh, the action, and its log density (0 without one)."""
+        output = self._network(actor, inputs)
+        if not self._settings.stochastic:
+            return output, output.tanh(), output.new_zeros(len(output))
+        mean, log_sigma = output.chunk(2, dim=1)
+        log_sigma = log_sigma.clamp(*LOG_SIGMA_RANGE)
+        drawn = mean + log_sigma.exp() * noise
+        log_normal = -0.5 * (noise.square() + math.log(2 * math.pi)) - log_sigma
+        log_slope = 2 * (math.log(2) - drawn - functional.softplus(-2 * drawn))  # of the tanh
+        return mean, drawn.tanh(), (log_normal - log_slope).sum(dim=1)
+
+    def _values(self, critics: list[str], inputs: Tensor, actions: Tensor) -> Tensor:
+        both = torch.cat([inputs, actions], dim=1)
+        return torch.stack([self._network(critic, both)[:, 0] for critic in critics])
+
+    def _blend(self, values: Tensor) -> Tensor:
+        return values.mean(dim=0).lerp(values.min(dim=0).values, self._settings.pessimism)
+
+    def _network(self, name: str, values: Tensor, training: bool = True) -> Tensor:
+        if self._own:
+            values = self._own.features(name, self._tensors, values, training)
+        *hidden, head = layers(self._tensors, name)
+        for layer in hidden:
+            values = functional.linear(values, layer["weight"], layer["bias"])
+            if "gain" in layer:
+                gain, shift = layer["gain"], layer["shift"]
+                values = functional.layer_norm(values, gain.shape, gain, shift, NORM_EPSILON)
+            values = values.tanh() if self._settings.activation == "tanh" else values.relu()
+        return functional.linear(values, head["weight"], head["bias"])
+
+    def _tensor(self, array: Array) -> Tensor:
+        return torch.from_numpy(array).to(self._settings.device)
+
+
+class Optimiser:
+    """For one network: takes Adam's step, and moves the target."""
+
+    def __init__(self, tensors: dict[str, Tensor], network: str, settings: Algorithm) -> None:
+        is_critic = network.startswith("critic")
+        names = [n for n in tensors if n.startswith(f"{network}.") and n.count(".") == 2]
+        trained = {name: tensors[name].requires_grad_() for name in names}
+        self._targets = [tensors[f"target_{n}"] for n in names if f"target_{n}" in tensors]
+        self._steps = tensors["critic_steps" if is_critic else "actor_steps"]
+        self._tau = settings.tau
+        rate = settings.critic_learning_rate if is_critic else settings.actor_learning_rate
+        self._adam = Adam(
+            trained, tensors, rate, ADAM_EPSILON, settings.max_gradient_norm, settings.l2
+        )
+        self.load_steps()
+
+    def load_steps(self) -> None:
+        for step in self._adam.steps.values():
+            step.copy_(self._steps[0])
+
+    def descend(self, loss: Tensor) -> None:
+        # The graph is kept, since the critics share one.
+        torch.autograd.backward(loss, inputs=self._adam.trained, retain_graph=True)
+        self._adam.step()
+        if self._targets:
+            with torch.no_grad():
+                torch._foreach_lerp_(self._targets, self._adam.trained, self._tau)

@@ -1,0 +1,126 @@
+"""What a config's baseline is on one target: something for a job to name, and a policy to send."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lexci.config.schema import Config
+from lexci.core.errors import LexciError
+from lexci.core.job import Baseline
+from lexci.core.layers import Dense
+from lexci.core.loop_state import input_places
+from lexci.core.pid import PidLoop
+from lexci.core.policy import MEAN, Policy, centre_policy
+from lexci.core.spec import Loop, Spec
+from lexci.core.text import suggestion
+from lexci.storage.policies import load_policy
+from lexci.task.naming import name_at, single_place
+
+
+def baseline_of(config: Config, spec: Spec) -> Baseline | None:
+    """The one that can act from the run's first step."""
+    stated = config.baseline
+    if stated.pid and spec.period is None:
+        raise config.error("baseline.pid", "needs realtime.period, or a dt on the target")
+    if stated.pid == "auto" and len(spec.loop.tracks) > spec.action.size:
+        raise config.error("baseline.pid", "needs an action for each tracked signal; remove it")
+    if isinstance(stated.pid, dict):
+        return Baseline("pid", _loops(config, spec))
+    if stated.controller:
+        return Baseline("controller")
+    corrects = spec.loop.max_correction and config.exploration.warmup == "held"
+    return Baseline("policy") if stated.policy or corrects else None
+
+
+def standby_policy(config: Config, spec: Spec) -> Policy:
+    """For a job in which no learned policy acts: `baseline.policy`, or else one that rests."""
+    if config.baseline.policy is None:
+        return _resting_policy(spec)
+    try:
+        return _on_target(load_policy(config.baseline.policy), spec)
+    except LexciError as error:
+        raise config.error("baseline.policy", f"cannot be used: {error}") from None
+
+
+def as_config(loops: Sequence[PidLoop], spec: Spec) -> dict[str, dict[str, Any]]:
+    """In the form of `baseline.pid`."""
+    tracks, keys = spec.loop.tracks, ("kp", "ki", "kd", "setpoint_weight")
+    return {
+        name_at(spec, tracks[each.track].signal): {
+            "action": spec.action.labels[each.action] if spec.action.labels else each.action,
+            **dict(zip(keys, each.gains, strict=True)),
+        }
+        for each in loops
+    }
+
+
+def _loops(config: Config, spec: Spec) -> tuple[PidLoop, ...]:
+    assert isinstance(config.baseline.pid, dict)
+    tracked = [track.signal for track in spec.loop.tracks]
+    actions = {str(at): at for at in range(spec.action.size)}
+    actions |= {name: at for at, name in enumerate(spec.action.labels)}
+    loops: list[PidLoop] = []
+    for name, gains in config.baseline.pid.items():
+        key = f"baseline.pid.{name}"
+        if (signal := single_place(config, key, str(name), spec)) not in tracked:
+            raise config.error(key, "is not in task.track; add it there, or remove it here")
+        if gains.action is None and spec.action.size > 1:
+            raise config.error(key, "needs an action, since the target has several")
+        if (action := str(gains.action or 0)) not in actions:
+            raise config.error(f"{key}.action", f"is no action; {suggestion(action, actions)}")
+        if any(each.action == actions[action] for each in loops):
+            raise config.error(f"{key}.action", "is driven by another PID too; choose another")
+        numbers = gains.kp, gains.ki, gains.kd, gains.setpoint_weight
+        loops.append(PidLoop(tracked.index(signal), actions[action], *numbers))
+    return tuple(loops)
+
+
+def _resting_policy(spec: Spec) -> Policy:
+    policy = centre_policy(spec)
+    if spec.choices:
+        return policy
+    centre, half_range = spec.policy_range
+    bias = ((spec.resting - centre) / half_range).astype(np.float32)
+    return policy.replace(heads={MEAN: replace(policy.heads[MEAN], bias=bias, activation="linear")})
+
+
+def _on_target(policy: Policy, spec: Spec) -> Policy:
+    """One from a run without a task ignores the inputs that it has never had."""
+    own, loop = policy.spec.loop, spec.loop
+    is_narrower = not (own.tracks or own.action_history) and own.history <= loop.history
+    if is_narrower and not policy.traits and own != loop:
+        shared = replace(loop, history=own.history, action_history=0, tracks=(), keep=())
+        if not (own.delay or own.max_change):
+            shared = replace(shared, rest_action=own.rest_action)
+        if not replace(spec, loop=shared).difference(policy.spec):
+            return _widened(policy, spec, own)
+    if difference := spec.difference(policy.spec):
+        raise LexciError(f"it was made for another target or task, where {difference}")
+    return policy.replace(spec=spec)
+
+
+def _widened(policy: Policy, spec: Spec, own: Loop) -> Policy:
+    places = input_places(spec)
+    parts = places.observations[: 1 + own.history], places.delayed, places.applied
+    known = np.concatenate(parts, axis=None)
+    known = known[known >= 0]
+
+    def spread(values: Any, others: float) -> Any:
+        wide = np.full((*values.shape[:-1], spec.input_size), others, values.dtype)
+        wide[..., known] = values
+        return wide
+
+    def first(layer: Any) -> Dense:
+        return Dense(spread(layer.weight, 0.0), layer.bias, layer.activation)
+
+    trunk, heads = policy.trunk, policy.heads
+    return policy.replace(
+        spec=spec,
+        input_mean=spread(policy.input_mean, 0.0),
+        input_scale=spread(policy.input_scale, 1.0),
+        trunk=(first(trunk[0]), *trunk[1:]) if trunk else (),
+        heads=heads if trunk else {name: first(head) for name, head in heads.items()},
+        value_network=None,
+    )

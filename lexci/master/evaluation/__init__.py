@@ -1,0 +1,1 @@
+"""Judges policies during a run: validation, the best policy, and the gate."""

@@ -1,0 +1,1 @@
+"""What a run writes to its folder, and how it picks that up again."""

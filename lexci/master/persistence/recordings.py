@@ -1,0 +1,42 @@
+"""A run's own copy of the recordings that it learns from, fitted and with their batches."""
+
+import contextlib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from lexci.core.job import Upload
+from lexci.core.spec import Spec
+from lexci.storage.episode_writer import EpisodeWriter
+from lexci.storage.episodes import SUFFIX, read_uploads, upload_record
+from lexci.storage.files import drafted
+from lexci.storage.records import EPISODES, is_intact
+
+PREFILL, DEMONSTRATIONS = "prefill", "demonstrations"
+
+
+class Recordings:
+    """They lie apart from the episode log, so nothing takes them for steps of this run."""
+
+    def __init__(self, run_folder: Path) -> None:
+        self.path = run_folder / "recordings"
+
+    def save(self, spec: Spec, uploads: Mapping[str, Iterable[Upload]]) -> None:
+        """All of them or none."""
+        with drafted(self.path) as draft:
+            draft.mkdir()
+            for role, its_uploads in uploads.items():
+                with contextlib.closing(EpisodeWriter(draft / f"{role}{SUFFIX}")) as file:
+                    file.keep_spec(spec)
+                    for upload in its_uploads:
+                        file.append_upload(spec, upload_record(upload), sync=False)
+                    file.sync()
+
+    def files(self) -> list[Path]:
+        return sorted(self.path.glob(f"*{SUFFIX}"))
+
+    def are_intact(self) -> bool:
+        return all(is_intact(file, EPISODES) for file in self.files())
+
+    def read(self, role: str) -> Iterator[Upload]:
+        if (file := self.path / f"{role}{SUFFIX}").exists():
+            yield from (upload for _, upload in read_uploads(file))

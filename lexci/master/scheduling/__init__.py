@@ -1,0 +1,1 @@
+"""The schedules, the jobs that they make, and the board that hands those out."""

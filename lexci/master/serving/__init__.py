@@ -1,0 +1,1 @@
+"""What minions and operators talk to: the server, its services, and who is let in."""

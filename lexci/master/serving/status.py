@@ -1,0 +1,96 @@
+"""Takes snapshots of a run, from any thread."""
+
+import time
+from pathlib import Path
+
+from lexci.config.schema import Config
+from lexci.core.status import RunStatus
+from lexci.master.run import Run, Schedule
+from lexci.master.scheduling.board import Board
+from lexci.master.serving.intake import Intake
+from lexci.master.serving.roster import Roster
+
+_WHY_NO_JOB = {
+    "starting": "the master is starting",
+    "training": "the learner is training",
+    "collecting": "the jobs are handed out",
+    "validating": "the jobs are handed out",
+}
+
+
+class StatusMaker:
+    def __init__(
+        self, config: Config, path: Path, address: str, board: Board, roster: Roster, intake: Intake
+    ) -> None:
+        self._stop = config.stop
+        self._takes_minions = config.takes_minions
+        sources = config.validation and config.validation.sources
+        self._validators = (
+            f"a minion of the source {' or '.join(sources)}" if sources else "hardware"
+        )
+        self._path = path
+        self._address = address
+        self._board = board
+        self._roster = roster
+        self._intake = intake
+        self._run: Run | None = None
+        self.ended = ""
+
+    def watch(self, run: Run, schedule: Schedule) -> None:
+        self._since, self._done_at_first = time.monotonic(), self._shares(run)
+        self._schedule, self._run = schedule, run
+
+    def now(self) -> RunStatus:
+        board, run = self._board, self._run
+        doing = "starting" if run is None else self._schedule.doing
+        why_no_job = self._intake.trouble or _WHY_NO_JOB[doing]
+        if self._takes_minions and not board.running_jobs() and doing != "training":
+            why = ", since the operator has stopped the last" * self._roster.last_is_stopped
+            doing = f"waiting for a minion{why}"
+        elif doing == "validating" and not board.validators():
+            doing = why_no_job = f"waiting for {self._validators} to validate"
+        state = "stopping" if board.draining else "paused" if board.paused else "running"
+        status = RunStatus(
+            run_dir=str(self._path),
+            address=self._address,
+            status=self.ended or state,
+            doing="" if self.ended else self._intake.trouble or doing,
+            bench_hours={name: seconds / 3600 for name, seconds in self._roster.seconds().items()},
+            minions=self._roster.rows("the run is ending" if board.draining else why_no_job),
+        )
+        if run is None:
+            return status
+        progress = run.progress
+        status.steps, status.episodes = progress.steps, progress.episodes
+        status.cycles, status.updates = progress.cycles, run.agent.learner.updates
+        status.wall_seconds = run.wall_seconds
+        status.best_validation_return = progress.best_validation_return
+        status.validation_success_rate = progress.validation_success_rate
+        status.gate = run.agent.gate.describe() if run.agent.gate else ""
+        status.objection = run.agent.clearance.objection
+        status.model_error = run.agent.model_error if run.agent.clearance.is_advised else None
+        status.baseline_return = run.yardstick.return_mean if run.yardstick else None
+        status.training_curve, status.validation_curve = (table.curve for table in run.tables)
+        shares, elapsed = self._shares(run), time.monotonic() - self._since
+        status.fraction_done = min(1.0, max(shares.values())) if shares else None
+        status.seconds_left = min(
+            (
+                max(0.0, elapsed * (1 - share) / (share - self._done_at_first[key]))
+                for key, share in shares.items()
+                if share > self._done_at_first[key]
+            ),
+            default=None,
+        )
+        return status
+
+    def _shares(self, run: Run) -> dict[str, float]:
+        """How much of each budget is used."""
+        used = {
+            "steps": run.progress.steps,
+            "updates": run.agent.learner.updates,
+            "cycles": run.progress.cycles,
+            "seconds": run.wall_seconds,
+            "bench_hours": run.bench_hours,
+        }
+        budgets = {key: getattr(self._stop, key) for key in used}
+        return {key: used[key] / budget for key, budget in budgets.items() if budget}

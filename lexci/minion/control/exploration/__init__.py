@@ -1,0 +1,1 @@
+"""Turns the policy's action into the one to try."""

@@ -1,0 +1,1 @@
+"""The control side as a process of its own, for hardware and real-time targets."""

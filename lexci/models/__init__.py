@@ -1,0 +1,1 @@
+"""Models of a plant, fitted to its recorded signals. They need NumPy alone."""

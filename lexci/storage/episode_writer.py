@@ -1,0 +1,52 @@
+"""Appends to an episode file so that no damaged sector costs more than the uploads in it."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from lexci.core.spec import Spec
+from lexci.storage.episodes import spec_record
+from lexci.storage.records import EPISODES, RecordWriter
+from lexci.wire.v1 import storage_pb2
+
+_SECTOR_BYTES = 4096
+_FIRST_REPEAT_BYTES = 2**16
+_PADDING = storage_pb2.EpisodeRecord(padding=bytes(_SECTOR_BYTES)).SerializeToString()
+
+
+class EpisodeWriter(RecordWriter):
+    """Every upload depends on the spec, so the file has it in several places.
+
+    The first two copies lie more than a sector apart. Another follows whenever the file has
+    doubled, for damage that is longer.
+    """
+
+    def __init__(self, path: Path, specs: Sequence[range] = ()) -> None:
+        """`specs` are the bytes of each intact copy that the file has already."""
+        super().__init__(path, EPISODES)
+        self._specs = list(specs)
+
+    def keep_spec(self, spec: Spec) -> None:
+        """Add the copies that are due."""
+        specs, size = self._specs, self.size
+        if not specs:
+            self._add_spec(spec)
+        if specs[-1].start - specs[0].stop < _SECTOR_BYTES:
+            self.append(_PADDING, sync=False)
+            self._add_spec(spec)
+        elif size > max(2 * specs[-1].stop, _FIRST_REPEAT_BYTES):
+            self._add_spec(spec)
+
+    def append_upload(self, spec: Spec, payload: bytes, sync: bool = True) -> int:
+        """Return the upload's offset."""
+        self.keep_spec(spec)
+        return self.append(payload, sync)
+
+    def append_twice(self, payload: bytes) -> None:
+        """For a record that is about others."""
+        for each in (payload, _PADDING):
+            self.append(each, sync=False)
+        self.append(payload)
+
+    def _add_spec(self, spec: Spec) -> None:
+        start = self.append(spec_record(spec), sync=False, kind=EPISODES.holding(spec))
+        self._specs.append(range(start, self.size))

@@ -1,0 +1,1 @@
+"""Firmware at the end of a serial line."""

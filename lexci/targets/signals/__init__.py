@@ -1,0 +1,1 @@
+"""Plants whose signals go by name: what they share, and a package for each kind."""

@@ -1,0 +1,86 @@
+"""Which of a plant's signals a config observes, sets and draws, and its task."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import numpy as np
+
+from lexci.config.schema import Config
+from lexci.config.signals import NamedSignals
+from lexci.core.errors import DataError
+from lexci.targets.signals.quantity import Lookup, Quantity, Values
+from lexci.task.signals import SignalTask, step_function
+
+
+@contextmanager
+def blaming(config: Config, key: str) -> Iterator[None]:
+    """Turns a DataError into an error about that key."""
+    try:
+        yield
+    except DataError as error:
+        raise config.error(key, f"cannot be used: {error}") from None
+
+
+class Selection:
+    """Making one checks it."""
+
+    def __init__(self, config: Config, readable: Lookup, action: Lookup, start: Lookup) -> None:
+        section, self._key = config.target.plant, f"target.{config.target.kind}"
+        assert isinstance(section, NamedSignals)
+        self.section, self._start = section, start
+        self.actions = list(self._actions(config, action))
+        self.read = {quantity.name: quantity for quantity, _, _ in self.actions}
+        for key in ("observations", "recorded"):
+            with blaming(config, f"{self._key}.{key}"):
+                names = [name for name in getattr(section, key) if name not in section.setpoints]
+                self.read |= {name: readable(name) for name in names}
+        for name in section.setpoints:
+            with suppress(DataError):
+                readable(name)
+                problem = "is a signal of the plant; rename it, or move it under start"
+                raise config.error(f"{self._key}.setpoints.{name}", problem)
+        for key, values in {
+            f"{self._key}.start": section.start,
+            f"{self._key}.setpoints": section.setpoints,
+            "parameters": config.parameters,
+            "validation.parameters": config.validation.parameters if config.validation else {},
+        }.items():
+            for name, value in values.items():
+                with blaming(config, f"{key}.{name}"):
+                    self.draw({name: value}, np.random.default_rng(0))
+        reward, ends = (
+            step_function(config, f"{self._key}.{key}", function) if function else None
+            for key, function in (("reward", section.reward), ("terminated", section.terminated))
+        )
+        self.task = SignalTask(reward, ends)
+
+    def draw(self, stated: Mapping[str, Any], random: np.random.Generator) -> Values:
+        """One value for each of these start values and setpoints."""
+        values = {}
+        for name, given in stated.items():
+            quantity = Quantity(name) if name in self.section.setpoints else self._start(name)
+            value = quantity.checked(given)
+            if isinstance(value, list):
+                # So that the values at the two ends are as likely as the others.
+                margin = quantity.resolution / 2
+                drawn = random.uniform(value[0] - margin, value[1] + margin)
+                value = quantity.nearest(drawn, *value)
+            values[name] = value
+        return values
+
+    def _actions(self, config: Config, action: Lookup) -> Iterator[tuple[Quantity, float, float]]:
+        """Each with the bounds that the guard holds, so that rounding stays within them too."""
+        size = len(self.section.actions)
+        lows = np.resize(config.safety.action_low or -np.inf, size).tolist()
+        highs = np.resize(config.safety.action_high or np.inf, size).tolist()
+        for (name, bounds), lowest, highest in zip(
+            self.section.actions.items(), lows, highs, strict=True
+        ):
+            low, high = max(lowest, bounds[0]), min(highest, bounds[1])
+            with blaming(config, f"{self._key}.actions.{name}"):
+                quantity = action(name)
+                quantity.checked(bounds)
+                if low < high:  # or else the safety bounds are refused with the spec
+                    quantity.nearest(low, low, high)
+            yield quantity, low, high

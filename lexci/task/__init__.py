@@ -1,0 +1,1 @@
+"""What a plant should do: rewards and terminations, as pure functions of recorded signals."""

@@ -1,0 +1,136 @@
+import numpy as np
+import pytest
+
+from lexci import SAC, Batch
+from lexci.config.loader import load_config
+from lexci.core.errors import UsageError
+from lexci.data.replay.columns import columns_of, layout_of
+from lexci.data.replay.imagination import Imagination
+from lexci.data.replay.memory import ReplayMemory
+from tests.fixtures.samples import assert_same, counting_episode, make_spec
+
+SPEC = make_spec()
+CENTRE, HALF_RANGE = SPEC.policy_range
+
+
+def plant(x, action):
+    """The next observation and the reward."""
+    return x + 0.2 * np.sin(x) + 0.1 * (action - CENTRE) / HALF_RANGE, -np.cos(x[:, 0])
+
+
+def steps(count, seed=0, sensor_noise=0.0, reward_noise=0.0, endings=()):
+    rng = np.random.default_rng(seed)
+    x = rng.uniform(-3, 3, (count, 1))
+    actions = CENTRE + HALF_RANGE * rng.uniform(-1, 1, (count, 1))
+    following, rewards = plant(x, actions)
+    return Batch(
+        observations=x.astype("f4"),
+        actions=actions.astype("f4"),
+        rewards=rewards + rng.normal(0, reward_noise, count),
+        next_observations=(following + rng.normal(0, sensor_noise, x.shape)).astype("f4"),
+        discounts=np.where(np.isin(np.arange(count), endings), 0, 0.9),
+    )
+
+
+def imagine(batch, actor=lambda inputs, noise: CENTRE + HALF_RANGE * np.tanh(noise)):
+    memory = ReplayMemory(len(batch), layout_of(SPEC))
+    memory.add(columns_of(batch, SPEC, layout_of(SPEC)))
+    imagination = Imagination()
+    imagination.serve(1, memory, actor, np.random.default_rng(0))
+    return imagination
+
+
+def learner(**replay):
+    return SAC(SPEC, hidden=[8], batch_size=10, replay={"imagined_share": 0.7, **replay})
+
+
+def test_imagined_steps_are_what_the_plant_would_do():
+    rows = imagine(steps(400)).draw(np.linspace(0, 0.999, 500))
+    following, rewards = plant(rows["inputs"], rows["actions"])
+    np.testing.assert_allclose(rows["next_inputs"], following, atol=0.02)
+    np.testing.assert_allclose(rows["rewards"], rewards, atol=0.03)
+    np.testing.assert_allclose(rows["discounts"], 0.9)
+
+
+@pytest.mark.parametrize("trouble", [{"sensor_noise": 0.15}, {"reward_noise": 0.7}], ids=str)
+def test_a_model_that_leaves_half_unexplained_says_so_and_is_not_used(trouble):
+    imagination = imagine(steps(2000, **trouble))
+    assert imagination.error == pytest.approx(0.5, abs=0.1)
+    assert not len(imagination)
+
+
+def test_one_trip_among_many_steps_is_not_imagined_away():
+    assert len(imagine(steps(50_000)))
+    assert not len(imagine(steps(50_000, endings=[7])))
+
+
+def test_an_actor_that_has_diverged_leaves_no_rows():
+    assert not len(imagine(steps(200), lambda inputs, noise: noise * np.nan))
+
+
+@pytest.mark.parametrize(("noise", "real"), [(0.0, 3), (1.0, 10)])
+def test_a_minibatch_has_its_share_of_imagined_rows_while_the_model_is_good(noise, real):
+    subject, batch, fed = learner(), steps(200, reward_noise=noise), []
+    train = subject.learner._update.train
+    subject.learner._update.train = lambda feed, *rest: fed.append(feed) or train(feed, *rest)
+    assert (subject.train(batch, updates=4)["model_error"] < 0.1) == (real < 10)
+    (feed,) = fed
+    is_real = np.isin(feed.columns["actions"][feed.indices, 0], batch.actions)
+    assert is_real.sum(axis=1).tolist() == [real] * 4
+    assert subject.get_replay_memory_size() == 200
+
+
+@pytest.mark.parametrize("prioritized", [False, True])
+def test_neither_a_resume_nor_the_grouping_of_updates_changes_what_is_learned(prioritized):
+    original, copy = learner(prioritized=prioritized), learner(prioritized=prioritized)
+    original.train(steps(200), updates=990)
+    copy.restore(original.state())
+    copy.refill_memory([steps(200)], 200, original.memory_state())
+    original.train_on_replay_memory(21)
+    for _ in range(3):
+        copy.train_on_replay_memory(7)
+    assert_same(copy.state(), original.state())
+    assert_same(copy.memory_state(), original.memory_state())
+
+
+def test_setting_steps_aside_drops_what_was_imagined_from_them():
+    subject = learner()
+    subject.train(steps(200), updates=1)
+    subject.refill_memory([steps(200, reward_noise=1.0)], 200, None)
+    assert subject.train_on_replay_memory(1)["model_error"] > 0.1
+
+
+@pytest.mark.parametrize(
+    "sections",
+    [
+        {"postprocess": {"n_step": 3}},
+        {"replay": {"unit": "episodes"}},
+        {"algorithm": {"gru_size": 8}},
+        {"algorithm": {"behavior_cloning": 0.1}},
+        {"training": {"updates_per_step": 0}},
+    ],
+    ids=str,
+)
+def test_where_it_cannot_work_the_preset_leaves_it_out_and_a_stated_one_is_refused(sections):
+    def load(name, **changes):
+        changed = {**sections, name: {**sections.get(name, {}), **changes}}
+        return load_config({"target": {"gymnasium": "A-v0"}, **changed})
+
+    assert not load("algorithm", preset="efficient").replay.imagined_share
+    with pytest.raises(UsageError, match="imagined_share"):
+        load("replay", imagined_share=0.5)
+
+
+@pytest.mark.parametrize(
+    ("settings", "imagines"),
+    [({}, True), ({"replay": {"imagined_share": 0}}, False), ({"behavior_cloning": 0.1}, False)],
+    ids=str,
+)
+def test_the_preset_imagines_from_python_as_it_does_in_a_config(settings, imagines):
+    subject = SAC(SPEC, preset="efficient", hidden=[8], **settings)
+    assert ("model_error" in subject.train(steps(200), updates=1)) == imagines
+
+
+def test_a_learner_that_imagines_makes_no_batch_of_longer_transitions():
+    with pytest.raises(UsageError, match="imagined_share"):
+        learner().make_batch(counting_episode([1, 2, 3]), n_step=2)
