@@ -117,6 +117,17 @@ class Lab:
         path.write_text(yaml.safe_dump(sections))
         return path
 
+    def collecting_config(self, target: dict[str, Any]) -> Path:
+        """Of a master that takes in outside minions' episodes without end, and does not train."""
+        return self.config(
+            target=target,
+            exploration={"warmup_steps": 0},
+            training={"schedule": "stream", "updates_per_step": NEXT_TO_NONE},
+            validation=None,
+            stop={"steps": None},
+            fleet={"minions": 0},
+        )
+
     def start(self, program: str, *arguments: object, stdin: int = subprocess.DEVNULL) -> Process:
         """`program` is one of lexci's commands, or a module of this package."""
         if self._closed:

@@ -16,7 +16,7 @@ from pathlib import Path
 from statistics import median
 
 from benchmarks.harness.figures import Figure, Result
-from benchmarks.harness.lab import NEXT_TO_NONE, Lab, Master, start_minion
+from benchmarks.harness.lab import Lab, Master, start_minion
 from benchmarks.plants import pendulums as plants
 
 _STRETCHES = 5
@@ -47,14 +47,8 @@ def measure(lab: Lab, size: Size) -> Result:
 
 
 def _run(lab: Lab, size: Size, hardware: bool) -> tuple[list[float], list[dict[str, float]]]:
-    config = lab.config(
-        target=plants.target(plants.Pendulum) if hardware else {"gymnasium": "Pendulum-v1"},
-        exploration={"warmup_steps": 0},
-        training={"schedule": "stream", "updates_per_step": NEXT_TO_NONE},
-        validation=None,
-        stop={"steps": None},
-        fleet={"minions": 0},
-    )
+    target = plants.target(plants.Pendulum) if hardware else {"gymnasium": "Pendulum-v1"}
+    config = lab.collecting_config(target)
     master = Master(lab, config)
     name = "hardware" if hardware else "simulator"
     minion = start_minion(lab, config, master.wait_for_address(), name, hardware)

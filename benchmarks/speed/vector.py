@@ -16,7 +16,7 @@ from statistics import median
 from typing import Any
 
 from benchmarks.harness.figures import Figure, Result
-from benchmarks.harness.lab import NEXT_TO_NONE, Lab, Master, start_minion
+from benchmarks.harness.lab import Lab, Master, start_minion
 
 
 @dataclass(frozen=True)
@@ -69,14 +69,7 @@ def _steps_to_learn(lab: Lab, seed: int) -> int | None:
 
 def _start(lab: Lab, target: dict[str, Any]) -> Master:
     """A paused run, whose minion has sent its first episodes."""
-    config = lab.config(
-        target=target,
-        exploration={"warmup_steps": 0},
-        training={"schedule": "stream", "updates_per_step": NEXT_TO_NONE},
-        validation=None,
-        stop={"steps": None},
-        fleet={"minions": 0},
-    )
+    config = lab.collecting_config(target)
     master = Master(lab, config)
     minion = start_minion(lab, config, master.wait_for_address(), config.stem, hardware=False)
     master.wait_for(lambda status: status.steps, "the first episode", minion)

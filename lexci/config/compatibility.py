@@ -33,11 +33,15 @@ class Rules(NamedTuple):
             raise config.error(key, message)
 
 
+def _always(_: Config) -> bool:
+    return True
+
+
 def _refused(key: str, message: str, when: Case) -> Rule:
     return Rule((key,), message, lambda config, _: key if when(config) else None)
 
 
-def _fixed(keys: str, message: str, when: Case = lambda _: True) -> Rule:
+def _fixed(keys: str, message: str, when: Case = _always) -> Rule:
     """These keys, or whole sections, must be at their defaults. `a.b c` is a.b and a.c."""
     first, *others = keys.split()
     section = first[: first.rfind(".") + 1]
@@ -45,7 +49,7 @@ def _fixed(keys: str, message: str, when: Case = lambda _: True) -> Rule:
     return Rule(dotted, message, lambda c, key: c.changed_under(key) if when(c) else None)
 
 
-def _unused(keys: str, because: str, when: Case) -> Rule:
+def _unused(keys: str, because: str, when: Case = _always) -> Rule:
     return _fixed(keys, f"has no effect {because}; remove it", when)
 
 
@@ -63,10 +67,6 @@ def _for_ppo(key: str, value: object) -> Rule:
     must = f"must be {'null' if value is None else value}"
     message = f"{must} for PPO, which learns from its own fresh steps"
     return _refused(key, message, lambda c: _ppo(c) and attrgetter(key)(c) != value)
-
-
-def _always(_: Config) -> bool:
-    return True
 
 
 def _ppo(config: Config) -> bool:
@@ -358,10 +358,10 @@ IN_A_SWEEP = Rules("In a sweep", [
              lambda c: c.validation and "local" not in (c.validation.sources or ["local"])),
 ])
 # Those who know the target check these.
-ON_HARDWARE = Rules("On hardware", [_fixed("fleet.backend randomize", FOR_SIMULATORS, _always)])
+ON_HARDWARE = Rules("On hardware", [_fixed("fleet.backend randomize", FOR_SIMULATORS)])
 ON_DEVICE = Rules("On a target that runs its own loop", [
-    _fixed("target.copies vectorized", "cannot step an on-device target", _always),
-    *(_fixed(key, "cannot act in an on-device target's loop; remove it", _always)
+    _fixed("target.copies vectorized", "cannot step an on-device target"),
+    *(_fixed(key, "cannot act in an on-device target's loop; remove it")
       for key in ("safety.hook", "target.residual", "realtime.period")),
     _fixed("baseline.controller pid", "cannot act in an on-device target's loop; remove it"),
     _refused("exploration.kind", NO_PARAMETER_NOISE, lambda c: c.exploration.kind == "parameter"),
@@ -370,7 +370,7 @@ DISCRETE = Rules("With discrete actions", [
     _refused("algorithm.name", "cannot learn discrete actions; use ppo, which learns online only",
              lambda c: not _ppo(c)),
     _fixed("baseline.pid", "needs continuous actions"),
-    _unused("algorithm.gaussian sigma initial_sigma", "with discrete actions", _always),
+    _unused("algorithm.gaussian sigma initial_sigma", "with discrete actions"),
 ])
 # fmt: on
 

@@ -25,6 +25,11 @@ class InputPlaces(NamedTuple):
     errors: Array  # (1 + history, tracks): reference minus signal, in tolerances
     integrals: Array  # (tracks,): sums over the episode's earlier errors
 
+    @property
+    def all_actions(self) -> Array:
+        """The rows of `delayed`, `applied` and `actions`."""
+        return np.vstack([self.delayed, self.applied, self.actions])
+
 
 def input_places(spec: Spec) -> InputPlaces:
     loop, tracks, size = spec.loop, len(spec.loop.tracks), spec.action.size
@@ -35,6 +40,13 @@ def input_places(spec: Spec) -> InputPlaces:
         parts.append(start + np.arange(math.prod(shape)).reshape(*map(int, shape)))
         start += parts[-1].size
     return InputPlaces(*parts)
+
+
+def given_places(spec: Spec) -> Array:
+    """Where the input has the references that are no signals of the plant."""
+    given = [track.reference is None for track in spec.loop.tracks]
+    places: Array = input_places(spec).references[np.array(given, bool)]
+    return places
 
 
 def _remembered(spec: Spec) -> Array:

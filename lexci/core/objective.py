@@ -6,6 +6,8 @@ from lexci.core.spec import Bound
 
 # An action that moves across its whole range in one step costs as much as so many tolerances.
 TRAVEL_COST = 12.0
+# In a model, a distance beyond a bound costs so many times as much as an error of that size.
+BOUND_COST = 10.0
 
 
 @dataclass(frozen=True)

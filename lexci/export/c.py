@@ -18,7 +18,7 @@ from lexci.core.policy import Policy
 from lexci.core.text import printable
 from lexci.export.blob import RUNTIME_FOLDER, TRAITS, policy_blob
 from lexci.export.formats import Exporter, Folder
-from lexci.export.labels import labels
+from lexci.export.labels import labels, reference_labels
 from lexci.export.samples import Samples, action_inputs
 from lexci.export.verification import (
     MEMORY_TOLERANCE,
@@ -45,7 +45,7 @@ def _folder(blob: bytes, policy: Policy, samples: Samples) -> Folder:
     memory, units = samples.memory.shape[1], sum(u.size for u in policy.trunk if isinstance(u, GRU))
     widths = [layer.size if isinstance(layer, GRU) else layer.bias.size for layer in policy.trunk]
     places, loop = input_places(spec), spec.loop
-    given = [labels(spec.observations)[t.signal] for t in loop.tracks if t.reference is None]
+    given = reference_labels(spec)
     fields = {
         "version": policy.version,
         "observations": spec.observation_size,
@@ -56,7 +56,7 @@ def _folder(blob: bytes, policy: Policy, samples: Samples) -> Folder:
         "references": len(given),
         "reference_names": f"{_comments(given)}\n" * bool(given),
         "first_action": places.observations.max() + 1,
-        "earlier_actions": places.delayed.size + places.applied.size + places.actions.size,
+        "earlier_actions": places.all_actions.size,
         "integrals": len(loop.tracks),
         "state_tolerance": f"{STATE_TOLERANCE}f",
         "period": f"\n#define POLICY_PERIOD_SECONDS {spec.period!r}\n" if spec.period else "",

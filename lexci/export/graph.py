@@ -136,8 +136,7 @@ class _Tracking(Generic[Value]):
 
         parts = []
         if earlier:
-            rests = loop.rest_action and not loop.max_correction
-            before = np.resize(loop.rest_action if rests else spec.policy_range[0], earlier)
+            before = np.resize(spec.resting, earlier)
             self._actions = history(at, earlier, graph.constant(before.astype("f4")))
             parts.append(self._actions)
         if not tracks:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from lexci.core.spec import Signal
+from lexci.core.spec import Signal, Spec
 
 
 def labels(signals: Iterable[Signal]) -> list[str]:
@@ -12,3 +12,9 @@ def labels(signals: Iterable[Signal]) -> list[str]:
         for signal in signals
         for i in range(signal.size)
     ]
+
+
+def reference_labels(spec: Spec) -> list[str]:
+    """Of the tracked signals whose reference is given at each step."""
+    names = labels(spec.observations)
+    return [names[track.signal] for track in spec.loop.tracks if track.reference is None]

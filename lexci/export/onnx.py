@@ -15,7 +15,7 @@ from lexci.core.policy import Policy
 from lexci.core.version import __version__
 from lexci.export import graph
 from lexci.export.formats import Exporter
-from lexci.export.labels import labels
+from lexci.export.labels import labels, reference_labels
 from lexci.export.samples import Samples
 from lexci.export.verification import Answers
 
@@ -138,8 +138,8 @@ def _encode(policy: Policy, samples: Samples) -> bytes:
         model_version=policy.version,
     )
     names = {"observation": _observation_names(policy), "action": labels([policy.spec.action])}
-    if given := [track.signal for track in policy.spec.loop.tracks if track.reference is None]:
-        names["reference"] = [labels(policy.spec.observations)[signal] for signal in given]
+    if given := reference_labels(policy.spec):
+        names["reference"] = given
     helper.set_model_props(model, {key: json.dumps(names[key]) for key in names})
     onnx.checker.check_model(model, full_check=True)
     content: bytes = model.SerializeToString()

@@ -8,7 +8,7 @@ import numpy as np
 
 from lexci.core.arrays import Array, rows
 from lexci.core.episode import Episode
-from lexci.core.loop_state import LoopState, input_places
+from lexci.core.loop_state import LoopState, given_places
 from lexci.core.network import Memory, vector_places
 from lexci.core.policy import Policy
 from lexci.core.spec import ACTION_MASK, UNBOUNDED, Spec
@@ -61,13 +61,6 @@ def action_inputs(policy: Policy) -> int:
     """How many values of the memory are the previous action."""
     memory = policy.new_memory()
     return len(memory.action) if memory else 0
-
-
-def given_places(spec: Spec) -> Array:
-    """Where the input has the references that are no signals of the plant."""
-    given = [track.reference is None for track in spec.loop.tracks]
-    places: Array = input_places(spec).references[np.array(given, bool)]
-    return places
 
 
 class _Stretch(NamedTuple):

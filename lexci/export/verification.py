@@ -89,7 +89,7 @@ def verify(runtime: str, answers: Answers, policy: Policy, samples: Samples, exa
 def _verify_context(runtime: str, context: Array, spec: Spec, samples: Samples) -> None:
     """Each step began in the policy's own state, so this and the action cover whole episodes."""
     places, start = input_places(spec), spec.observation_size
-    actions = np.vstack([places.delayed, places.applied, places.actions]) - start
+    actions = places.all_actions - start
     allowed = STATE_TOLERANCE * (1 + np.abs(samples.following))
     allowed[:, actions] = tolerance(spec) * (spec.action.high - spec.action.low).ravel()
     allowed[np.ix_(near_thresholds(spec, samples), places.integrals - start)] = np.inf

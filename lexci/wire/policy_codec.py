@@ -2,6 +2,9 @@
 
 from typing import Any
 
+import numpy as np
+
+from lexci.core.arrays import Array
 from lexci.core.errors import DataError
 from lexci.core.layers import GRU, Conv, Dense
 from lexci.core.network import Encoder, Layer, ValueNetwork
@@ -38,6 +41,15 @@ def decode_policy(message: pb.Policy, spec: Spec) -> Policy:
         encoders=tuple(map(_decode_encoder, message.encoders)),
         value_network=_decode_value(message.value_network) if has_value else None,
     )
+
+
+def policy_as_array(policy: Policy) -> Array:
+    """Its message's bytes, for a checkpoint."""
+    return np.frombuffer(encode_policy(policy).SerializeToString(deterministic=True), np.uint8)
+
+
+def policy_from_array(data: Array, spec: Spec) -> Policy:
+    return decode_policy(pb.Policy.FromString(data.tobytes()), spec)
 
 
 def _encode_value(network: ValueNetwork) -> pb.ValueNetwork:

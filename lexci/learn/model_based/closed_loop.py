@@ -11,7 +11,7 @@ import numpy as np
 
 from lexci.core.arrays import Array
 from lexci.core.loop_state import FADING, INTEGRATED_ERROR, SATURATED, input_places
-from lexci.core.objective import TRAVEL_COST
+from lexci.core.objective import BOUND_COST, TRAVEL_COST
 from lexci.core.spec import Bound
 from lexci.learn.model_based.experience import Experience
 from lexci.learn.model_based.kernels import AFFINE, CLIP, INTEGRATE, OUTSIDE, SIZE
@@ -20,7 +20,6 @@ from lexci.models.regression import HIDDEN
 
 DELAY_SPREAD = 0.15  # rollouts vary the dead time by so much
 _SOFT_ERROR, _SOFT_TRAVEL = 0.3, 0.003  # below these, the costs are round and not pointed
-_BOUND_COST = 10.0  # times that of an error of the same size
 _DOUBT_COST = 3.0
 _EXCESS = 2.0  # an action beyond so many half ranges has a price, lest it stick at its bound
 
@@ -198,9 +197,7 @@ class ClosedLoop:
         """For each signal, the range beyond which a rollout has run away."""
         known = self.known
         values = [list(pair) for pair in known.recorded_ranges]
-        references = known.standard_references(
-            np.vstack([each.references for each in known.records])
-        )
+        references = known.standard_references(known.references)
         for place, column in zip(known.tracked, references.T, strict=True):
             values[place] += [column.min(), column.max()]
         for bound in known.objective.trips:
@@ -233,7 +230,7 @@ class ClosedLoop:
                 if is_trip:
                     program.apply(OUTSIDE, self.trips, row.next, low, high)
                 margin, share = 2 * noise[known.signals.index(bound.signal)], 1 - 0.1 * is_trip
-                self._add_wall(row.next, share * low + margin, share * high - margin, _BOUND_COST)
+                self._add_wall(row.next, share * low + margin, share * high - margin, BOUND_COST)
 
     def _reward(self) -> list[Product]:
         """The learned part of it. Beyond the recorded signals that is a guess, so those cost."""

@@ -11,6 +11,7 @@ from lexci.core.batch import CONTEXT, Batch
 from lexci.core.loop_state import input_places
 from lexci.core.objective import TRAVEL_COST, Objective
 from lexci.core.spec import Spec
+from lexci.data.postprocess.places import APPLIED
 from lexci.models.plant_model import PlantModel, fit_plant_model
 from lexci.models.regression import REWARD, Regression, fit_regression
 from lexci.models.structure import Series
@@ -38,7 +39,7 @@ class Record:
         if spec.loop.max_correction:
             inputs = np.hstack([episode.actions.reshape(steps, -1), references])
         else:
-            inputs = episode.extras.get("applied_actions", episode.actions).reshape(steps, -1)
+            inputs = episode.extras.get(APPLIED, episode.actions).reshape(steps, -1)
         series = Series(outputs.astype(np.float64), inputs.astype(np.float64))
         return cls(series, references.astype(np.float64), episode.rewards, not last.discounts[0])
 
@@ -77,6 +78,11 @@ class Experience:
         ends = self.model.outputs.standardised(np.array([outputs.min(axis=0), outputs.max(axis=0)]))
         result: Array = ends.T[self.signals]
         return result
+
+    @cached_property
+    def references(self) -> Array:
+        """Of one record after another."""
+        return np.vstack([each.references for each in self.records])
 
     def standard_references(self, references: Array) -> Array:
         places = [track.signal for track in self.spec.loop.tracks]

@@ -143,10 +143,7 @@ class ModelBasedLearner(Learner):
             input_places(self._spec),
         )
         lags, signals = np.nonzero(places.observations >= 0)
-        observed, actions = (
-            places.observations[lags, signals],
-            np.vstack([places.delayed, places.applied, places.actions]),
-        )
+        observed, actions = places.observations[lags, signals], places.all_actions
         mean[observed], scale[observed] = (part[signals] for part in known.model.outputs)
         mean[actions], scale[actions] = self._spec.policy_range
         return replace(self._actor, mean=mean, scale=scale)

@@ -9,7 +9,7 @@ from scipy.optimize import linear_sum_assignment
 from lexci.core.arrays import Array
 from lexci.core.episode import Episode
 from lexci.core.errors import LexciError
-from lexci.core.objective import TRAVEL_COST, Objective
+from lexci.core.objective import BOUND_COST, TRAVEL_COST, Objective
 from lexci.core.pid import Pid, PidLoop
 from lexci.core.spec import Bound, Spec
 from lexci.data.postprocess.pipeline import make_batch
@@ -23,7 +23,6 @@ _FIRST_CANDIDATES, _CANDIDATES, _PARENTS, _GENERATIONS = 96, 24, 5, 16
 _MUTATION = (0.6, 0.08)  # of a gain's logarithm, in the first generation and in the last
 _GAIN_MARGIN, _DELAY_MARGIN = 0.25, 0.25
 _EXTRA_DELAY = 0.3  # steps at most, so that a plant without dead time also gets a margin
-_BOUND_COST = 10.0  # times that of an error of the same size
 _RUNAWAY = 30.0  # deviations
 
 
@@ -113,6 +112,8 @@ class _Trial:
     ) -> None:
         self._known, self._objective = known, objective
         model, structure, spec = known.model, known.model.structure, known.spec
+        layers = model.regression.hidden, model.regression.output
+        self._weights = [each.astype(np.float32).swapaxes(1, 2) for each in layers]
         lengths = np.array([len(record.rewards) for record in known.records])
         self.steps = steps = int(np.clip(np.median(lengths), *_HORIZON))
         shape, size = (MEMBERS, 1, rollouts), spec.action.size
@@ -137,9 +138,8 @@ class _Trial:
             for part in zip(*before, strict=True)
         )
         ahead = np.arange(steps).reshape(-1, 1, 1, 1)
-        courses = np.vstack([record.references for record in known.records])
         first = (np.cumsum(lengths) - lengths)[drawn] + starts
-        self._references = courses.take(first.reshape(shape) + ahead, axis=0, mode="wrap")
+        self._references = known.references.take(first.reshape(shape) + ahead, axis=0, mode="wrap")
         anywhere = rng.integers(len(model.residuals), size=shape)
         self._residuals = model.residuals.take(anywhere + ahead, axis=0, mode="wrap")
 
@@ -159,7 +159,7 @@ class _Trial:
             share: Array = np.maximum(excess, 0) / deviation[at]
             return share
 
-        price = _BOUND_COST * known.tolerances_per_unit.max()
+        price = BOUND_COST * known.tolerances_per_unit.max()
         for bound in spec.loop.keep:
             costs += price * beyond(bound).mean(axis=0)
         trips = (np.abs(outputs) >= _RUNAWAY).any(axis=(0, -1))
@@ -194,11 +194,7 @@ class _Trial:
 
     def _predict(self, past: Array) -> Array:
         """Each member on its own rows."""
-        regression, rows = self._known.model.regression, past.reshape(MEMBERS, -1, past.shape[-1])
-        hidden, output = (
-            each.astype(np.float32).swapaxes(1, 2)
-            for each in (regression.hidden, regression.output)
-        )
+        (hidden, output), rows = self._weights, past.reshape(MEMBERS, -1, past.shape[-1])
         features = np.tanh(rows @ hidden[:, :-1] + hidden[:, -1:])
         change: Array = features @ output[:, :HIDDEN] + rows @ output[:, HIDDEN:-1] + output[:, -1:]
         return change.reshape(*past.shape[:-1], -1)

@@ -49,8 +49,7 @@ class Rollouts:
             np.vstack(p, dtype=np.float32) for p in (signals, actions, references)
         )
         self._starts = np.concatenate(starts) if sum(map(len, starts)) else np.array([at])
-        courses = np.vstack([each.references for each in known.records])
-        self._courses = known.standard_references(courses).astype(np.float32)
+        self._courses = known.standard_references(known.references).astype(np.float32)
         margin = 0.03 * np.ptp(self._courses, axis=0)
         self._lowest, self._span = (
             self._courses.min(axis=0) - margin,

@@ -52,8 +52,8 @@ def describe_critic(spec: Spec, settings: Algorithm) -> Architecture:
 
 def check_settings(settings: Algorithm, spec: Spec) -> None:
     """Raises Conflict, with a key of the section, unless the settings suit the target."""
-    for key, message in DISCRETE.faults(Config.model_construct(algorithm=settings)):
-        if spec.choices:
+    if spec.choices:
+        for key, message in DISCRETE.faults(Config.model_construct(algorithm=settings)):
             raise Conflict(key.removeprefix("algorithm."), message)
     if not _images(spec, settings):
         because = f"without an image: uint8, with sides of {_SMALLEST_SIDE} or more"

@@ -4,15 +4,12 @@ import logging
 import re
 from collections.abc import Callable
 
-import numpy as np
-
 from lexci.core.learner import Advice, State
 from lexci.core.policy import Policy
 from lexci.core.spec import Spec
 from lexci.master.evaluation.gate import OnBench
 from lexci.master.evaluation.round import Round
-from lexci.wire.policy_codec import decode_policy, encode_policy
-from lexci.wire.v1 import data_pb2
+from lexci.wire.policy_codec import policy_as_array, policy_from_array
 
 log = logging.getLogger(__name__)
 
@@ -42,11 +39,7 @@ class Clearance:
             each.validated |= each.policy.version in tried
 
     def state(self) -> State:
-        encoded = (encode_policy(each.policy) for each in self.passed)
-        arrays = {
-            str(member): np.frombuffer(policy.SerializeToString(deterministic=True), np.uint8)
-            for member, policy in enumerate(encoded)
-        }
+        arrays = {str(n): policy_as_array(each.policy) for n, each in enumerate(self.passed)}
         passed = [[each.updates, each.validated] for each in self.passed]
         values = {"objection": self.objection, "excitation": self.excitation, "passed": passed}
         return State(arrays, values)
@@ -55,8 +48,8 @@ class Clearance:
         self.objection, self.excitation = state.values["objection"], state.values["excitation"]
         self.is_advised = True
         for member, own in enumerate(state.values["passed"]):
-            message = data_pb2.Policy.FromString(state.arrays[str(member)].tobytes())
-            self.passed.append(OnBench(renewed(decode_policy(message, spec)), *own))
+            policy = policy_from_array(state.arrays[str(member)], spec)
+            self.passed.append(OnBench(renewed(policy), *own))
         if self.objection:
             self._say(self.objection)
 

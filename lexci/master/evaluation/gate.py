@@ -12,8 +12,7 @@ from lexci.config import running
 from lexci.core.learner import State
 from lexci.core.policy import Policy
 from lexci.master.evaluation.round import Round
-from lexci.wire.policy_codec import decode_policy, encode_policy
-from lexci.wire.v1 import data_pb2
+from lexci.wire.policy_codec import policy_as_array, policy_from_array
 
 log = logging.getLogger(__name__)
 
@@ -131,12 +130,11 @@ class Gate:
 
     def state(self) -> State:
         policies = {f"bench{n or ''}": each.policy for n, each in enumerate(self.on_bench)}
-        encoded = {
-            name: encode_policy(policy).SerializeToString(deterministic=True)
+        arrays = {
+            name: policy_as_array(policy)
             for name, policy in (policies | {"best": self._best}).items()
             if policy is not None
         }
-        arrays = {name: np.frombuffer(data, np.uint8) for name, data in encoded.items()}
         first, *others = (
             {k: v for k, v in vars(e).items() if k != "policy"} for e in self.on_bench
         )
@@ -144,10 +142,7 @@ class Gate:
 
     def restore(self, state: State) -> None:
         spec, values = self.on_bench[0].policy.spec, dict(state.values)
-        policies = {
-            name: decode_policy(data_pb2.Policy.FromString(data.tobytes()), spec)
-            for name, data in state.arrays.items()
-        }
+        policies = {name: policy_from_array(data, spec) for name, data in state.arrays.items()}
         self._best, others = policies.get("best"), values.pop("others", [])
         self._memo = _Memo(**{field.name: values.pop(field.name) for field in fields(_Memo)})
         for n, own in enumerate([values, *others]):

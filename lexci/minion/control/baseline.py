@@ -7,7 +7,7 @@ from typing import Any
 from lexci.core.arrays import Array
 from lexci.core.errors import LexciError
 from lexci.core.job import Baseline
-from lexci.core.loop_state import input_places
+from lexci.core.loop_state import given_places, input_places
 from lexci.core.pid import PidController
 from lexci.core.spec import Spec
 from lexci.minion.control.bench import LoopParts
@@ -34,7 +34,7 @@ def start_baseline(baseline: Baseline, spec: Spec, parts: LoopParts) -> Acting |
 
 def given_references(controller: Callable[..., Any], spec: Spec) -> Acting:
     """A user's controller, with the references that lexci makes if it has a parameter for them."""
-    made = input_places(spec).references[[track.reference is None for track in spec.loop.tracks]]
+    made = given_places(spec)
     if made.size and _takes_reference(controller):
         return lambda inputs, observation: controller(observation, reference=inputs[made])
     return lambda _, observation: controller(observation)
