@@ -4,6 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, ValidationInfo, create_model, model_validator
 
+from lexci.config.plant_model import Model
 from lexci.config.plants import PLANTS, PlantSection, plant_kind
 from lexci.config.section import (
     Conflict,
@@ -94,6 +95,8 @@ class Target(Section):
     """[FMUs and CAN buses](fmu-and-can.md) explains it."""
     serial: Serial | None = None
     """[Firmware](firmware.md) explains it."""
+    model: Model | None = None
+    """[A model from the logs](plant-models.md) explains it."""
     kwargs: dict[str, Storable] = {}
     """Keyword arguments for the factory or for `gymnasium.make`."""
     simulator: bool | None = None
