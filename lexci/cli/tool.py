@@ -1,12 +1,19 @@
 """lexci: the commands before, beside and after a run."""
 
-from lexci.cli import bench_commands, command, file_commands, run_commands, sweep_command
+from lexci.cli import (
+    bench_commands,
+    command,
+    file_commands,
+    identify_command,
+    run_commands,
+    sweep_command,
+)
 
 
 def make_parser() -> command.Parser:
     parser = command.program_parser("lexci", "Prepare, watch and use lexci runs.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in (bench_commands, run_commands, file_commands, sweep_command):
+    for group in (bench_commands, run_commands, file_commands, identify_command, sweep_command):
         group.register(commands)
     parser.epilog = "To train, run lexci-master CONFIG. At a bench, run lexci-minion."
     return parser

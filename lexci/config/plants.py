@@ -12,6 +12,7 @@ PLANTS = Registry(
     fmu="lexci.targets.signals.fmu:KIND",
     can="lexci.targets.signals.can:KIND",
     serial="lexci.targets.serial.target:KIND",
+    model="lexci.models.target:KIND",
 )
 
 

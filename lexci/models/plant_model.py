@@ -28,6 +28,10 @@ class Scale(NamedTuple):
         result: Array = (rows - self.mean) / self.deviation
         return result
 
+    def physical(self, rows: Array) -> Array:
+        result: Array = rows * self.deviation + self.mean
+        return result
+
 
 class Accuracy(NamedTuple):
     """Of a free run over held-out steps, for each signal at the horizon where it does best."""

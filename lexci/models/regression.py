@@ -78,7 +78,7 @@ def fit_regression(
     chances = rng.gamma(4.0, size=(MEMBERS, rows[-1] // BLOCK + 1))[:, rows // BLOCK]
     chances = chances * ~left_out + 1e-9
     chances /= chances.sum(axis=1, keepdims=True)
-    to_linear, to_network = (_whitening(inputs, floor) for floor in (_LINEAR_FLOOR, prior.floor))
+    to_linear, to_network = (whitening(inputs, floor) for floor in (_LINEAR_FLOOR, prior.floor))
     plain, soft = _with_ones(inputs) @ to_linear.T, _with_ones(inputs) @ to_network.T
     weighted = plain.T * chances[:, None]
     ridge = np.eye(plain.shape[1]) * 0.1 / len(rows)
@@ -161,7 +161,7 @@ def _fit_networks(
     return parts(best.astype(np.float64))
 
 
-def _whitening(inputs: Array, floor: float) -> Array:
+def whitening(inputs: Array, floor: float) -> Array:
     """From [x, 1] to uncorrelated values, and 1."""
     centre, scale = inputs.mean(axis=0), np.maximum(inputs.std(axis=0), 1e-6)
     standard = (inputs - centre) / scale

@@ -9,6 +9,7 @@ import numpy as np
 
 from lexci.core.arrays import Array
 
+CLEAR_EFFECT = 25.0  # of the evidence for an input: about five standard errors
 _ORDERS = (1, 2, 3, 4, 6, 8)
 _LONGEST_LAG = 40
 _ROWS_PER_LAG = 4  # of a typical episode, so that most of its steps have a whole past
@@ -22,6 +23,9 @@ class Series(NamedTuple):
 
     outputs: Array  # (steps + 1, signals)
     inputs: Array  # (steps, inputs)
+
+    def part(self, start: int, stop: int) -> "Series":
+        return Series(self.outputs[start : stop + 1], self.inputs[start:stop])
 
 
 @dataclass(frozen=True)
@@ -64,6 +68,13 @@ class Structure:
         return np.vstack(pasts), np.vstack(changes)
 
 
+def longest_lag(series: Sequence[Series]) -> int:
+    """How many steps of an input's past these episodes can tell the effect of."""
+    lengths = [len(each.inputs) for each in series]
+    typical = int(np.average(lengths, weights=lengths))
+    return int(np.clip(typical // _ROWS_PER_LAG, 1, _LONGEST_LAG))
+
+
 def find_structure(
     series: Sequence[Series], wanted: Sequence[int], others: Sequence[int]
 ) -> tuple[Structure, Array]:
@@ -72,12 +83,7 @@ def find_structure(
     The series are standardised. It also returns, for each input, what that adds to twice the
     log-likelihood, less the price of its lags.
     """
-    lengths = [len(each.inputs) for each in series]
-    typical = int(np.average(lengths, weights=lengths))
-    lags, inputs = (
-        int(np.clip(typical // _ROWS_PER_LAG, 1, _LONGEST_LAG)),
-        series[0].inputs.shape[1],
-    )
+    lags, inputs = longest_lag(series), series[0].inputs.shape[1]
     widest = Structure((*wanted, *others), min(_ORDERS[-1], lags), (0,) * inputs, (lags,) * inputs)
     criterion = _Criterion(series, widest)
     best = Structure(tuple(wanted), min(4, lags), widest.delays, widest.spans)

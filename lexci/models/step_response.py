@@ -1,0 +1,43 @@
+"""How an identified model answers a step of each action."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from lexci.core.arrays import Array
+from lexci.models.identified import IdentifiedPlant
+from lexci.models.structure import Series
+
+_STEPS = 300
+_SETTLED = 0.03  # of a response's largest value
+
+
+class StepResponse(NamedTuple):
+    size: float  # of the step, in the action's unit
+    members: Array  # (members, steps + 1, predicted signals): the change, in their units
+
+
+def step_response(plant: IdentifiedPlant, action: int) -> StepResponse:
+    """From the recorded means, by half a recorded deviation, less the course without the step.
+
+    It ends a while after the response has settled.
+    """
+    dynamics, reach = plant.dynamics, plant.dynamics.structure.reach
+    steps = min(_STEPS, max(plant.episode_steps, 4 * reach + 4))
+    outputs = np.tile(dynamics.outputs.mean, (reach + steps + 1, 1))
+    still = np.tile(dynamics.inputs.mean, (reach + steps, 1))
+    size = 1.0 if plant.spec.choices else float(f"{dynamics.inputs.deviation[action] / 2:.1g}")
+    stepped = still.copy()
+    stepped[reach:, action] += size
+
+    def response(member: int) -> Array:
+        before, after = (
+            dynamics.free_run(Series(outputs, u), lambda past: dynamics.regression(past)[member])
+            for u in (still, stepped)
+        )
+        return np.vstack([np.zeros(dynamics.width), after - before])
+
+    members = np.array([response(each) for each in range(len(dynamics.regression.hidden))])
+    mean = members.mean(axis=0)
+    moving = (np.abs(mean - mean[-1]) > _SETTLED * np.abs(mean).max(axis=0)).any(axis=1)
+    return StepResponse(size, members[:, : 2 * np.flatnonzero(moving).max(initial=0) + 10])
