@@ -48,7 +48,9 @@ def measure(lab: Lab, size: Size) -> Result:
     figures, details = [], dict[str, Any]()
     for name in size.plants:
         plant, seeds = PLANTS[name], SEEDS[: size.episodes]
-        pid, logger = (tracking.measure(plant, c, seeds=seeds) for c in (Pid(plant), detuned(plant)))
+        pid, logger = (
+            tracking.measure(plant, c, seeds=seeds) for c in (Pid(plant), detuned(plant))
+        )
         found = [
             tracking.measure(plant, lexci.load_policy(runs[name, seed]), seeds=seeds)
             for seed in size.seeds
@@ -56,7 +58,9 @@ def measure(lab: Lab, size: Size) -> Result:
         errors = [each.error / pid.error for each in found]
         travel = median(each.travel for each in found) / pid.travel
         figures += [
-            Figure(f"{name}: the logged PID's error over the tuned one's", logger.error / pid.error),
+            Figure(
+                f"{name}: the logged PID's error over the tuned one's", logger.error / pid.error
+            ),
             Figure(f"{name}: lexci's, median", median(errors), at_most=1.0),
             Figure(f"{name}: lexci's, worst seed", max(errors)),
             Figure(f"{name}: travel over the tuned PID's, median", travel),

@@ -1,7 +1,6 @@
 """Identifies a plant from recorded episodes, and judges the model on steps that it has not seen."""
 
-import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -19,9 +18,8 @@ from lexci.models.roles import feedback_share
 from lexci.models.structure import Series
 
 FEWEST_STEPS = 100
-_HELD_OUT = 5  # one part in so many
+_FOLDS, _LARGEST_FOLD = 4, 0.45  # the latter as a share of the steps
 _OPEN_LOOP = 0.2  # the largest `feedback_share` that counts as none
-_WORSE = 1.25  # by this factor, the held-out steps must speak against the refinement
 _SATURATED = 0.01  # the share of the steps that a signal must spend at its limit
 
 
@@ -33,6 +31,7 @@ class Run(NamedTuple):
     measured: Array  # (steps, predicted signals)
     model: Array
     linear: Array
+    residuals: Array  # the model's errors one step ahead
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +39,6 @@ class Judgement:
     """Each figure is a root mean square for each predicted signal, in its unit."""
 
     runs: list[Run]
-    one_step: Array
 
     @property
     def steps(self) -> int:
@@ -53,6 +51,10 @@ class Judgement:
     @property
     def linear(self) -> Array:
         return _rms([run.linear - run.measured for run in self.runs])
+
+    @property
+    def one_step(self) -> Array:
+        return _rms([run.residuals for run in self.runs])
 
     @property
     def deviation(self) -> Array:
@@ -76,45 +78,46 @@ def identify(
     episode_steps: int,
     test: Sequence[Series] = (),
 ) -> Identification:
-    """The model is fitted to all records. Without a `test`, a twin that has not seen some of them
-    is judged on those. Nothing is chosen by the `test`."""
+    """The model is fitted to all records. Without a `test`, the judgement is a cross-validation:
+    each step is predicted by a model that has not seen it. Nothing is chosen by the `test`."""
     rng, series = np.random.default_rng(0), [roles.series(record) for record in records]
     saturation = _saturation(series)
     limits = _limits(spec, roles, series, saturation)
-    rest, held_out = _split(records)
-    seen = [roles.series(record) for record in rest]
-    twin, _ = _fit(seen, limits, rng)
     dynamics, evidence = _fit(series, limits, rng)
-    judgement = judge(twin, seen, roles, held_out)
+    folds = [([roles.series(each) for each in rest], held) for rest, held in _folds(records)]
+    twins = [(_fit(seen, limits, rng)[0], seen, held) for seen, held in folds]
+    judgement = _judge(roles, twins)
     # Under feedback, later actions betray the loads, and a free run would learn the controller.
     replayed = [place for place in range(spec.observation_size) if place not in roles.predicted]
     if feedback_share(records, roles.predicted, replayed).max() < _OPEN_LOOP:
-        second = judge(refined(twin, seen, rng), seen, roles, held_out)
-        if np.mean(second.model / (judgement.model + 1e-30)) < _WORSE:
+        second = _judge(
+            roles, [(refined(twin, seen, rng), seen, held) for twin, seen, held in twins]
+        )
+        if np.mean(second.model / (judgement.model + 1e-30)) < 1:  # it may have fitted the loads
             dynamics, judgement = refined(dynamics, series, rng), second
     if test:
-        judgement = judge(dynamics, series, roles, test)
+        judgement = _judge(roles, [(dynamics, series, test)])
     kept = [record for record in records if len(record.inputs) > dynamics.structure.reach]
     reward = _fit_reward(records, rewards, rng)
     plant = IdentifiedPlant(spec, episode_steps, roles, dynamics, kept, reward)
     return Identification(plant, judgement, evidence[: spec.action.size], saturation)
 
 
-def judge(
-    dynamics: Dynamics, seen: Sequence[Series], roles: Roles, records: Sequence[Series]
+def _judge(
+    roles: Roles, cases: Sequence[tuple[Dynamics, Sequence[Series], Sequence[Series]]]
 ) -> Judgement:
-    linear, first = dynamics.linear(seen), dynamics.structure.reach + 1
-    records = [record for record in records if len(record.inputs) >= first]
-    if not records:
-        raise DataError(
-            f"the model starts from {first} observations, and no held-out episode is longer"
-        )
-    series = [roles.series(record) for record in records]
-    runs = [
-        Run(record, first, y[first:], *(dynamics.free_run(Series(y, u), f) for f in (None, linear)))
-        for record, (y, u) in zip(records, series, strict=True)
-    ]
-    return Judgement(runs, _rms([dynamics.residuals(series)]) * dynamics.outputs.deviation)
+    """Each case is a model, the series that it has seen, and the records to run it on."""
+    runs = []
+    for dynamics, seen, records in cases:
+        linear, first = dynamics.linear(seen), dynamics.structure.reach + 1
+        for record in (each for each in records if len(each.inputs) >= first):
+            series = roles.series(record)
+            free = (dynamics.free_run(series, change) for change in (None, linear))
+            residuals = dynamics.residuals([series]) * dynamics.outputs.deviation
+            runs.append(Run(record, first, series.outputs[first:], *free, residuals))
+    if not runs:
+        raise DataError(f"the model starts from {first} steps, and no held-out episode is as long")
+    return Judgement(runs)
 
 
 def _fit(
@@ -127,17 +130,21 @@ def _fit(
     return dynamics, model.evidence
 
 
-def _split(records: Sequence[Series]) -> tuple[list[Series], list[Series]]:
-    """Every fifth episode is held out or, where that is no fair share, the end of each."""
-    held = list(records[_HELD_OUT - 1 :: _HELD_OUT])
-    share = sum(len(each.inputs) for each in held) / sum(len(each.inputs) for each in records)
-    if 0.5 < share * _HELD_OUT < 1.5:
-        return [each for number, each in enumerate(records, 1) if number % _HELD_OUT], held
-    cuts = [(each, math.ceil(0.75 * len(each.inputs))) for each in records]
-    return (
-        [each.part(0, cut) for each, cut in cuts],
-        [each.part(cut, len(each.inputs)) for each, cut in cuts],
-    )
+def _folds(records: Sequence[Series]) -> Iterator[tuple[list[Series], list[Series]]]:
+    """What to fit, and what to hold out: whole episodes or, of a few long ones, a quarter each."""
+    lengths = np.array([len(each.inputs) for each in records])
+    largest = max(lengths[fold::_FOLDS].sum() for fold in range(_FOLDS)) / lengths.sum()
+    for fold in range(_FOLDS):
+        if len(records) >= _FOLDS and largest < _LARGEST_FOLD:
+            rest = [each for number, each in enumerate(records) if number % _FOLDS != fold]
+            yield rest, list(records[fold::_FOLDS])
+            continue
+        rest, held = [], []
+        for record, length in zip(records, lengths, strict=True):
+            start, stop = length * fold // _FOLDS, length * (fold + 1) // _FOLDS
+            rest += [record.part(0, start), record.part(stop, length)]
+            held.append(record.part(start, stop))
+        yield [each for each in rest if len(each.inputs)], held
 
 
 def _saturation(series: Sequence[Series]) -> Array:

@@ -16,7 +16,7 @@ from lexci.models.structure import Series
 
 _HORIZON, _OVERLAP = 64, 4  # steps of a run; how many runs cover a step
 _RUNS = (12, 128)  # with fewer, the weights would follow chance
-_PRODUCTS = 4e9  # multiplications that an iteration may take
+_PRODUCTS = 2e9  # multiplications that an iteration may take
 _ITERATIONS, _TRIES = 20, 8
 _ALIKE = 10.0  # so many steps' errors count as one against the price of the weights
 

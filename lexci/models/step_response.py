@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from lexci.core.arrays import Array
+from lexci.models.dynamics import Change
 from lexci.models.identified import IdentifiedPlant
+from lexci.models.regression import MEMBERS
 from lexci.models.structure import Series
 
 _STEPS = 300
@@ -14,7 +16,8 @@ _SETTLED = 0.03  # of a response's largest value
 
 class StepResponse(NamedTuple):
     size: float  # of the step, in the action's unit
-    members: Array  # (members, steps + 1, predicted signals): the change, in their units
+    model: Array  # (steps + 1, predicted signals): the change, in their units
+    members: list[Array]  # likewise
 
 
 def step_response(plant: IdentifiedPlant, action: int) -> StepResponse:
@@ -30,14 +33,14 @@ def step_response(plant: IdentifiedPlant, action: int) -> StepResponse:
     stepped = still.copy()
     stepped[reach:, action] += size
 
-    def response(member: int) -> Array:
-        before, after = (
-            dynamics.free_run(Series(outputs, u), lambda past: dynamics.regression(past)[member])
-            for u in (still, stepped)
-        )
+    def response(change: Change) -> Array:
+        before, after = (dynamics.free_run(Series(outputs, u), change) for u in (still, stepped))
         return np.vstack([np.zeros(dynamics.width), after - before])
 
-    members = np.array([response(each) for each in range(len(dynamics.regression.hidden))])
-    mean = members.mean(axis=0)
-    moving = (np.abs(mean - mean[-1]) > _SETTLED * np.abs(mean).max(axis=0)).any(axis=1)
-    return StepResponse(size, members[:, : 2 * np.flatnonzero(moving).max(initial=0) + 10])
+    def member(number: int) -> Change:
+        return lambda pasts: dynamics.regression(pasts)[number]
+
+    own = response(dynamics.change)
+    moving = (np.abs(own - own[-1]) > _SETTLED * np.abs(own).max(axis=0)).any(axis=1)
+    shown = slice(2 * np.flatnonzero(moving).max(initial=0) + 10)
+    return StepResponse(size, own[shown], [response(member(n))[shown] for n in range(MEMBERS)])

@@ -15,6 +15,7 @@ from lexci.models.identified import IdentifiedPlant, Label, action_labels, obser
 from lexci.models.step_response import step_response
 
 _MARK = '<meta name="generator" content="lexci identify">'
+_CONTROLS = {"displaylogo": False, "showSendToCloud": False}
 _MOST_POINTS, _ROW = 20_000, 210  # of a curve; the pixels of a plot
 _MEASURED = {"color": "#8a8f98", "width": 1}
 _MODEL = {"color": "#0b62b0", "width": 2}
@@ -37,7 +38,7 @@ def plot(name: str, found: Identification, warnings: Sequence[str]) -> bytes:
     """One HTML file that needs no network."""
     title = html.escape(f"Plant model {name}")
     runs, responses = (
-        figure.to_html(full_html=False, include_plotlyjs=is_first, config={"displaylogo": False})
+        figure.to_html(full_html=False, include_plotlyjs=is_first, config=_CONTROLS)
         for figure, is_first in ((_free_runs(found), True), (_responses(found.plant), False))
     )
     remarks = "".join(f'<p class="warning">Warning: {html.escape(text)}.</p>' for text in warnings)
@@ -62,9 +63,7 @@ def _free_runs(found: Identification) -> Figure:
         for label, own, linear in zip(outputs, judgement.model, judgement.linear, strict=True)
     ]
     rows, every = len(outputs) + len(inputs), judgement.steps // _MOST_POINTS + 1
-    figure = make_subplots(
-        rows, shared_xaxes=True, subplot_titles=titles, vertical_spacing=0.2 / rows
-    )
+    figure = _grid(rows, 1, titles)
 
     def draw(row: int, parts: Sequence[Array], column: int, **style: Any) -> None:
         values = np.concatenate([np.append(part[::every, column], np.nan) for part in parts])
@@ -92,15 +91,20 @@ def _responses(plant: IdentifiedPlant) -> Figure:
         for label, response in zip(actions, responses, strict=True)
     ]
     rows, step = plant.dynamics.width, plant.spec.period or 1
-    figure = make_subplots(rows, len(actions), shared_xaxes=True, subplot_titles=titles)
+    figure = _grid(rows, len(actions), titles)
     for row, place in enumerate(plant.roles.predicted):
-        for column, (_, members) in enumerate(responses, 1):
-            curves = [(each, _MEASURED) for each in members] + [(members.mean(axis=0), _MODEL)]
+        for column, (_, own, members) in enumerate(responses, 1):
+            curves = [(each, _MEASURED) for each in members] + [(own, _MODEL)]
             for values, line in curves:
                 trace = Scatter(y=values[:, row], dx=step, mode="lines", line=line, name="")
                 figure.add_trace(trace, row + 1, column)
         figure.update_yaxes(title_text=_axis(observed[place]), row=row + 1, col=1)
     return _finished(figure.update_layout(showlegend=False), plant, rows)
+
+
+def _grid(rows: int, columns: int, titles: Sequence[str]) -> Figure:
+    shared = {"shared_xaxes": True, "shared_yaxes": True, "vertical_spacing": 0.2 / rows}
+    return make_subplots(rows, columns, subplot_titles=titles, **shared)
 
 
 def _finished(figure: Figure, plant: IdentifiedPlant, rows: int) -> Figure:
@@ -109,7 +113,7 @@ def _finished(figure: Figure, plant: IdentifiedPlant, rows: int) -> Figure:
         template="plotly_white",
         height=_ROW * rows + 130,
         margin={"l": 70, "r": 20, "t": 60, "b": 50},
-        legend={"orientation": "h", "yref": "container", "y": 1, "x": 1, "xanchor": "right"},
+        legend={"orientation": "h", "yref": "container", "y": 1, "yanchor": "top", "x": 0},
     ).update_annotations(font_size=14)
 
 
