@@ -38,8 +38,8 @@ def measure(lab: Lab, size: Size) -> Result:
     judged = outcome.found.judgement
     return Result(
         [
-            Figure("free-run RMS error on the test half, V", judged.model[0], at_most=0.45),
-            Figure("the linear model's, V", judged.linear[0]),
+            Figure("free-run RMS error on the test half, V", float(judged.model[0]), at_most=0.45),
+            Figure("the linear model's, V", float(judged.linear[0])),
             Figure("outputs that the run starts from", judged.runs[0].first, at_most=50),
         ]
     )

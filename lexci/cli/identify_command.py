@@ -79,15 +79,17 @@ def _findings(found: "Identification") -> Iterator[str]:
             yield f"{observed[place].name} saturates at {' and '.join(ends)}."
 
 
-def _errors(found: "Identification") -> list[str]:
+def _errors(found: "Identification") -> Iterator[str]:
     from lexci.models.identified import observed_labels
 
     observed, judged = observed_labels(found.plant.spec), found.judgement
-    columns = judged.model, judged.linear, judged.deviation, judged.one_step
-    table = [["", "free run", "linear model", "a constant", "one step ahead"]]
+    columns = judged.model, judged.linear, judged.deviation, judged.ahead, judged.one_step
+    ahead = f"{judged.horizon} steps ahead", "1 step ahead"
+    table = [["", "free run", "linear model", "a constant", *ahead]]
     for place, *figures in zip(found.plant.roles.predicted, *columns, strict=True):
         table.append([observed[place].name, *map(observed[place].amount, figures)])
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    return [
-        "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])]) for row in table
-    ]
+    for row in table:
+        yield "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+    if any(judged.model >= judged.deviation):
+        yield "A free run drifts away where the plant integrates, is unstable or has large loads."

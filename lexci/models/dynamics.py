@@ -44,7 +44,8 @@ class Dynamics:
         return len(self.structure.signals)
 
     def following(self, pasts: Array, changes: Array) -> Array:
-        return np.clip(pasts[:, : self.width] + changes, *self.limits)
+        result: Array = np.clip(pasts[:, : self.width] + changes, *self.limits)
+        return result
 
     def residuals(self, series: Sequence[Series]) -> Array:
         """What it misses of each step, given the measurements up to that: noise and loads."""
@@ -52,16 +53,27 @@ class Dynamics:
         result: Array = measured - self.following(pasts, self.change(pasts))
         return result
 
+    def run(self, pasts: Array, change: Change | None = None) -> Array:
+        """Free runs side by side, over pasts of the shape (step, run, ...). Of these it takes the
+        inputs, and the first step's outputs. It gives the standardised outputs after each step."""
+        pasts, own = pasts.copy(), self.width * self.structure.order
+        found = np.empty((*pasts.shape[:2], self.width))
+        for step, past in enumerate(pasts):
+            found[step] = self.following(past, (change or self.change)(past))
+            pasts[step + 1 : step + 2, :, :own] = np.hstack([found[step], past])[:, :own]
+        return found
+
     def free_run(self, series: Series, change: Change | None = None) -> Array:
         """The outputs from step `reach + 1` on, from the inputs and the outputs before that."""
-        pasts, _ = self.rows([series])
-        width, own = self.width, self.width * self.structure.order
-        found = np.empty((len(pasts), width))
-        for row in range(len(pasts)):
-            past = pasts[row : row + 1]
-            found[row] = self.following(past, (change or self.change)(past))
-            pasts[row + 1 : row + 2, :own] = np.hstack([found[row], past[0, : own - width]])
-        return self.outputs.physical(found)
+        return self.outputs.physical(self.run(self.rows([series])[0][:, None], change)[:, 0])
+
+    def errors_ahead(self, series: Series, steps: int) -> tuple[Array, Array]:
+        """So many steps after each moment: its errors, and the changes of the outputs."""
+        pasts, measured = self.rows([series])
+        rows = np.arange(len(pasts) - steps + 1) + np.arange(steps)[:, None]
+        guesses = self.run(pasts[rows])[-1], pasts[rows[0], : self.width]
+        errors, changes = (measured[rows[-1]] - guesses) * self.outputs.deviation
+        return errors, changes
 
     def linear(self, series: Sequence[Series]) -> Change:
         """The ARX model of the same structure, by least squares."""

@@ -1,65 +1,28 @@
 """Identifies a plant from recorded episodes, and judges the model on steps that it has not seen."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
 from lexci.core.arrays import Array
-from lexci.core.errors import DataError
 from lexci.core.spec import Spec
 from lexci.models.dynamics import Dynamics
 from lexci.models.identified import IdentifiedPlant, Roles, reward_inputs
+from lexci.models.judgement import Judgement, folds_of, judge
 from lexci.models.plant_model import fit_plant_model
 from lexci.models.refinement import refined
-from lexci.models.regression import REWARD, Regression, fit_regression
+from lexci.models.regression import DYNAMICS, REWARD, Regression, fit_regression
 from lexci.models.roles import feedback_share
 from lexci.models.structure import Series
 
 FEWEST_STEPS = 100
-_FOLDS, _LARGEST_FOLD = 4, 0.45  # the latter as a share of the steps
 _OPEN_LOOP = 0.2  # the largest `feedback_share` that counts as none
+_SHORT_ORDERS, _CLEARLY = (2, 1), 0.8  # one is taken if it leaves this share of the error
 _SATURATED = 0.01  # the share of the steps that a signal must spend at its limit
 
-
-class Run(NamedTuple):
-    """Free runs over one held-out episode, from the first step with a whole past."""
-
-    record: Series
-    first: int  # the number of the first predicted observation
-    measured: Array  # (steps, predicted signals)
-    model: Array
-    linear: Array
-    residuals: Array  # the model's errors one step ahead
-
-
-@dataclass(frozen=True, eq=False)
-class Judgement:
-    """Each figure is a root mean square for each predicted signal, in its unit."""
-
-    runs: list[Run]
-
-    @property
-    def steps(self) -> int:
-        return sum(len(run.measured) for run in self.runs)
-
-    @property
-    def model(self) -> Array:
-        return _rms([run.model - run.measured for run in self.runs])
-
-    @property
-    def linear(self) -> Array:
-        return _rms([run.linear - run.measured for run in self.runs])
-
-    @property
-    def one_step(self) -> Array:
-        return _rms([run.residuals for run in self.runs])
-
-    @property
-    def deviation(self) -> Array:
-        result: Array = np.vstack([run.measured for run in self.runs]).std(axis=0)
-        return result
+Revision = Callable[[Dynamics, Sequence[Series]], Dynamics]
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,40 +47,31 @@ def identify(
     saturation = _saturation(series)
     limits = _limits(spec, roles, series, saturation)
     dynamics, evidence = _fit(series, limits, rng)
-    folds = [([roles.series(each) for each in rest], held) for rest, held in _folds(records)]
-    twins = [(_fit(seen, limits, rng)[0], seen, held) for seen, held in folds]
-    judgement = _judge(roles, twins)
+    folds = [([roles.series(each) for each in rest], held) for rest, held in folds_of(records)]
+    twins = [_fit(seen, limits, rng)[0] for seen, _ in folds]
+
+    def tried(change: Revision) -> tuple[list[Dynamics], Judgement]:
+        changed = [change(twin, seen) for twin, (seen, _) in zip(twins, folds, strict=True)]
+        return changed, judge(roles, [(m, *fold) for m, fold in zip(changed, folds, strict=True)])
+
+    _, judgement = tried(lambda twin, _: twin)
+    for order in (each for each in _SHORT_ORDERS if each < dynamics.structure.order):
+        shorten = partial(_shortened, order=order, rng=np.random.default_rng(order))
+        changed, found = tried(shorten)
+        if _ratio(found.ahead, judgement.ahead) < _CLEARLY:
+            dynamics, twins, judgement = shorten(dynamics, series), changed, found
     # Under feedback, later actions betray the loads, and a free run would learn the controller.
     replayed = [place for place in range(spec.observation_size) if place not in roles.predicted]
     if feedback_share(records, roles.predicted, replayed).max() < _OPEN_LOOP:
-        second = _judge(
-            roles, [(refined(twin, seen, rng), seen, held) for twin, seen, held in twins]
-        )
-        if np.mean(second.model / (judgement.model + 1e-30)) < 1:  # it may have fitted the loads
-            dynamics, judgement = refined(dynamics, series, rng), second
+        _, found = tried(partial(refined, rng=rng))
+        if _ratio(found.model, judgement.model) < 1:  # otherwise it has fitted the loads
+            dynamics, judgement = refined(dynamics, series, rng), found
     if test:
-        judgement = _judge(roles, [(dynamics, series, test)])
+        judgement = judge(roles, [(dynamics, series, test)])
     kept = [record for record in records if len(record.inputs) > dynamics.structure.reach]
     reward = _fit_reward(records, rewards, rng)
     plant = IdentifiedPlant(spec, episode_steps, roles, dynamics, kept, reward)
     return Identification(plant, judgement, evidence[: spec.action.size], saturation)
-
-
-def _judge(
-    roles: Roles, cases: Sequence[tuple[Dynamics, Sequence[Series], Sequence[Series]]]
-) -> Judgement:
-    """Each case is a model, the series that it has seen, and the records to run it on."""
-    runs = []
-    for dynamics, seen, records in cases:
-        linear, first = dynamics.linear(seen), dynamics.structure.reach + 1
-        for record in (each for each in records if len(each.inputs) >= first):
-            series = roles.series(record)
-            free = (dynamics.free_run(series, change) for change in (None, linear))
-            residuals = dynamics.residuals([series]) * dynamics.outputs.deviation
-            runs.append(Run(record, first, series.outputs[first:], *free, residuals))
-    if not runs:
-        raise DataError(f"the model starts from {first} steps, and no held-out episode is as long")
-    return Judgement(runs)
 
 
 def _fit(
@@ -130,21 +84,20 @@ def _fit(
     return dynamics, model.evidence
 
 
-def _folds(records: Sequence[Series]) -> Iterator[tuple[list[Series], list[Series]]]:
-    """What to fit, and what to hold out: whole episodes or, of a few long ones, a quarter each."""
-    lengths = np.array([len(each.inputs) for each in records])
-    largest = max(lengths[fold::_FOLDS].sum() for fold in range(_FOLDS)) / lengths.sum()
-    for fold in range(_FOLDS):
-        if len(records) >= _FOLDS and largest < _LARGEST_FOLD:
-            rest = [each for number, each in enumerate(records) if number % _FOLDS != fold]
-            yield rest, list(records[fold::_FOLDS])
-            continue
-        rest, held = [], []
-        for record, length in zip(records, lengths, strict=True):
-            start, stop = length * fold // _FOLDS, length * (fold + 1) // _FOLDS
-            rest += [record.part(0, start), record.part(stop, length)]
-            held.append(record.part(start, stop))
-        yield [each for each in rest if len(each.inputs)], held
+def _shortened(
+    dynamics: Dynamics, series: Sequence[Series], order: int, rng: np.random.Generator
+) -> Dynamics:
+    """The structure is chosen for a linear model. On a strongly curved plant, that looks far back
+    to make up for the curvature, and its free runs then magnify each error."""
+    spans = tuple(min(span, order + 1) for span in dynamics.structure.spans)
+    short = replace(dynamics, structure=replace(dynamics.structure, order=order, spans=spans))
+    pasts, measured = short.rows(series)
+    changes = measured - pasts[:, : short.width]
+    return replace(short, regression=fit_regression(pasts, changes, DYNAMICS, rng))
+
+
+def _ratio(errors: Array, others: Array) -> float:
+    return float(np.mean((errors + 1e-30) / (others + 1e-30)))
 
 
 def _saturation(series: Sequence[Series]) -> Array:
@@ -186,8 +139,3 @@ def _fit_reward(
         return None
     rows = np.vstack([reward_inputs(y[:-1], u, y[1:]) for y, u in records])
     return fit_regression(rows[known], targets[known], REWARD, rng)
-
-
-def _rms(parts: Sequence[Array]) -> Array:
-    result: Array = np.sqrt((np.vstack(parts) ** 2).mean(axis=0))
-    return result

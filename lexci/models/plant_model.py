@@ -65,7 +65,7 @@ class PlantModel:
     accuracy: Accuracy
 
     def standardised(self, series: Sequence[Series]) -> list[Series]:
-        return _standardised(series, self.outputs, self.inputs)
+        return standardised(series, self.outputs, self.inputs)
 
 
 def fit_plant_model(
@@ -76,7 +76,7 @@ def fit_plant_model(
     if len(inputs) < FEWEST_STEPS:
         return None
     scales = Scale.of(outputs), Scale.of(inputs)
-    series = _standardised(series, *scales)
+    series = standardised(series, *scales)
     others = [signal for signal in others if varies(outputs[:, signal])]
     structure, evidence = find_structure(series, wanted, others)
     pasts, changes = structure.rows(series)
@@ -94,7 +94,7 @@ def fit_plant_model(
     )
 
 
-def _standardised(series: Sequence[Series], outputs: Scale, inputs: Scale) -> list[Series]:
+def standardised(series: Sequence[Series], outputs: Scale, inputs: Scale) -> list[Series]:
     return [Series(outputs.standardised(y), inputs.standardised(u)) for y, u in series]
 
 

@@ -60,16 +60,14 @@ class _Runs:
 
     def errors(self, flat: Array) -> tuple[Array, Array]:
         """Flat, and what the output layer was given at each step."""
-        (hidden, output), own, width = self.layers(flat), self._own, self._dynamics.width
-        pasts, given = self._pasts.copy(), []
-        predicted = np.empty_like(self._measured)
-        for step, past in enumerate(pasts):
+        (hidden, output), given = self.layers(flat), []
+
+        def change(past: Array) -> Array:
             given.append(np.hstack([np.tanh(past @ hidden.T), past]))
-            predicted[step] = self._dynamics.following(past, given[-1] @ output.T)
-            pasts[step + 1 : step + 2, :, :own] = np.hstack(
-                [predicted[step], past[:, : own - width]]
-            )
-        return (predicted - self._measured).ravel(), np.array(given)
+            result: Array = given[-1] @ output.T
+            return result
+
+        return (self._dynamics.run(self._pasts, change) - self._measured).ravel(), np.array(given)
 
     def derivatives(self, flat: Array, given: Array) -> Array:
         """Of each error by each weight."""

@@ -8,7 +8,7 @@ import numpy as np
 
 from lexci.core.arrays import Array
 from lexci.models.identified import Roles
-from lexci.models.plant_model import Scale, varies
+from lexci.models.plant_model import Scale, standardised, varies
 from lexci.models.structure import CLEAR_EFFECT, Series, find_structure, longest_lag
 
 _OWN_LAGS = 8
@@ -47,12 +47,17 @@ def scenario_signals(series: Sequence[Series], candidates: Collection[int]) -> l
     """Those of the candidates on which the actions have no effect."""
     outputs = np.vstack([each.outputs for each in series])
     actions, lags = [each.inputs for each in series], range(1, longest_lag(series) + 1)
+    # An effect whose sign depends on another signal, as a torque's on a cosine, cancels out.
+    products = [
+        (u[:, :, None] * y[:-1, None]).reshape(len(u), -1) for y, u in _standardised(series)
+    ]
 
     def is_driven(signal: int) -> bool:
         own = [each.outputs[:, [signal]] for each in series]
         found = help_of(own, own, actions, lags)
-        # A schedule that changes at fixed times shows faintly in the actions before a change.
-        return found.is_clear and (found.share > _PLAIN_EFFECT or not _is_scheduled(own))
+        if _is_scheduled(own):  # one that changes at fixed times shows faintly in the actions
+            return found.is_clear and found.share > _PLAIN_EFFECT
+        return found.is_clear or help_of(own, own, products, range(1, min(lags.stop, 3))).is_clear
 
     return [each for each in candidates if not (varies(outputs[:, each]) and is_driven(each))]
 
@@ -70,9 +75,7 @@ def find_roles(
     )
     if not candidates:
         return Roles(predicted, ())
-    series = [Roles(predicted, candidates).series(record) for record in records]
-    scales = [Scale.of(np.vstack(part)) for part in zip(*series, strict=True)]
-    standard = [Series(scales[0].standardised(y), scales[1].standardised(u)) for y, u in series]
+    standard = _standardised([Roles(predicted, candidates).series(each) for each in records])
     _, evidence = find_structure(standard, range(len(predicted)), ())
     acting = zip(candidates, evidence[size:], strict=True)
     return Roles(predicted, tuple(place for place, each in acting if each > CLEAR_EFFECT))
@@ -96,6 +99,10 @@ def feedback_share(series: Sequence[Series], outputs: Sequence[int], known: Sequ
         past = [np.hstack([each.inputs, each.outputs[1:, known]]) for each in series]
         shares.append(help_of(own, past, measured, lags).share)
     return np.array(shares)
+
+
+def _standardised(series: Sequence[Series]) -> list[Series]:
+    return standardised(series, *(Scale.of(np.vstack(part)) for part in zip(*series, strict=True)))
 
 
 def _left(target: Array, given: Array) -> float:

@@ -14,6 +14,7 @@ from lexci.models.structure import CLEAR_EFFECT, longest_lag
 _NARROW = 0.1  # of an action's range
 _TOGETHER = 0.98  # a correlation
 _FEEDBACK_ALONE = 0.95
+_POOR = 0.8  # of the error of a constant
 
 
 def shortcomings(found: Identification) -> Iterator[str]:
@@ -28,11 +29,12 @@ def shortcomings(found: Identification) -> Iterator[str]:
                 f"the dead time of {label.name} may be longer than the {delay} steps that lexci "
                 "can find; import the log with a longer period, or record longer episodes"
             )
-    pairs = zip(plant.roles.predicted, judgement.model >= judgement.deviation, strict=True)
-    if poor := [observed[place].name for place, is_poor in pairs if is_poor]:
+    is_poor = judgement.ahead > _POOR * np.minimum(judgement.change, judgement.deviation)
+    is_poor &= judgement.model > _POOR * judgement.deviation
+    if poor := [observed[place].name for place in np.array(plant.roles.predicted)[is_poor]]:
         yield (
-            f"the free run of {', '.join(poor)} is no better than a constant. That is usual for a "
-            "plant that integrates, is unstable or has large loads; otherwise, do not trust it"
+            f"it predicts {', '.join(poor)} hardly better than a constant does; "
+            "a signal that moves the plant may be missing, or the period far too short"
         )
 
 

@@ -33,9 +33,9 @@ def find(config: Config) -> Callable[[], "ModelTarget"]:
         raise config.error("target.model", f"cannot be used: {error}") from None
     if plant.reward is None and not config.task.given:
         raise config.error("target.model", "is of recordings without a reward; add a task")
-    periods = config.realtime.period, plant.spec.period
-    if all(periods) and not np.isclose(*periods, rtol=0.01, atol=0):
-        problem = f"is {periods[0]:g} s, and the model's is {periods[1]:g} s; remove it"
+    stated, own = config.realtime.period, plant.spec.period
+    if stated and own and not np.isclose(stated, own, rtol=0.01, atol=0):
+        problem = f"is {stated:g} s, and the model's is {own:g} s; remove it"
         raise config.error("realtime.period", problem)
     steps = config.target.max_episode_steps or plant.episode_steps
     return partial(ModelTarget, plant, Coverage(plant), steps, section.noise)
@@ -115,7 +115,7 @@ class ModelTarget(gymnasium.Env[Any, Any]):
             values = self._signals[spec.places[signal.name]].reshape(signal.shape)
             if np.dtype(signal.dtype).kind != "f":
                 values = values.round().clip(signal.low, signal.high)
-            signals[signal.name] = values.astype(signal.dtype)
+            signals[signal.name] = np.array(values, signal.dtype)
         return signals if spec.keyed else signals[PLAIN]
 
 
