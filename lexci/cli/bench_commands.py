@@ -1,13 +1,11 @@
 """The commands that are typed at the bench: init, check, eval and clear."""
 
-import json
 import sys
 from argparse import Namespace
 from pathlib import Path
-from statistics import fmean, pstdev
 from typing import Any
 
-from lexci.cli import command
+from lexci.cli import command, eval_command
 from lexci.cli.command import say
 from lexci.core.shell import command_line
 from lexci.core.text import printable
@@ -38,20 +36,14 @@ def register(commands: Any) -> None:
     check.add_argument("config", metavar="CONFIG", help="a YAML file, or a shipped one")
     check.add_argument("--steps", type=command.at_least(1), default=20, help="to try (default: 20)")
 
-    score = command.add_command(commands, "eval", _eval, "score a saved policy")
-    score.add_argument("policy", type=Path, metavar="RUN_OR_POLICY", help="a run: its best policy")
-    score.add_argument("config", nargs="?", metavar="CONFIG", help="default: the run's own")
-    score.add_argument("--episodes", type=command.at_least(1), help="default: as in validation")
-    score.add_argument("--seed", type=command.at_least(0), help="default: as in validation")
-    score.add_argument("--json", action="store_true", help="print the result as JSON")
+    eval_command.register(commands)
 
     clear = command.add_command(commands, "clear", _clear, "let a latched bench move again")
     clear.add_argument("config", metavar="CONFIG", help="the bench's")
 
-    for parser in (check, score, clear):
+    for parser in (check, clear):
         command.add_set(parser)
-    for parser in (check, score):
-        command.add_arm(parser)
+    command.add_arm(check)
 
 
 def _init(arguments: Namespace) -> None:
@@ -78,32 +70,6 @@ def _check(arguments: Namespace) -> None:
     words += [word for change in arguments.set for word in ("--set", change)]
     words += ["--insecure"] * config.legacy.exposed
     say(f"Ready to train: {printable(command_line(words))}")
-
-
-def _eval(arguments: Namespace) -> None:
-    from lexci.app.evaluation import config_for, evaluate
-
-    config = config_for(arguments.policy, arguments.config, command.overrides(arguments))
-    arm = command.arming(arguments)
-    returns, successes, trips = [], [], 0
-    for episode in evaluate(arguments.policy, config, arguments.episodes, arguments.seed, arm):
-        returns.append(episode.total_reward)
-        successes.append(episode.success)
-        trips += episode.cause == "trip"
-        if not arguments.json:
-            trip = f", tripped: {printable(episode.detail)}" if episode.cause == "trip" else ""
-            say(f"episode {len(returns)}: return {returns[-1]:.6g} in {len(episode)} steps{trip}")
-    rate = fmean(map(bool, successes)) if any(s is not None for s in successes) else None
-    mean, deviation = fmean(returns), pstdev(returns)
-    if arguments.json:
-        scores = {"return_mean": mean, "return_std": deviation, "success_rate": rate}
-        say(json.dumps({"episodes": len(returns), **scores, "trips": trips, "returns": returns}))
-    else:
-        say(
-            f"mean return {mean:.6g} (standard deviation {deviation:.4g}, {len(returns)} episodes)"
-            + ("" if rate is None else f", success {rate:.0%}")
-            + (f", {trips} trips" if trips else "")
-        )
 
 
 def _clear(arguments: Namespace) -> None:

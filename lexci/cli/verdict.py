@@ -5,7 +5,7 @@ from typing import Any
 
 import yaml
 
-_NAMES = {"pid": "baseline PID", "residual": "existing controller"}
+from lexci.report.scorecard import baseline_name
 
 
 def bad_news(summary: dict[str, Any]) -> str | None:
@@ -46,7 +46,7 @@ def remarks(summary: dict[str, Any]) -> Iterator[str]:
 
 
 def _name(baseline: dict[str, Any]) -> str:
-    return _NAMES.get(baseline["kind"], "baseline")
+    return baseline_name(baseline["kind"])
 
 
 def _against(summary: dict[str, Any]) -> str:

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, ValidationInfo, create_model, model_validator
 
+from lexci.config.perturb import Perturb
 from lexci.config.plant_model import Model
 from lexci.config.plants import PLANTS, PlantSection, plant_kind
 from lexci.config.section import (
@@ -121,6 +122,8 @@ class Target(Section):
     the target's own. Recordings need it."""
     residual: Residual | None = None
     """Residual control; null: the policy gives the whole action."""
+    perturb: Perturb | None = None
+    """Extra gain, delay and sensor noise for a simulator; null: none."""
     export: Export | None = None
     """For an on-device target; null: it gets each policy as arrays only."""
 

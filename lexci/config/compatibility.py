@@ -309,10 +309,11 @@ _BENCH = Rules("The target and its minions", [
            "has no effect without realtime.period; remove it"),
     _unused("target.kwargs vectorized", "with a target that is no gymnasium id or factory",
             lambda c: c.target.plant),
-    _unused("target.copies vectorized", "without a target to open", lambda c: not c.target.given),
+    _unused("target.copies vectorized perturb", "without a target to open",
+            lambda c: not c.target.given),
     _fixed("target.copies", "must be 1 with a kind of target that is one device, such as can",
            lambda c: c.target.plant and not c.target.plant.is_simulator),
-    _fixed("target.copies vectorized", FOR_SIMULATORS,
+    _fixed("target.copies vectorized perturb", FOR_SIMULATORS,
            lambda c: c.target.simulator is False or (c.target.factory and not c.target.simulator)),
     _fixed("target.export", "is for an on-device target, which target.copies cannot step",
            lambda c: c.target.vector_key),
@@ -358,11 +359,13 @@ IN_A_SWEEP = Rules("In a sweep", [
              lambda c: c.validation and "local" not in (c.validation.sources or ["local"])),
 ])
 # Those who know the target check these.
-ON_HARDWARE = Rules("On hardware", [_fixed("fleet.backend randomize", FOR_SIMULATORS)])
+ON_HARDWARE = Rules("On hardware", [
+    _fixed("fleet.backend randomize target.perturb", FOR_SIMULATORS),
+])
 ON_DEVICE = Rules("On a target that runs its own loop", [
     _fixed("target.copies vectorized", "cannot step an on-device target"),
     *(_fixed(key, "cannot act in an on-device target's loop; remove it")
-      for key in ("safety.hook", "target.residual", "realtime.period")),
+      for key in ("safety.hook", "target.residual", "target.perturb", "realtime.period")),
     _fixed("baseline.controller pid", "cannot act in an on-device target's loop; remove it"),
     _refused("exploration.kind", NO_PARAMETER_NOISE, lambda c: c.exploration.kind == "parameter"),
 ])

@@ -34,6 +34,18 @@ def baseline_of(config: Config, spec: Spec) -> Baseline | None:
     return Baseline("policy") if stated.policy or corrects else None
 
 
+def baseline_to_score(config: Config, spec: Spec) -> Baseline:
+    """Of a config that has a `baseline_kind`, and gains in place of `pid: auto`."""
+    if config.baseline.pid and spec.choices:
+        raise config.error("baseline.pid", "needs continuous actions")
+    return baseline_of(config, spec) or Baseline("policy")
+
+
+def baseline_kind(config: Config) -> str | None:
+    """The key of `baseline` that is given, or `residual` for the existing controller."""
+    return next(iter(config.baseline.given), "residual" if config.target.residual else None)
+
+
 def standby_policy(config: Config, spec: Spec) -> Policy:
     """For a job in which no learned policy acts: `baseline.policy`, or else one that rests."""
     if config.baseline.policy is None:

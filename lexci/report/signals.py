@@ -67,7 +67,7 @@ def describe_episode(episode: Episode, spec: Spec, limits: tuple[Array, Array]) 
     references = zip(spec.loop.tracks, input_places(spec).references, strict=True)
     places = {track.signal: place for track, place in references}
     for plot in (plot for plot in observations if plot["place"] in places):
-        plot["reference"] = _trace(flat[:, places[plot["place"]]])
+        plot["reference"] = drawn_points(flat[:, places[plot["place"]]])
     actions = []
     for value in values_of(spec.action):
         applied = episode.actions.reshape(steps, -1)[:, value.place]
@@ -75,15 +75,15 @@ def describe_episode(episode: Episode, spec: Spec, limits: tuple[Array, Array]) 
         for key, column in (("proposed", episode.proposed_actions), ("base", episode.base_actions)):
             other = applied if column is None else column.reshape(steps, -1)[:, value.place]
             if not np.array_equal(other, applied):
-                plot[key] = _trace(other)
+                plot[key] = drawn_points(other)
     infos = [
-        {"name": name, "role": "info", "trace": _trace(column.ravel())}
+        {"name": name, "role": "info", "trace": drawn_points(column.ravel())}
         for name, column in episode.aux.items()
         if column.size == steps and name not in reference_names(spec)
     ]
     plots = {"observation": observations, "action": actions, "info": infos}
     shown = {role: plots[role][:most] for role, most in _MOST.items()}
-    reward = {"name": "reward", "role": "reward", "trace": _trace(episode.rewards)}
+    reward = {"name": "reward", "role": "reward", "trace": drawn_points(episode.rewards)}
     flags = np.zeros(steps, int) if episode.interventions is None else episode.interventions
     edges = np.flatnonzero(np.diff((flags & BY_GUARD) > 0, prepend=False, append=False))
     signals = named(episode.observations)
@@ -103,10 +103,10 @@ def describe_episode(episode: Episode, spec: Spec, limits: tuple[Array, Array]) 
 def _plot(
     value: Value, role: str, column: Array, limits: list[float] | None = None
 ) -> dict[str, Any]:
-    return {**value._asdict(), "role": role, "limits": limits, "trace": _trace(column)}
+    return {**value._asdict(), "role": role, "limits": limits, "trace": drawn_points(column)}
 
 
-def _trace(column: Array) -> dict[str, Array]:
+def drawn_points(column: Array) -> dict[str, Array]:
     """Of a long one, the lowest and highest value of each stretch, so that no peak is lost."""
     if len(column) <= _POINTS:
         return {"y": column.astype(float)}

@@ -9,6 +9,7 @@ from lexci.storage.files import write_atomically
 RUN_FILE = "run.json"
 CONFIG_FILE = "config.yaml"
 SUMMARY_FILE = "summary.json"
+EVALUATIONS = "evaluations"
 LOCK_FILE = ".lock"
 
 

@@ -85,6 +85,7 @@ class PlainCopies:
             with contextlib.suppress(Exception):
                 self.close()
             raise
+        self._begin_steps = [extra(plant, "begin_step") for plant in self.plants]
 
     def __getattr__(self, name: str) -> Any:
         if (found := extra(self.plants[0], name)) is None:
@@ -109,7 +110,10 @@ class PlainCopies:
         outcome = Outcome.blank(spec, len(running))
         for row in rows.tolist():
             try:
-                result = self.plants[row].step(spec.for_target(actions[row]))
+                action = spec.for_target(actions[row])
+                if begin_step := self._begin_steps[row]:
+                    begin_step(action)
+                result = self.plants[row].step(action)
                 observation, reward, terminated, truncated, info = step_result(result)
                 self._observe(outcome, row, observation)
                 outcome.rewards[row] = reward if isinstance(reward, float) else one_number(reward)

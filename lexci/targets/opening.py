@@ -1,7 +1,8 @@
 """Opens the target of a config."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
@@ -16,6 +17,7 @@ from lexci.core.text import suggestion
 from lexci.core.user_code import imported, resolve
 from lexci.targets import stock
 from lexci.targets.copies import PlainCopies
+from lexci.targets.perturbed import PerturbedPlant, PerturbedVector
 from lexci.targets.results import extra
 from lexci.targets.vector_env import VectorCopies
 
@@ -36,13 +38,17 @@ def target_key(config: Config) -> str:
 def find_target(config: Config) -> Callable[[], Any]:
     """A function that opens the target. This imports its code but touches no device."""
     target, opener = config.target, _find_opener(config)
-    if target.vector_key and is_hardware(config):
-        raise config.error(f"target.{target.vector_key}", FOR_SIMULATORS)
+    if (key := "perturb" if target.perturb else target.vector_key) and is_hardware(config):
+        raise config.error(f"target.{key}", FOR_SIMULATORS)
     if target.vectorized:
-        return partial(_open_vector, opener, target.copies)
-    if target.copies > 1:
-        return partial(PlainCopies, partial(_open_plain, opener), target.copies)
-    return partial(_open_plain, opener)
+        opener = partial(_open_vector, opener, target.copies)
+    else:
+        opener = partial(_open_plain, opener)
+    if target.perturb:
+        opener = partial(_open_perturbed, opener, config)
+    if target.copies > 1 and not target.vectorized:
+        return partial(PlainCopies, opener, target.copies)
+    return opener
 
 
 def _find_opener(config: Config) -> Callable[..., Any]:
@@ -67,11 +73,24 @@ def _open_plain(opener: Callable[[], Any]) -> Any:
 
 
 def _open_vector(opener: Callable[..., Any], copies: int) -> VectorCopies:
-    env = opener(num_envs=copies)
-    try:
+    with _closed_on_error(env := opener(num_envs=copies)):
         return VectorCopies(env, copies)
+
+
+def _open_perturbed(opener: Callable[[], Any], config: Config) -> Any:
+    with _closed_on_error(target := opener()):
+        needed = ("observation_space", "action_space")
+        if is_on_device(target) or any(extra(target, name) is None for name in needed):
+            return target  # which is refused when it is described
+        return (PerturbedVector if config.target.vectorized else PerturbedPlant)(config, target)
+
+
+@contextmanager
+def _closed_on_error(target: Any) -> Iterator[None]:
+    try:
+        yield
     except BaseException:
-        if close := extra(env, "close"):
+        if close := extra(target, "close"):
             close()
         raise
 

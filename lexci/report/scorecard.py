@@ -1,0 +1,261 @@
+"""An evaluation's result in words and tables, for the terminal and the report alike."""
+
+import json
+import math
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+Result = dict[str, Any]  # as `lexci eval --json` prints it
+
+NONE = "-"
+_BASELINES = {"pid": "baseline PID", "residual": "existing controller"}
+_MARGINS = {
+    "gain": "Gain margin",
+    "lower_gain": "Lowest gain",
+    "delay_seconds": "Delay margin",
+    "delay_steps": "Delay margin",
+}
+
+
+class Row(NamedTuple):
+    subject: str  # a signal or an action
+    metric: str
+    unit: str
+    values: list[str]  # for each controller
+    difference: str = ""
+    interval: str = ""
+    standing: str = ""  # the policy's, where the interval leaves out 0
+
+
+def baseline_name(kind: str | None) -> str:
+    return _BASELINES.get(kind or "", "baseline")
+
+
+def sides(result: Result, point: Result | None = None) -> dict[str, Result]:
+    """The scores of each controller, in the whole result or at a point of its grid."""
+    scores = result if point is None else point
+    found = {"policy": scores} if result["scored"] == "policy" else {}
+    return found | ({"baseline": scores.get("baseline", {})} if "baseline" in result else {})
+
+
+def figure(value: float | None, sign: str = "", digits: int = 3) -> str:
+    """Never with an exponent, unless it is tiny or huge."""
+    if value is None:
+        return NONE
+    if not 1e-4 <= abs(value) < 1e9:
+        return f"{value:{sign}.{digits}g}" if value else "0"
+    rounded = float(f"{value:.{digits}g}")
+    return f"{value:{sign},.{max(0, digits - 1 - math.floor(math.log10(abs(rounded))))}f}"
+
+
+def verdict(result: Result) -> list[str]:
+    """A headline and the sentences behind it. Empty where nothing was compared."""
+    if "verdict" not in result:
+        return []
+    other, count = result["baseline"], result["episodes"]
+    name, gain = baseline_name(other["kind"]), result["difference"]["return_mean"]
+    ours, theirs = (_failures(each) for each in (result, other))
+    headline = {
+        "better": f"The policy beats the {name}.",
+        "worse": f"The policy is worse than the {name}.",
+    }.get(result["verdict"], f"These episodes do not show that the policy beats the {name}.")
+    if ours or theirs:
+        ended = (
+            "tripped or ended early" if result["ended_early"] + other["ended_early"] else "tripped"
+        )
+        return [headline, f"It {ended} in {ours} of {episodes(count)}, the {name} in {theirs}."]
+    if result["tracking"] and other["return_mean"] < 0 and result["return_mean"] <= 0:
+        scale, unit, noun = 100 / other["return_mean"], "%", "cost"
+    else:
+        scale, unit, noun = 1, "", "return"
+
+    def way(value: float) -> str:
+        return f"{figure(abs(value))}{unit} {'higher' if value > 0 else 'lower'}"
+
+    said = f"Its {noun} is {way(gain['mean'] * scale) if gain['mean'] else 'the same'}"
+    if gain["low"] is None:
+        return [headline, f"{said}, but one episode gives no interval."]
+    low, high = sorted(gain[end] * scale for end in ("low", "high"))
+    near, far = sorted((low, high), key=abs)
+    span = (
+        f"{figure(abs(near))}{unit} to {way(far)}"
+        if low * high > 0
+        else f"{way(low)} to {way(high)}"
+    )
+    interval = f" (95% interval: {span})" if low < high else ""
+    lines = [headline, f"{said} over {episodes(count)}{interval}."]
+    rows = (row for row in metric_rows(result) if row.subject and row.standing == "worse")
+    if worse := [f"{row.metric} of {row.subject}" for row in rows]:
+        lines.append(f"It is worse in {', '.join(worse)}.")
+    return lines
+
+
+def metric_rows(result: Result) -> list[Row]:
+    scored, units = list(sides(result).values()), result["units"]
+    time, per_time = ("seconds", "s") if result["period"] else ("steps", "steps")
+
+    def row(subject: str, metric: str, unit: str, *key: str, scale: float = 1) -> Row:
+        digits = 3 if subject else 4
+        values = [_at(each, key) for each in scored]
+        cells = [figure(value and value * scale, digits=digits) for value in values]
+        if (found := _at(result.get("difference"), key)) is None:
+            return Row(subject, metric, unit, cells)
+        mean, low, high = (
+            figure(found[k] and found[k] * scale, "+") for k in ("mean", "low", "high")
+        )
+        if found["low"] is None:
+            return Row(subject, metric, unit, cells, mean)
+        is_clear = found["low"] * found["high"] > 0 and (subject or not any(map(_failures, scored)))
+        standing = "better" if (found["mean"] < 0) == bool(subject) else "worse"
+        return Row(
+            subject, metric, unit, cells, mean, f"{low} to {high}", standing * bool(is_clear)
+        )
+
+    def timed(name: str, metric: str, count: str) -> Row:
+        """Where a response never gets there, the mean is only a lower bound."""
+        found = row(name, f"{metric} time", per_time, "tracking", name, f"{metric}_{time}")
+        missed = [each["tracking"][name][count] for each in scored]
+        cells = [
+            cell if not misses else "never" if cell == NONE else f"> {cell}"
+            for cell, misses in zip(found.values, missed, strict=True)
+        ]
+        return found._replace(values=cells)
+
+    rows = [row("", "return", "", "return_mean")]
+    if any(map(_failures, scored)):
+        cells = [f"{_failures(each)} of {each['episodes']}" for each in scored]
+        rows.append(Row("", "trips and early ends", "", cells))
+    for name in result["tracking"]:
+        unit, own = units.get(name, ""), [each["tracking"][name] for each in scored]
+        rows += [
+            row(name, "mean error", unit, "tracking", name, "mean_error"),
+            row(name, "IAE", f"{unit} {per_time}".strip(), "tracking", name, "iae"),
+            row(name, "offset", unit, "tracking", name, "offset"),
+            row(name, "overshoot", "%", "tracking", name, "overshoot"),
+            timed(name, "rise", "unrisen"),
+            timed(name, "settling", "unsettled"),
+        ]
+        if any(each["reference_steps"] for each in own):
+            counts = ((each["unsettled"], each["reference_steps"]) for each in own)
+            rows.append(Row(name, "steps settled", "", [f"{n - bad} of {n}" for bad, n in counts]))
+    for name in result["outside_keep"]:
+        rows.append(row(name, "time outside keep", "%", "outside_keep", name, "share", scale=100))
+    for name in result["travel"]:
+        unit = units.get(name, "") if name in result["at_bounds"] else "switches"
+        rows.append(row(name, "travel", f"{unit} per step".strip(), "travel", name))
+        rows.append(row(name, "time at bounds", "%", "at_bounds", name, "share", scale=100))
+    return [each for each in rows if set(each.values) != {NONE}]
+
+
+def margin_rows(result: Result) -> list[list[str]]:
+    """A name, and a cell for each controller."""
+    found = [each.get("margins", {}) for each in sides(result).values()]
+    if found == [None] * len(found):
+        return [["Margins", *(_margin("", None) for _ in found)]]
+    names = [name for name in _MARGINS if any(name in (margins or ()) for margins in found)]
+    return [[_MARGINS[name], *(_margin(name, margins) for margins in found)] for name in names]
+
+
+def grid_error(result: Result, scores: Result) -> float | None:
+    """The mean error: of one signal in its unit, and of several in tolerances."""
+    errors = {name: each["mean_error"] for name, each in scores.get("tracking", {}).items()}
+    if len(errors) < 2:
+        return next(iter(errors.values()), None)
+    return float(sum(errors[name] / result["tolerances"][name] for name in errors) / len(errors))
+
+
+def grid_error_title(result: Result) -> str:
+    names = list(result["tracking"])
+    unit = "tolerances" if len(names) > 1 else result["units"].get(names[0])
+    return f"mean error [{unit}]" if unit else "mean error"
+
+
+def grid_columns(result: Result) -> list[tuple[str, str, list[str]]]:
+    """Each has a title, a controller or none, and a cell for each point."""
+    grid, keys = result.get("grid", []), grid_keys(result)
+    columns = [
+        (name, "", [_plain(point["values"][key]) for point in grid]) for key, name in keys.items()
+    ]
+    cells: dict[str, Callable[[Result], str]] = {
+        "return": lambda scores: figure(scores.get("return_mean"), digits=4),
+        "loop": loop_state,
+        "outside data [%]": lambda s: figure(s.get("outside_data") and 100 * s["outside_data"]),
+    }
+    if result["tracking"]:
+        cells = {grid_error_title(result): lambda s: figure(grid_error(result, s)), **cells}
+    for title, cell in cells.items():
+        found = [
+            (title, role, [cell(sides(result, point)[role]) for point in grid])
+            for role in sides(result)
+        ]
+        columns += found if any(set(each[2]) - {NONE} for each in found) else []
+    if "verdict" in result:
+        columns.append(("policy is", "", [point.get("verdict", NONE) for point in grid]))
+    return columns if grid else []
+
+
+def grid_keys(result: Result) -> dict[str, str]:
+    """Each varied key, with its name in a table."""
+    keys = list(result["grid"][0]["values"]) if result.get("grid") else []
+    return {key: key.removeprefix("target.") for key in keys}
+
+
+def loop_state(scores: Result) -> str:
+    if scores.get("problem"):
+        return "fault" if scores.get("holds") is not None else "not run"
+    if scores.get("trips"):
+        return "trips"
+    return {True: "holds", False: "fails", None: NONE}[scores.get("holds")]
+
+
+def remarks(result: Result) -> Iterator[str]:
+    if problem := result.get("baseline_problem"):
+        yield f"The baseline was not scored: {problem}."
+    for role, scores in sides(result).items():
+        if (share := scores.get("outside_data")) is not None:
+            where = "were outside the plant model's data"
+            doubt = ", where the model only guesses" * bool(share)
+            yield f"{figure(100 * share)}% of the {role}'s steps {where}{doubt}."
+    if result["tracking"] and not any(t["reference_steps"] for t in result["tracking"].values()):
+        yield "The references have no steps, so there is no overshoot, rise or settling time."
+    elif any(t["unsettled"] for each in sides(result).values() for t in each["tracking"].values()):
+        yield "A step that does not settle counts as long as its episode's longest hold."
+
+
+def grid_problems(result: Result) -> Iterator[str]:
+    for point in result.get("grid", []):
+        place = ", ".join(f"{key} = {_plain(value)}" for key, value in point["values"].items())
+        for role, scores in sides(result, point).items():
+            if scores.get("problem"):
+                yield f"The {role} at {place}: {scores['problem']}."
+
+
+def _margin(name: str, margins: dict[str, Any] | None) -> str:
+    if margins is None:
+        return "none: the loop fails as it is"
+    if name not in margins:
+        return NONE
+    holds, fails = margins[name]["holds"], margins[name]["fails"]
+    unit = {"delay_seconds": " s", "delay_steps": " steps"}.get(name, "")
+    words = f"{holds:g}{unit}" if unit else f"{holds:g} ({20 * math.log10(holds):+.1f} dB)"
+    if fails is None:
+        return f"{words} or {'less' if name == 'lower_gain' else 'more'}"
+    return f"{words}, fails at {fails:g}{unit}"
+
+
+def _failures(scores: Result) -> int:
+    return int(scores["trips"] + scores["ended_early"])
+
+
+def episodes(count: int) -> str:
+    return f"{count:,} episode{'s' * (count != 1)}"
+
+
+def _plain(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def _at(scores: Any, key: tuple[str, ...]) -> Any:
+    for name in key:
+        scores = None if scores is None else scores.get(name)
+    return scores
