@@ -113,6 +113,10 @@ class Evaluation:
             self.config.validation.seed,
             baseline_kind(self.config),
         )
+        if BASELINE in outcome.metrics:
+            stated = self.config.baseline
+            self.result[BASELINE]["pid"] = stated.model_dump()["pid"]
+            self.result[BASELINE]["source"] = stated.controller or stated.policy
         if problem:
             self.result["baseline_problem"] = problem
 

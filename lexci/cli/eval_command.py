@@ -98,7 +98,10 @@ def _run(evaluation: "Evaluation", arguments: Namespace) -> None:
         say(json.dumps(evaluation.result))
     else:
         _say_all(_robustness(evaluation.result))
-        _say_all(_paragraph(scorecard.verdict(evaluation.result)))
+        verdict = [*scorecard.verdict(evaluation.result), *scorecard.caveats(evaluation.result)]
+        if verdict and arguments.seed is None and arguments.config is None:
+            verdict.append(f"{scorecard.FLATTERED} Another --seed gives a fair test.")
+        _say_all(_paragraph(verdict))
     try:
         if (file := evaluation.keep()) and not arguments.json:
             say(f"lexci report shows this result, from {printable(str(_short(file)))}.")

@@ -13,14 +13,19 @@ import numpy as np
 from plotly.offline import get_plotlyjs
 
 MARK = '<meta name="generator" content="lexci report">'
+# They become one script, in this order. The shared ones know nothing of the report's data.
+_SHARED_SCRIPTS = ("words", "parts", "plots", "response")
+_REPORT_SCRIPTS = (
+    *("runs", "evidence", "robustness", "overview", "curves"),
+    *("episode", "map", "bench", "config", "main"),
+)
 
 
 def render(title: str, data: dict[str, Any]) -> bytes:
     """The page's policy lets it load nothing, and run no script but these two."""
-    template, style, script = (
-        files("lexci.report").joinpath(f"page.{kind}").read_text("utf-8")
-        for kind in ("html", "css", "js")
-    )
+    template, style = _text("page.html"), _text("page.css") + _text("print.css")
+    scripts = (_text(f"scripts/{name}.js") for name in (*_SHARED_SCRIPTS, *_REPORT_SCRIPTS))
+    script = "\n".join(['"use strict";', *scripts])
     plotly = get_plotlyjs().replace("\r\n", "\n")
     digests = (base64.b64encode(hashlib.sha256(s.encode()).digest()) for s in (plotly, script))
     # Without any "<", no text can end the element that holds it.
@@ -35,6 +40,10 @@ def render(title: str, data: dict[str, Any]) -> bytes:
         script=script,
     )
     return page.encode(errors="replace")
+
+
+def _text(name: str) -> str:
+    return files("lexci.report").joinpath(name).read_text("utf-8")
 
 
 def _plain(value: Any) -> Any:

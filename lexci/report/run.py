@@ -19,10 +19,12 @@ from lexci.core.status import RunStatus
 from lexci.master.persistence.recordings import DEMONSTRATIONS, PREFILL, Recordings
 from lexci.report.configs import flattened
 from lexci.report.curves import by_scoring, read_columns, thinned
+from lexci.report.evidence import Evidence
 from lexci.report.policy_map import PolicyMap
 from lexci.report.signals import describe_episode, observed_values
 from lexci.report.survey import Piece, Survey
 from lexci.storage.episodes import SUFFIX
+from lexci.storage.evaluations import evaluation_files
 from lexci.storage.policies import load_policy, policy_file
 from lexci.storage.run_files import CONFIG_FILE, read_summary
 from lexci.storage.tables import Columns
@@ -44,7 +46,8 @@ class RunReader:
             self._config, self._source = read_file(folder / CONFIG_FILE, "config", "restore it")
         self.settings = flattened(self._config)
         # In this order, each file of a live run is at least as new as those that refer to it.
-        scoring = read_summary(folder).get("scoring", 1)
+        self._summary = read_summary(folder)
+        scoring = self._summary.get("scoring", 1)
         if any(folder.glob("policies/*.lexci")):
             with self._noting():
                 self._policy = load_policy(folder)
@@ -76,6 +79,7 @@ class RunReader:
             "hours": status.bench_hours,
             "period": self._log.spec and self._log.spec.period,
             "best": best,
+            "evidence": self._evidence(),
             "training": thinned(log),
             "validation": thinned(self._rounds),
             "earlier_validation": [thinned(rounds) for rounds in self._earlier_rounds],
@@ -84,6 +88,14 @@ class RunReader:
             "settings": list(self.settings.items()),
             "problems": self.problems,
         }
+
+    def _evidence(self) -> dict[str, Any]:
+        evidence = Evidence(self._policy, self.settings, self._summary)
+        evidence.add_validation(self._log)
+        for file in evaluation_files(self._folder):
+            with self._noting():
+                evidence.add_file(file)
+        return evidence.describe()
 
     def _target(self) -> str:
         """In short: a Gymnasium id, a factory's file and name, or the kind."""

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 Result = dict[str, Any]  # as `lexci eval --json` prints it
 
 NONE = "-"
+FLATTERED = "The run chose its best policy by these episodes, which flatters it."
 _BASELINES = {"pid": "baseline PID", "residual": "existing controller"}
 _MARGINS = {
     "gain": "Gain margin",
@@ -88,6 +89,25 @@ def verdict(result: Result) -> list[str]:
     if worse := [f"{row.metric} of {row.subject}" for row in rows]:
         lines.append(f"It is worse in {', '.join(worse)}.")
     return lines
+
+
+def caveats(result: Result) -> Iterator[str]:
+    """Where the baseline bears a change of the plant that the policy does not."""
+    if "verdict" not in result:
+        return
+    name = baseline_name(result["baseline"]["kind"])
+    ours, theirs = (each.get("margins") or {} for each in sides(result).values())
+    narrower = [
+        _MARGINS[key].lower()
+        for key, own in ours.items()
+        if key != "lower_gain" and key in theirs and own["fails"] is not None
+        if own["fails"] <= theirs[key]["holds"]
+    ]
+    if narrower:
+        yield f"It has less {' and '.join(narrower)} than the {name}."
+    grid = result.get("grid", [])
+    if lost := sum(p["holds"] is False and bool(p["baseline"]["holds"]) for p in grid):
+        yield f"It fails at {lost} of the grid's {len(grid)} points, at which the {name} holds."
 
 
 def metric_rows(result: Result) -> list[Row]:

@@ -28,6 +28,9 @@ class Piece(NamedTuple):
     offset: int
     episode_id: str
     total_reward: float
+    seed: int = 0
+    hardware: bool = False
+    limit: int | None = None  # its job's, on the steps
 
 
 @dataclass
@@ -67,6 +70,7 @@ class Survey:
         # An operator's decision comes after the episodes that it is about.
         self._set_aside = set(set_aside)
         self._rounds: defaultdict[int, dict[int, Piece]] = defaultdict(dict)  # by version and slot
+        self.baseline_round: dict[int, Piece] = {}  # the newest episode for each seed
         self._training: list[Piece] = []
         self._ended: set[str] = set()
         for record in read_records(path, EPISODES, quiet_tail=True) if path.exists() else ():
@@ -141,13 +145,18 @@ class Survey:
             return
         flat = self.spec.flatten(episode.observations)[:-1]  # a glitch that trips comes last
         self.low, self.high = np.fmin(self.low, flat.min(0)), np.fmax(self.high, flat.max(0))
-        piece = Piece(offset, episode.id, episode.total_reward)
+        job = upload.job
+        limit = job.max_episode_steps or None
+        piece = Piece(offset, episode.id, episode.total_reward, job.seed, upload.hardware, limit)
         if episode.kind == "training":
             self._training.append(piece)
             if (episode.terminated or episode.truncated) and not episode.interrupted:
                 self._ended.add(episode.id)
         elif upload.completes_job and not episode.interrupted:
-            self._rounds[episode.policy_version].setdefault(upload.job.key.slot, piece)
+            if job.HasField("baseline"):
+                self.baseline_round[job.seed] = piece
+            else:
+                self._rounds[episode.policy_version].setdefault(job.key.slot, piece)
 
     def _count(self, episode: Episode, hardware: bool, period: float | None) -> None:
         minion, times = self._minions[episode.minion], episode.timestamps
