@@ -13,6 +13,7 @@ from lexci.app.grid import (
     grid_of,
     label,
     margins_in,
+    noise_of,
     overrides_of,
     search_margins,
 )
@@ -103,7 +104,7 @@ class Evaluation:
         if self.is_hardware:
             require_armed(self.config, arm)
         self._nominal = outcome = self._trials.run(self.config, self.roles, "", on_episode)
-        self.roles = list(outcome.metrics)
+        self.roles, self._unchanged = list(outcome.metrics), {label({}): outcome}
         self.fault = outcome.faults.get(BASELINE)
         problem = self._baseline_problem or outcome.refusals.get(BASELINE) or self.fault
         assert self.config.validation is not None
@@ -130,7 +131,7 @@ class Evaluation:
             if POLICY not in self.roles:
                 entry = entry.get(BASELINE, {}) | entry
             for role in self.roles:
-                is_held = self._holds(outcome, role)
+                is_held = self._holds(point, outcome, role)
                 problem = outcome.faults.get(role) or outcome.refusals.get(role)
                 self._add(entry, role, {"holds": is_held, "problem": problem})
                 if is_held is not None:
@@ -226,17 +227,22 @@ class Evaluation:
         is_as_long = not any(key.endswith("max_episode_steps") for key in point)
         return self._trials.run(config, roles, label(point), longest=longest * is_as_long)
 
-    def _holds(self, outcome: Outcome, role: str) -> bool | None:
+    def _holds(self, point: Point, outcome: Outcome, role: str) -> bool | None:
         """None where that cannot be told."""
         if role in outcome.refusals or not self.config.task.track:
             return None
-        return role in outcome.metrics and holds(outcome.metrics[role], self._nominal.metrics[role])
+        # Noise makes any loop restless, so a point is held against the plant with the same noise.
+        if (key := label(noise := noise_of(point))) not in self._unchanged:
+            own = outcome if noise == point else None
+            self._unchanged[key] = own or self._run_at(noise, self._config_at(noise), self.roles)
+        unchanged = self._unchanged[key].metrics.get(role, self._nominal.metrics[role])
+        return role in outcome.metrics and holds(outcome.metrics[role], unchanged)
 
     def _search(self, role: str, on_point: Callable[[str], None]) -> dict[str, Margin]:
         def holds_at(role: str, point: Point) -> bool:
             on_point(f"the {role}'s margins: {label(point)}")
             self._trials.try_out(config := self._config_at(point), [role])
-            return bool(self._holds(self._run_at(point, config, [role]), role))
+            return bool(self._holds(point, self._run_at(point, config, [role]), role))
 
         nominal = self._nominal.metrics[role]
         return search_margins(self.config, nominal.spec, nominal.longest, partial(holds_at, role))

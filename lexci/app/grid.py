@@ -53,6 +53,10 @@ def label(point: Point) -> str:
     return printable(" ".join(f"{k}={json.dumps(v, ensure_ascii=False)}" for k, v in point.items()))
 
 
+def noise_of(point: Point) -> Point:
+    return {key: value for key, value in point.items() if key.startswith(f"{_PERTURB}noise")}
+
+
 def margins_in(config: Config, tried: Sequence[tuple[Point, bool]]) -> dict[str, Margin]:
     """From the points that differ from the config in the gain alone, or in the delay alone."""
     margins = {}

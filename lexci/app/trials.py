@@ -121,13 +121,14 @@ class _KeepingMinion(StandaloneMinion):
         self.role = self.label = ""
         self._dataset = dataset
         self._journal: list[Upload] = []  # of the running episode
+        self._write_error: OSError | None = None
 
     @contextmanager
     def opened(self) -> Iterator["_KeepingMinion"]:
         with ExitStack() as stack:
             if self.isolated:  # this process must stay, to watch the target into its safe state
                 stack.enter_context(on_stop_signals(self.interrupt))
-            stack.callback(self._keep_journal)
+            stack.callback(self._finish_dataset)
             stack.callback(self.close)
             self.open()
             yield self
@@ -143,19 +144,22 @@ class _KeepingMinion(StandaloneMinion):
             self._keep(event.upload)
         return event
 
-    def _keep_journal(self) -> None:
-        """All that is left of an episode whose control process has hung or died."""
-        if self._journal:
+    def _finish_dataset(self) -> None:
+        if self._journal:  # all that is left of an episode whose control process has hung or died
             episode = join_fragments([part.episode for part in self._journal])
             if not (episode.terminated or episode.truncated):
                 episode = replace(episode, truncated=True, cause="fault")
             self._keep(replace(self._journal[-1], episode=episode, completes_job=False))
+        if self._write_error:
+            raise self._write_error
 
     def _keep(self, upload: Upload) -> None:
-        if (dataset := self._dataset) is None:
+        if self._dataset is None or self._write_error:
             return
-        self._dataset = None  # a disk that is full must not also cut short the wait for safety
         name = f"{self.role} at {self.label}" if self.label else self.role
         episode = replace(upload.episode, source=self.role, minion=name)
-        dataset.add(self.hello.spec, replace(upload, episode=episode))
-        self._dataset = dataset
+        try:
+            self._dataset.add(self.hello.spec, replace(upload, episode=episode))
+        except OSError as error:  # raised here, it could cut short the wait for the safe state
+            self._write_error = OSError(error.errno, error.strerror, str(self._dataset.path))
+            self.interrupt()

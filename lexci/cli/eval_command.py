@@ -99,8 +99,9 @@ def _run(evaluation: "Evaluation", arguments: Namespace) -> None:
     else:
         _say_all(_robustness(evaluation.result))
         verdict = [*scorecard.verdict(evaluation.result), *scorecard.caveats(evaluation.result)]
-        if verdict and arguments.seed is None and arguments.config is None:
-            verdict.append(f"{scorecard.FLATTERED} Another --seed gives a fair test.")
+        is_validation = arguments.seed is None and arguments.config is None
+        if is_validation and evaluation.result.get("verdict") in ("better", "undecided"):
+            verdict += [scorecard.FLATTERED, "Another --seed gives a fair test."]
         _say_all(_paragraph(verdict))
     try:
         if (file := evaluation.keep()) and not arguments.json:

@@ -130,7 +130,9 @@ class Evidence:
         assert self._policy is not None
         result = record["result"]
         where = "on hardware" if record["hardware"] else "on a simulator"
-        each = " each, on the same references and" if "baseline" in result else ", with the"
+        is_alike = result.get("same_references") and result["tracking"]
+        each = " each" * ("baseline" in result) + ", with the"
+        each += " same references and the" * bool(is_alike)
         span = f"seeds {seeds[0]} to {seeds[-1]}" if seeds[1:] else f"seed {seeds[0]}"
         chosen = "" if is_unseen else f" {scorecard.FLATTERED}"
         tolerances = (

@@ -36,11 +36,13 @@ def _episode(sides: dict[str, Metrics], number: int) -> dict[str, Any]:
     def lines(field: str, column: int) -> dict[str, dict[str, Array]]:
         return {role: _points(getattr(t, field)[:, column]) for role, t in traces.items()}
 
+    keep = {b.signal: [end for end in (b.low, b.high) if np.isfinite(end)] for b in spec.loop.keep}
     tracked = [
         {
             "name": name_at(spec, track.signal),
             "role": "tracked",
             "tolerance": track.tolerance,
+            "limits": keep.pop(track.signal, []),
             "reference": _points(longest.references[:, column]),
             **lines("signals", column),
         }
@@ -50,10 +52,11 @@ def _episode(sides: dict[str, Metrics], number: int) -> dict[str, Any]:
         {
             "name": name_at(spec, bound.signal),
             "role": "kept",
-            "limits": [end for end in (bound.low, bound.high) if np.isfinite(end)],
+            "limits": keep[bound.signal],
             **lines("kept", column),
         }
         for column, bound in enumerate(spec.loop.keep[:_MOST])
+        if bound.signal in keep
     ]
     actions = [
         {

@@ -65,7 +65,8 @@ def verdict(result: Result) -> list[str]:
             "tripped or ended early" if result["ended_early"] + other["ended_early"] else "tripped"
         )
         return [headline, f"It {ended} in {ours} of {episodes(count)}, the {name} in {theirs}."]
-    if result["tracking"] and other["return_mean"] < 0 and result["return_mean"] <= 0:
+    # A percentage needs a cost, and one that the interval cannot take below 0.
+    if result["tracking"] and max(0, gain["mean"], gain["high"] or 0) < -other["return_mean"]:
         scale, unit, noun = 100 / other["return_mean"], "%", "cost"
     else:
         scale, unit, noun = 1, "", "return"
@@ -86,8 +87,8 @@ def verdict(result: Result) -> list[str]:
     interval = f" (95% interval: {span})" if low < high else ""
     lines = [headline, f"{said} over {episodes(count)}{interval}."]
     rows = (row for row in metric_rows(result) if row.subject and row.standing == "worse")
-    if worse := [f"{row.metric} of {row.subject}" for row in rows]:
-        lines.append(f"It is worse in {', '.join(worse)}.")
+    if worse := [f"{row.metric} ({row.subject})" for row in rows]:
+        lines.append(f"It is worse in: {', '.join(worse)}.")
     return lines
 
 
@@ -107,7 +108,8 @@ def caveats(result: Result) -> Iterator[str]:
         yield f"It has less {' and '.join(narrower)} than the {name}."
     grid = result.get("grid", [])
     if lost := sum(p["holds"] is False and bool(p["baseline"]["holds"]) for p in grid):
-        yield f"It fails at {lost} of the grid's {len(grid)} points, at which the {name} holds."
+        where = f"Over {' and '.join(grid_keys(result).values())}"
+        yield f"{where}, it fails at {lost} of {len(grid)} points where the {name} holds."
 
 
 def metric_rows(result: Result) -> list[Row]:
@@ -231,6 +233,8 @@ def loop_state(scores: Result) -> str:
 def remarks(result: Result) -> Iterator[str]:
     if problem := result.get("baseline_problem"):
         yield f"The baseline was not scored: {problem}."
+    if result.get("same_references") is False:
+        yield "The plant chose other references for the baseline, which blurs the comparison."
     for role, scores in sides(result).items():
         if (share := scores.get("outside_data")) is not None:
             where = "were outside the plant model's data"
@@ -257,10 +261,11 @@ def _margin(name: str, margins: dict[str, Any] | None) -> str:
         return NONE
     holds, fails = margins[name]["holds"], margins[name]["fails"]
     unit = {"delay_seconds": " s", "delay_steps": " steps"}.get(name, "")
-    words = f"{holds:g}{unit}" if unit else f"{holds:g} ({20 * math.log10(holds):+.1f} dB)"
+    decibels = "" if unit or holds == 1 else f" ({20 * math.log10(holds):+.1f} dB)"
+    words = f"{holds:g}{unit}{decibels}"
     if fails is None:
         return f"{words} or {'less' if name == 'lower_gain' else 'more'}"
-    return f"{words}, fails at {fails:g}{unit}"
+    return f"{words}; fails at {fails:g}{unit}"
 
 
 def _failures(scores: Result) -> int:

@@ -53,7 +53,15 @@ def compare(policy: Metrics, baseline: Metrics) -> dict[str, Any]:
         if not isinstance(value, int)
     }
     verdict = _verdict(differences["return_mean",], policy.failures, baseline.failures)
-    return {"difference": nested(differences), "verdict": verdict}
+    pairs = zip(policy.traces, baseline.traces, strict=True)
+    tolerances = [track.tolerance for track in policy.spec.loop.tracks]
+    is_alike = all(
+        np.all(
+            np.abs(ours.references[: len(theirs)] - theirs.references[: len(ours)]) <= tolerances
+        )
+        for ours, theirs in pairs
+    )
+    return {"difference": nested(differences), "verdict": verdict, "same_references": is_alike}
 
 
 def paired_difference(ours: Array, theirs: Array) -> dict[str, float | None]:

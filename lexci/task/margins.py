@@ -1,6 +1,7 @@
 """Whether a loop still works on a changed plant, and how far the plant can change."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,9 +9,10 @@ import numpy as np
 from lexci.core.arrays import Array
 from lexci.task.metrics import Metrics
 
-_WORSE = 2.0  # times the error on the unchanged plant
-_DYING_OUT = 0.75  # of the error in the third before
-_SWING = 3.0  # tolerances
+_WORSE_ERROR, _WORSE_MOVES = 2.0, 3.0  # times those on the unchanged plant
+_SMALL_MOVE = 0.01  # of an action's range, in a step
+_DYING_OUT = 0.75  # of the size in the third before
+_FAR = 3.0  # tolerances
 _BISECTIONS = 4
 
 
@@ -20,25 +22,38 @@ class Margin(NamedTuple):
 
 
 def holds(changed: Metrics, nominal: Metrics) -> bool:
-    """No episode fails, and each error ends small or is still dying out."""
+    """No episode fails, and the errors and the actuators' moves end small or are dying out.
+
+    A slow plant can hide a fast oscillation, which then shows in the actuator alone.
+    """
     if changed.failures or not (works(nominal) or works(changed)):
         return False
-    for number, track in enumerate(changed.spec.loop.tracks):
-        middle, late = map(_rms, _thirds(changed, number))
-        allowed = max(track.tolerance, _WORSE * _rms(_thirds(nominal, number)[1]))
-        if late > allowed and not (_has_holds(changed, number) and late < _DYING_OUT * middle):
-            return False
+    spec = changed.spec
+    ranges = () if spec.choices else (spec.action.high - spec.action.low).ravel().tolist()
+    for number, track in enumerate(spec.loop.tracks):
+        tests = [(partial(_errors, track=number), track.tolerance, _WORSE_ERROR)]
+        tests += [
+            (partial(_moves, action=action), _SMALL_MOVE * size, _WORSE_MOVES)
+            for action, size in enumerate(ranges)
+        ]
+        for series, small, worse in tests:
+            _, middle, late = map(_rms, _thirds(changed, number, series(changed)))
+            usual = _rms(_thirds(nominal, number, series(nominal))[2])
+            is_dying_out = _has_holds(changed, number) and late < _DYING_OUT * middle
+            if late > max(small, worse * usual) and not is_dying_out:
+                return False
     return True
 
 
 def works(nominal: Metrics) -> bool:
-    """On the unchanged plant: no episode fails, and no signal keeps swinging far out of band."""
+    """On the unchanged plant: no episode fails, and no signal stays or swings far out of band."""
     for number, track in enumerate(nominal.spec.loop.tracks):
-        parts = ([part - part.mean() for part in third] for third in _thirds(nominal, number))
-        middle, late = map(_rms, parts)
-        if _has_holds(nominal, number) and late > max(
-            _SWING * track.tolerance, _DYING_OUT * middle
-        ):
+        thirds = _thirds(nominal, number, _errors(nominal, number))
+        first, _, late = map(_rms, thirds)
+        _, swing, late_swing = (_rms([part - part.mean() for part in parts]) for parts in thirds)
+        far = _FAR * track.tolerance
+        is_lost = late > max(far, _DYING_OUT * first) or late_swing > max(far, _DYING_OUT * swing)
+        if is_lost and _has_holds(nominal, number):
             return False
     return not nominal.failures
 
@@ -76,12 +91,26 @@ def _has_holds(metrics: Metrics, track: int) -> bool:
     return any(courses[track].holds for courses in metrics.courses)
 
 
-def _thirds(metrics: Metrics, track: int) -> tuple[list[Array], list[Array]]:
-    """The errors in the middle and in the last third of each hold; without any, all errors."""
-    courses = [each[track] for each in metrics.courses]
-    parts = [np.array_split(c.errors[h.start : h.stop], 3) for c in courses for h in c.holds]
-    whole = [course.errors for course in courses]
-    return [part[1] for part in parts] or whole, [part[2] for part in parts] or whole
+def _errors(metrics: Metrics, track: int) -> list[Array]:
+    return [courses[track].errors for courses in metrics.courses]
+
+
+def _moves(metrics: Metrics, action: int) -> list[Array]:
+    """As long as the errors, also where an episode has ended early."""
+    return [
+        np.pad(np.diff(trace.actions[:, action]), (1, len(courses[0].errors) - len(trace)))
+        for trace, courses in zip(metrics.traces, metrics.courses, strict=True)
+    ]
+
+
+def _thirds(metrics: Metrics, track: int, series: list[Array]) -> list[list[Array]]:
+    """Of the episodes' series, the first, middle and last third of each hold, or else all."""
+    parts = [
+        np.array_split(values[hold.start : hold.stop], 3)
+        for values, courses in zip(series, metrics.courses, strict=True)
+        for hold in courses[track].holds
+    ]
+    return [[part[third] for part in parts] or series for third in range(3)]
 
 
 def _rms(parts: list[Array]) -> float:

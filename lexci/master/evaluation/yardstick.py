@@ -12,7 +12,7 @@ from lexci.core.errors import LexciError
 from lexci.core.job import Baseline
 from lexci.core.pid import PidLoop
 from lexci.master.agent import Agent
-from lexci.master.baseline import as_config
+from lexci.master.baseline import as_config, baseline_kind
 from lexci.master.evaluation.round import Round
 from lexci.master.persistence.checkpointer import Checkpointer
 from lexci.storage.episodes import whole_episodes
@@ -98,7 +98,7 @@ class Yardstick:
         if score.return_mean is not None:
             beaten = best is not None and (score.trips > 0 or best > score.return_mean)
         return {
-            "kind": next(iter(self._config.baseline.given), "residual"),
+            "kind": baseline_kind(self._config),
             "return": score.return_mean,
             "trips": score.trips,
             "pid": as_config(baseline.loops, self._spec) if baseline and baseline.loops else None,

@@ -46,11 +46,10 @@ function showEvidence(run, chosen) {
   const why = trial.has_baseline ? "The baseline has no score to compare with." : "These episodes had no baseline to compare with.";
   fill("verdict",
     head("Verdict", menu("Evidence", trials.map(({ name, changes }) => name + (changes && `, with ${changes}`)), chosen, (i) => showEvidence(run, i))),
-    trial.verdict ? banner(trial.verdict, ...trial.sentences, ...caveatsOf(run, trial)) : banner("", "There is no verdict.", why),
+    trial.verdict ? banner(trial.verdict, ...trial.sentences.slice(0, 2), [...trial.sentences.slice(2), ...caveatsOf(run, trial)].join(" ")) : banner("", "There is no verdict.", why),
     facts(trial.facts),
     metricsTable(trial),
-    small(trial.verdict && "A difference is the policy's figure minus the baseline's. It is marked where its interval leaves out 0.", ...trial.remarks, leftOut),
-    trial.verdict && div("signature", ["Checked by", "Date", "Signature"].map((words) => div("", words))));
+    small(trial.verdict && "A difference is the policy's figure minus the baseline's. It is marked where its interval leaves out 0.", ...trial.remarks, leftOut));
 }
 
 function showVerdicts() {

@@ -9,6 +9,13 @@ function timeSeries(points, held, steps, at) {
   return { x: (held ? [...x, steps] : x).map(at), y: held ? [...points.y, points.y.at(-1)] : points.y };
 }
 
+// A distant line would flatten the signal.
+function nearLimits(signal) {
+  const values = Object.keys(SIDES).flatMap((role) => signal[role]?.y ?? []).filter(known);
+  const [lowest, highest] = [Math.min(...values), Math.max(...values)], reach = (highest - lowest) / 2;
+  return (signal.limits ?? []).filter((limit) => lowest - reach <= limit && limit <= highest + reach);
+}
+
 function responseTraces(signal, episode, names, at) {
   const longest = Math.max(...Object.values(episode.steps)), traces = [];
   const drawn = (points, name, style) => ({ ...line(points, name, style.color), mode: "lines", line: style });
@@ -19,11 +26,8 @@ function responseTraces(signal, episode, names, at) {
     traces.push(low, { ...high, name: inert(`${signal.name}, tolerance band`), fillcolor: faded(GREEN, 0.2) },
       drawn(reference, `${signal.name}, reference`, { color: INK, width: 1, shape: "hv" }));
   }
-  const values = Object.keys(names).flatMap((role) => signal[role]?.y ?? []).filter(known);
-  const [lowest, highest] = [Math.min(...values), Math.max(...values)], reach = (highest - lowest) / 2;
-  for (const limit of signal.limits ?? []) {
-    if (signal.role === "action" && (limit < lowest - reach || limit > highest + reach)) continue;
-    const style = { color: signal.role === "kept" ? RED : GREY, width: 1, dash: "dash" };
+  for (const limit of nearLimits(signal)) {
+    const style = { color: signal.role === "action" ? GREY : RED, width: 1, dash: "dash" };
     traces.push({ x: [at(0), at(longest)], y: [limit, limit], mode: "lines", line: style, hoverinfo: "skip" });
   }
   for (const [role, style] of Object.entries(SIDES).filter(([role]) => signal[role] && names[role])) {
@@ -56,10 +60,12 @@ function responsePlot(episode, names, units, period) {
 }
 
 function responseLegend(episode, names) {
+  const limited = episode.plots.filter((signal) => nearLimits(signal).length);
   return legend([
     ...Object.entries(names).map(([role, name]) => [sideSwatch(role), name]),
     [stroke(INK, "solid"), "Reference"], [swatch(faded(GREEN, 0.3)), "Tolerance band"],
-    episode.plots.some((signal) => signal.role === "kept") && [stroke(RED, "dashed"), "Keep range"],
+    limited.some((signal) => signal.role !== "action") && [stroke(RED, "dashed"), "Limit of keep"],
+    limited.some((signal) => signal.role === "action") && [stroke(GREY, "dashed"), "Bound"],
     episode.tripped.length && [el("span", { className: "problem" }, "✕ "), "Trip"],
   ]);
 }

@@ -46,8 +46,10 @@ function gridMatrix({ grid, sides }) {
   ];
 }
 
-function robustnessPanel(found) {
-  const { grid, margins, sides } = found, matrix = grid?.keys === 2 && gridMatrix(found);
+function robustnessPanel(found, _, all) {
+  // A search is finer than a grid, whose margins would only seem to contradict it.
+  const searched = all.some((other) => other !== found && !other.grid && other.changes === found.changes);
+  const { grid, sides } = found, margins = searched ? [] : found.margins, matrix = grid?.keys === 2 && gridMatrix(found);
   const keys = grid?.columns.slice(0, grid.keys).map(([key]) => key);
   const source = `${found.name}${found.changes && `, with ${found.changes}`}. ${plural(found.episodes, "episode")} at each point.`;
   return panel(grid ? `Grid over ${keys.join(" and ")}` : "Margins", source, [
@@ -59,12 +61,12 @@ function robustnessPanel(found) {
 }
 
 function showRobustness(run) {
-  const found = run.evidence.robustness;
+  const found = run.evidence.robustness.toSorted((a, b) => Boolean(a.grid) - Boolean(b.grid));
   if (!found.length) return fill("robustness");
   fill("robustness",
     head("Robustness"),
     found.map(robustnessPanel),
     found.some(({ grid }) => grid?.measure !== "return") && small(
-      "A loop fails if an episode trips or ends early, or if its error late in the holds of the reference is above the tolerance,",
-      "more than twice that on the unchanged plant, and not dying out. This is a test in simulation, and no proof of stability."));
+      "A loop fails if an episode trips or ends early, or if, late in the holds of the reference, its error or its actuator's moves",
+      "are far larger than on the unchanged plant and are not dying out. This is a test in simulation, and no proof of stability."));
 }
