@@ -91,7 +91,8 @@ class RunReader:
 
     def _evidence(self) -> dict[str, Any]:
         evidence = Evidence(self._policy, self.settings, self._summary)
-        evidence.add_validation(self._log)
+        with self._noting():
+            evidence.add_validation(self._log)
         for file in evaluation_files(self._folder):
             with self._noting():
                 evidence.add_file(file)

@@ -54,38 +54,15 @@ def verdict(result: Result) -> list[str]:
     if "verdict" not in result:
         return []
     other, count = result["baseline"], result["episodes"]
-    name, gain = baseline_name(other["kind"]), result["difference"]["return_mean"]
-    ours, theirs = (_failures(each) for each in (result, other))
+    name = baseline_name(other["kind"])
     headline = {
         "better": f"The policy beats the {name}.",
         "worse": f"The policy is worse than the {name}.",
     }.get(result["verdict"], f"These episodes do not show that the policy beats the {name}.")
-    if ours or theirs:
-        ended = (
-            "tripped or ended early" if result["ended_early"] + other["ended_early"] else "tripped"
-        )
-        return [headline, f"It {ended} in {ours} of {episodes(count)}, the {name} in {theirs}."]
-    # A percentage needs a cost, and one that the interval cannot take below 0.
-    if result["tracking"] and max(0, gain["mean"], gain["high"] or 0) < -other["return_mean"]:
-        scale, unit, noun = 100 / other["return_mean"], "%", "cost"
-    else:
-        scale, unit, noun = 1, "", "return"
-
-    def way(value: float) -> str:
-        return f"{figure(abs(value))}{unit} {'higher' if value > 0 else 'lower'}"
-
-    said = f"Its {noun} is {way(gain['mean'] * scale) if gain['mean'] else 'the same'}"
-    if gain["low"] is None:
-        return [headline, f"{said}, but one episode gives no interval."]
-    low, high = sorted(gain[end] * scale for end in ("low", "high"))
-    near, far = sorted((low, high), key=abs)
-    span = (
-        f"{figure(abs(near))}{unit} to {way(far)}"
-        if low * high > 0
-        else f"{way(low)} to {way(high)}"
-    )
-    interval = f" (95% interval: {span})" if low < high else ""
-    lines = [headline, f"{said} over {episodes(count)}{interval}."]
+    ours, theirs = (_failures(each) for each in (result, other))
+    ended = "tripped or ended early" if result["ended_early"] + other["ended_early"] else "tripped"
+    failed = f"It {ended} in {ours} of {episodes(count)}, the {name} in {theirs}."
+    lines = [headline, failed if ours or theirs else _gain(result)]
     rows = (row for row in metric_rows(result) if row.subject and row.standing == "worse")
     if worse := [f"{row.metric} ({row.subject})" for row in rows]:
         lines.append(f"It is worse in: {', '.join(worse)}.")
@@ -114,7 +91,9 @@ def caveats(result: Result) -> Iterator[str]:
 
 def metric_rows(result: Result) -> list[Row]:
     scored, units = list(sides(result).values()), result["units"]
-    time, per_time = ("seconds", "s") if result["period"] else ("steps", "steps")
+    time, per_time, ticks = ("seconds", "s", 1) if result["period"] else ("steps", "steps", 1)
+    if result["period"] and result["period"] < 0.01:
+        per_time, ticks = "ms", 1000
 
     def row(subject: str, metric: str, unit: str, *key: str, scale: float = 1) -> Row:
         digits = 3 if subject else 4
@@ -135,7 +114,9 @@ def metric_rows(result: Result) -> list[Row]:
 
     def timed(name: str, metric: str, count: str) -> Row:
         """Where a response never gets there, the mean is only a lower bound."""
-        found = row(name, f"{metric} time", per_time, "tracking", name, f"{metric}_{time}")
+        found = row(
+            name, f"{metric} time", per_time, "tracking", name, f"{metric}_{time}", scale=ticks
+        )
         missed = [each["tracking"][name][count] for each in scored]
         cells = [
             cell if not misses else "never" if cell == NONE else f"> {cell}"
@@ -151,7 +132,7 @@ def metric_rows(result: Result) -> list[Row]:
         unit, own = units.get(name, ""), [each["tracking"][name] for each in scored]
         rows += [
             row(name, "mean error", unit, "tracking", name, "mean_error"),
-            row(name, "IAE", f"{unit} {per_time}".strip(), "tracking", name, "iae"),
+            row(name, "IAE", f"{unit} {per_time}".strip(), "tracking", name, "iae", scale=ticks),
             row(name, "offset", unit, "tracking", name, "offset"),
             row(name, "overshoot", "%", "tracking", name, "overshoot"),
             timed(name, "rise", "unrisen"),
@@ -240,6 +221,8 @@ def remarks(result: Result) -> Iterator[str]:
             where = "were outside the plant model's data"
             doubt = ", where the model only guesses" * bool(share)
             yield f"{figure(100 * share)}% of the {role}'s steps {where}{doubt}."
+    if result["tracking"] and any(map(_failures, sides(result).values())):
+        yield "The steps lost to an early end count with the largest error, but not in the return."
     if result["tracking"] and not any(t["reference_steps"] for t in result["tracking"].values()):
         yield "The references have no steps, so there is no overshoot, rise or settling time."
     elif any(t["unsettled"] for each in sides(result).values() for t in each["tracking"].values()):
@@ -252,6 +235,25 @@ def grid_problems(result: Result) -> Iterator[str]:
         for role, scores in sides(result, point).items():
             if scores.get("problem"):
                 yield f"The {role} at {place}: {scores['problem']}."
+
+
+def _gain(result: Result) -> str:
+    gain, theirs = result["difference"]["return_mean"], result["baseline"]["return_mean"]
+    # A percentage needs a cost, and one that the interval cannot take below 0.
+    is_cost = result["tracking"] and max(0, gain["mean"], gain["high"] or 0) < -theirs
+    scale, unit, noun = (100 / theirs, "%", "cost") if is_cost else (1, "", "return")
+
+    def way(value: float) -> str:
+        return f"{figure(abs(value))}{unit} {'higher' if value > 0 else 'lower'}"
+
+    said = f"Its {noun} is {way(gain['mean'] * scale) if gain['mean'] else 'the same'}"
+    if gain["low"] is None:
+        return f"{said}, but one episode gives no interval."
+    low, high = sorted(gain[end] * scale for end in ("low", "high"))
+    near, far = sorted((low, high), key=abs)
+    ends = (figure(abs(near)) + unit, way(far)) if low * high > 0 else (way(low), way(high))
+    interval = f" (95% interval: {' to '.join(ends)})" if low < high else ""
+    return f"{said} over {episodes(result['episodes'])}{interval}."
 
 
 def _margin(name: str, margins: dict[str, Any] | None) -> str:

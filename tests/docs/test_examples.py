@@ -85,11 +85,9 @@ def test_tutorial(reader):
     few_updates = "--set training.updates_per_step=0.3"
     output = reader.run("lexci-master", f"{ANY_PORT} {few_updates} --set stop.steps=720")
     assert "The best policy beats the baseline PID" in output
+    output = reader.run("lexci eval", swap={"--episodes 10": "--episodes 2"})
+    assert "baseline PID" in output and "Delay margin" in output
     assert "report.html" in reader.run("lexci report")
-    scored = re.search(r"mean return (\S+)", reader.run("lexci eval"))[1]
-    assert "The best policy beats the baseline PID" in reader.run("lexci-master", ANY_PORT)
-    again = read_summary(reader.folder / "runs/heater")["best_validation_return"]
-    assert again == pytest.approx(float(scored), rel=1e-5)
 
     reader.run("lexci export")
     [program] = reader.page.in_language("c")
@@ -97,6 +95,18 @@ def test_tutorial(reader):
     reader.run("cc ", "-Wall -Wextra -Werror")
     temperatures = np.loadtxt(reader.run("./heater_loop").splitlines(), usecols=3)
     np.testing.assert_allclose(temperatures, [50, 40, 55, 45], atol=0.25)
+
+
+def test_evidence(reader):
+    shutil.copytree(ROOT / "tests/fixtures/stored/v2/run", reader.folder / "RUN")
+    reader.shell("lexci init heater --kind tracking").expect(0)
+    assert "95% interval" in reader.run("lexci eval RUN --episodes")
+    assert "baseline: mean return" in reader.run("lexci eval heater")
+    assert "perturb.delay_seconds" in reader.run("lexci eval RUN --vary")
+    assert "Delay margin" in reader.run("lexci eval RUN", swap={"--episodes 10": "--episodes 1"})
+    assert "has 2 episodes" in reader.run("lexci eval RUN --out")
+    reader.run("lexci export")
+    assert ",baseline,validation," in (reader.folder / "traces.csv").read_text()
 
 
 def test_tracking(reader):

@@ -177,6 +177,14 @@ def test_a_loop_that_swings_or_stays_away_as_it_is_has_no_margins(lab, kp):
     assert "fails as it is" in scorecard.margin_rows(found)[0][1]
 
 
+def test_a_discrete_action_has_a_delay_margin_of_whole_steps(lab):
+    baseline = {"controller": f"{PLANT}:relay"}
+    task = {"track": {"y": {"reference": "setpoint", "tolerance": 1}}}
+    config = lab.config(**sections("Switched", 200, baseline=baseline, task=task))
+    [(name, found)] = evaluate(config, episodes=1, margins=True)["margins"].items()
+    assert name == "delay_seconds" and found["fails"] - found["holds"] == pytest.approx(PERIOD)
+
+
 def test_noise_alone_does_not_fail_a_loop(lab):
     vary = ["target.perturb.noise.y=0,1", f"{GAIN}=1,8"]
     found = evaluate(lab.config(**sections(steps=150)), vary=vary)
