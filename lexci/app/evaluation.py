@@ -216,9 +216,11 @@ class Evaluation:
             self._trials.try_out(self.config, roles)
         except LexciError:
             self._trials.try_out(self.config, roles := roles[:1])
-        for point, config in self.points:
+        opens = [(p, partial(self._trials.try_out, config, roles)) for p, config in self.points]
+        steps = [(p, partial(self._trials.try_step, config, roles[0])) for p, config in self.points]
+        for point, attempt in (*opens, *steps):
             try:
-                self._trials.try_out(config, roles)
+                attempt()
             except LexciError as error:
                 raise UsageError(f"at --vary {label(point)}: {error}") from None
 

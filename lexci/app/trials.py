@@ -44,6 +44,12 @@ class Trials:
             for role in roles:
                 self._assignments(config, minion, role)
 
+    def try_step(self, config: Config, role: str) -> None:
+        """Some of a simulator's values are only used by its reset or its step."""
+        with _KeepingMinion(config, None).opened() as minion:
+            first = self._assignments(config, minion, role)[0]
+            list(minion.run([replace(first, job=replace(first.job, max_episode_steps=1))]))
+
     def run(
         self,
         config: Config,

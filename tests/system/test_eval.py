@@ -226,6 +226,7 @@ def test_points_with_other_bounds_share_a_dataset(lab):
     ("vary", "words"),
     [
         (["target.kwargs.gain=1,-1"], "gain=-1: .*gain must be above 0"),
+        (["target.kwargs.known_up_to=9,far"], "far.*TypeError"),
         ([f"{GAIN}=1,big"], "must be a number"),
         (["target.perturb.gian=1"], "did you mean gain"),
         (["target.perturb.noise.setpoint=1"], "is a reference"),
