@@ -54,7 +54,8 @@ def label(point: Point) -> str:
 
 
 def noise_of(point: Point) -> Point:
-    return {key: value for key, value in point.items() if key.startswith(f"{_PERTURB}noise")}
+    keys = f"{_PERTURB}noise", "target.model.noise"
+    return {key: value for key, value in point.items() if key.startswith(keys)}
 
 
 def margins_in(config: Config, tried: Sequence[tuple[Point, bool]]) -> dict[str, Margin]:

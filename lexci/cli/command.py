@@ -149,6 +149,19 @@ class _Lines(logging.Handler):
         say(f"{time.strftime('%H:%M:%S')} {text}", error=True)
 
 
+def warn_once() -> None:
+    """From now on, a message that has been printed is left out."""
+    said: set[str] = set()
+
+    def is_new(record: logging.LogRecord) -> bool:
+        before = len(said)
+        said.add(record.getMessage())
+        return len(said) > before
+
+    for handler in logging.getLogger("lexci").handlers:
+        handler.addFilter(is_new)
+
+
 def entry_point(main: Callable[[], int | None]) -> Callable[[], NoReturn]:
     return lambda: _run(main)
 

@@ -53,6 +53,7 @@ def register(commands: Any) -> None:
 def _eval(arguments: Namespace) -> None:
     from lexci.app.evaluation import Evaluation, Request
 
+    command.warn_once()  # each point of a grid opens the target again
     request = Request(
         arguments.policy,
         arguments.config,

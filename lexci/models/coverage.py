@@ -35,5 +35,6 @@ class Coverage:
         if excess == len(self._labels):
             return "the recordings lack this combination of signals, and its five fits disagree"
         label, value = self._labels[excess], np.concatenate([outputs, actions])[excess]
-        span = label.span(self._low[excess], self._high[excess])
-        return f"{label.name} is {label.amount(value, 4)}, and the recordings span {span}"
+        low, high = self._low[excess], self._high[excess]
+        side = "below" if value < low else "above"
+        return f"{label.name} is {side} the recorded {label.span(low, high)}"

@@ -18,10 +18,9 @@ from lexci.models.coverage import Coverage
 from lexci.models.identified import IdentifiedPlant, reward_inputs
 from lexci.models.model_file import load_model
 from lexci.targets.spaces import names_of, spaces_of
+from lexci.task.traces import OUTSIDE_DATA
 
 log = logging.getLogger(__name__)
-
-OUTSIDE_DATA = "outside_data"
 
 
 def find(config: Config) -> Callable[[], "ModelTarget"]:
@@ -103,8 +102,8 @@ class ModelTarget(gymnasium.Env[Any, Any]):
         return self._observation(), reward, False, self._steps >= self._max_episode_steps, info
 
     def _replayed(self) -> Array:
-        """After its last row a recording runs backwards, so that no signal jumps."""
-        last = len(self._record.inputs)
+        """From its last step on, a recording runs backwards, so that no signal jumps."""
+        last = max(len(self._record.inputs) - 1, 1)
         row = last - abs((self._start + self._steps) % (2 * last) - last)
         signals: Array = self._record.outputs[row].copy()
         return signals

@@ -74,7 +74,7 @@ def test_it_says_when_it_is_driven_outside_its_data(identified_oven, caplog, mon
     assert not any(info["outside_data"] for info in run(target, 0, 52)[1]) and not caplog.text
     assert all(info["outside_data"] for info in run(target, 0, 99, steps=3)[1])
     (said,) = caplog.messages
-    assert "outside its data: heater is 99 %, and the recordings span" in said
+    assert "outside its data: heater is above the recorded" in said
 
 
 def test_a_dict_a_choice_and_the_plant_s_own_reward_are_modelled_too(tmp_path):
@@ -134,3 +134,10 @@ def test_a_stored_model_of_version_1_answers_as_it_did():
     observations, _ = run(target, 3, 55, steps=20)
     assert observations[[0, 10, 20], 0] == pytest.approx([95.84732, 100.50349, 103.89632])
     assert target.step(np.array([55]))[1] == pytest.approx(-10.74436)
+
+
+def test_a_setpoint_that_only_the_last_observation_shows_is_not_replayed(identified_oven):
+    target = find_target(config_of(str(identified_oven[0])))()
+    for seed in range(5):
+        changes = np.flatnonzero(np.diff(run(target, seed, 50)[0][:, 1]))
+        assert len(changes) > 3 and np.diff(changes).min() >= 25
