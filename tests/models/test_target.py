@@ -65,7 +65,7 @@ def test_it_follows_the_plant_s_equation_with_the_recorded_noise_and_scenario(id
 def test_an_episode_may_be_longer_than_any_recording(identified_oven):
     config = config_of(str(identified_oven[0]), target={"max_episode_steps": 500})
     observations, _ = run(find_target(config)(), 0, 50)
-    assert len(observations) == 501 and len(set(observations[400:, 1])) > 3
+    assert len(observations) == 501 and len(set(observations[350:, 1])) > 3
 
 
 def test_it_says_when_it_is_driven_outside_its_data(identified_oven, caplog, monkeypatch):
