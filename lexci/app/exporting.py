@@ -1,8 +1,10 @@
 """Exports a saved policy, checked on the episodes of its run, or those episodes themselves."""
 
 import logging
+import re
 from collections.abc import Iterator
 from importlib import import_module
+from itertools import groupby
 from pathlib import Path
 
 from lexci.config.loader import load_stored_config
@@ -17,10 +19,18 @@ from lexci.export.saving import save
 from lexci.export.verification import TOLERANCE
 from lexci.legacy.block import NN_SIZE
 from lexci.master.persistence.recordings import Recordings
+from lexci.offline.adaptation import unmeasured_places
 from lexci.offline.steps import Dataset
-from lexci.storage.episodes import SUFFIX, episode_files, read_uploads, stored_uploads
+from lexci.storage.episodes import (
+    SUFFIX,
+    episode_files,
+    read_uploads,
+    revised_uploads,
+    stored_revisions,
+)
 from lexci.storage.files import drafted, require_vacant
 from lexci.storage.policies import load_policy, policy_file
+from lexci.storage.revisions import Revision
 from lexci.storage.run_files import CONFIG_FILE, is_run
 
 log = logging.getLogger(__name__)
@@ -78,8 +88,31 @@ def export_policy(
 
 
 def export_episodes(source: Path, name: str, out: Path) -> None:
-    """All but those that are set aside or, like a spool's last, hold a NaN."""
+    """All but those that are set aside or, like a spool's last, hold a NaN.
+
+    Of a run that has changed, `out` gets the newest, and earlier revisions go beside it.
+    """
     source, out = source.expanduser(), out.expanduser()
+    _require_replaceable(name, out)
+    numbers = [0]
+    if len(stored_revisions(source)) > 1:
+        numbers = sorted({revision.number for revision, _ in _usable(source)}) or numbers
+    outs = {number: _beside(out, number) for number in numbers[:-1]}
+    for each in outs.values():
+        _require_replaceable(name, each)
+    _write_episodes(source, numbers[-1] if outs else None, name, out)
+    for number, each in outs.items():
+        _write_episodes(source, number, name, each)
+        log.warning("the run has changed, and episodes from before that are in %s", each)
+
+
+def _beside(out: Path, number: int) -> Path:
+    """A Minari dataset's name ends with its version."""
+    stem, version = re.fullmatch(r"(.*?)(-v\d+)?", out.stem, re.DOTALL).groups("")  # type: ignore[union-attr]
+    return out.with_name(f"{stem}-revision{number}{version}{out.suffix}")
+
+
+def _require_replaceable(name: str, out: Path) -> None:
     if name == "minari":
         require_vacant(out)
     elif out.exists() and not out.is_file():
@@ -87,10 +120,18 @@ def export_episodes(source: Path, name: str, out: Path) -> None:
     elif out.suffix == ".lexci" or _is_a_record(out.resolve()):
         raise UsageError(f"{out} is a run's or a dataset's own file; choose another --out")
 
+
+def _usable(source: Path) -> Iterator[tuple[Revision, Upload]]:
+    for revision, upload in revised_uploads(source):
+        if not (upload.episode.set_aside or non_finite(upload.episode, revision.spec)):
+            yield revision, upload
+
+
+def _write_episodes(source: Path, number: int | None, name: str, out: Path) -> None:
+    """Those of one revision, or else all."""
+
     def usable() -> Iterator[tuple[Spec, Upload]]:
-        for spec, upload in stored_uploads(source):
-            if not (upload.episode.set_aside or non_finite(upload.episode, spec)):
-                yield spec, upload
+        return ((r.spec, upload) for r, upload in _usable(source) if number in (None, r.number))
 
     if (first := next(usable(), None)) is None:
         raise DataError(f"{source} holds no episode to export")
@@ -125,11 +166,16 @@ def _is_a_record(path: Path) -> bool:
 def _recorded(policy: Policy, episodes: Path | None) -> Pool:
     pool = Pool.for_policy(policy)
     folder = episodes and episodes.expanduser()
-    for file in [*episode_files(folder), *Recordings(folder).files()] if folder else ():
-        known = None
-        for spec, upload in read_uploads(file):
-            if spec is not known and (difference := policy.spec.difference(spec)):
+    if folder is None:
+        return pool
+    # A run that has changed also holds episodes that are not the policy's concern.
+    specs = [revision.spec for revision in stored_revisions(folder)]
+    is_own = len(specs) > 1 and not all(map(policy.spec.difference, specs))
+    for file in [*episode_files(folder), *Recordings(folder).files()]:
+        for spec, group in groupby(read_uploads(file), key=lambda found: found[0]):
+            if (difference := policy.spec.difference(spec)) and not is_own:
                 raise UsageError(f"{file} is of another target than the policy: {difference}")
-            known = spec
-            pool.add(upload.episode)
+            for _, upload in () if difference else group:
+                if not unmeasured_places(upload.episode):
+                    pool.add(upload.episode)
     return pool

@@ -17,6 +17,7 @@ from lexci.offline.sources import csv, mdf, minari, rllib, stored
 from lexci.storage.episode_writer import EpisodeWriter
 from lexci.storage.episodes import SUFFIX, upload_record
 from lexci.storage.files import drafted, require_vacant
+from lexci.storage.revisions import Revision, revision_of_job
 
 # The first that claims a path reads it. `stored` takes any folder, and `csv` any file.
 SOURCES: tuple[RecordingSource, ...] = (minari, stored, mdf, rllib, csv)
@@ -41,7 +42,7 @@ def import_episodes(
             (draft / "episodes").mkdir(parents=True)
             writer = EpisodeWriter(draft / "episodes" / f"log{SUFFIX}")
             with contextlib.closing(writer):
-                counts = _copy(_read(sources, mapping), writer)
+                counts = _copy(_read(sources, mapping), writer, _revisions(sources))
                 writer.sync()
     except OSError as error:
         raise UsageError(f"{error.filename or out}: {error.strerror}") from None
@@ -68,16 +69,26 @@ def _read(
     yield from stored.read_journals([path for path in sources if sources[path] is stored])
 
 
-def _copy(uploads: Iterator[tuple[Path, Spec, Upload]], log: EpisodeWriter) -> tuple[int, int]:
-    first: Spec | None = None
+def _revisions(sources: dict[Path, RecordingSource]) -> list[Revision]:
+    """The dataset of a run that has changed keeps that run's revisions."""
+    own = (path for path, source in sources.items() if source is stored)
+    return next((found for found in map(stored.revisions, own) if len(found) > 1), [])
+
+
+def _copy(
+    uploads: Iterator[tuple[Path, Spec, Upload]], log: EpisodeWriter, revisions: list[Revision]
+) -> tuple[int, int]:
     checked: Spec | None = None
     seen: dict[str, tuple[int, ...]] = {}  # first steps by id, of episodes that could come twice
     began, fresh, steps = new_id(), 0, 0
     for file, spec, upload in uploads:
-        if first is None:
-            first = spec
-        elif spec is not checked and (difference := first.difference(spec) or _units(first, spec)):
-            raise DataError(f"{file} is of another target than the files before: {difference}")
+        revisions = revisions or [Revision(spec)]
+        if spec is not checked:
+            problems = [each.spec.difference(spec) or _units(each.spec, spec) for each in revisions]
+            if not (fitting := [r for r, bad in zip(revisions, problems, strict=True) if not bad]):
+                raise DataError(
+                    f"{file} is of another target than the files before: {problems[-1]}"
+                )
         checked, episode = spec, upload.episode
         if is_new(episode.id, began):
             fresh += episode.first_step == 0
@@ -86,8 +97,9 @@ def _copy(uploads: Iterator[tuple[Path, Spec, Upload]], log: EpisodeWriter) -> t
         else:
             seen[episode.id] = (*seen.get(episode.id, ()), episode.first_step)
         steps += len(episode)
+        log.keep_revision(revision := revision_of_job(fitting, upload.job.policy_version))
         # A batch belongs to its run's gamma and postprocessing.
-        log.append_upload(first, upload_record(replace(upload, batch=None)), sync=False)
+        log.append(upload_record(replace(upload, batch=None), revision.number), sync=False)
     if not steps:
         raise DataError("found no episode to import")
     return fresh + len(seen), steps

@@ -1,6 +1,7 @@
 """Makes a run's learner: the algorithm, the update that runs it, and what it starts from."""
 
 import logging
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,19 +9,22 @@ from lexci.config.learners import kind_of
 from lexci.config.learning import MODULE_KEYS
 from lexci.config.loader import load_stored_config
 from lexci.config.schema import Config
-from lexci.core.errors import LexciError, UsageError
-from lexci.core.learner import State
+from lexci.core.errors import DataError, LexciError, UsageError
+from lexci.core.learner import Learner, State
 from lexci.core.policy import Policy, centre_policy
 from lexci.core.spec import Spec
+from lexci.core.spec_map import SpecMap
 from lexci.core.user_code import resolve
 from lexci.learn.arguments import SettingError, check_device
 from lexci.learn.building import build_learner, learner_class
-from lexci.learn.ensemble import member_state
+from lexci.learn.ensemble import EnsembleLearner, member_state
 from lexci.learn.modes import LearnerWithMemory
-from lexci.learn.off_policy.warm_start import check_same_target, with_log_sigma
+from lexci.learn.off_policy.warm_start import with_log_sigma
 from lexci.legacy.actors import actor_file, load_actor, read_actor
+from lexci.offline.policies import carried_policy, say_how_it_carries
 from lexci.storage.policies import load_policy
 from lexci.storage.run_files import CONFIG_FILE
+from lexci.targets.mapping import changes_in, map_controller
 from lexci.task.naming import objective_of
 
 log = logging.getLogger(__name__)
@@ -54,6 +58,11 @@ def make_learner(config: Config, spec: Spec, resume: bool) -> LearnerWithMemory:
         if kind_of(config.algorithm.name).plans:  # it has no critics
             taken = "policy"
         log.info("starting from the %s of %s", taken, config.init_from)
+        if policy.spec.difference(spec):
+            found = map_controller(policy.spec, spec)
+            if not found.keeps_networks:
+                log.info("since then, %s", "; ".join(changes_in(found)))
+                say_how_it_carries(policy, found)
         if (steps := config.exploration.warmup_steps) and config.exploration.warmup == "uniform":
             log.warning("the first %d steps are random; exploration.warmup_steps says so", steps)
         if None not in (periods := (policy.spec.period, spec.period)) and len(set(periods)) > 1:
@@ -67,21 +76,59 @@ def first_policy(config: Config, spec: Spec) -> Policy:
     if config.algorithm.on_policy:
         return _made(config, spec, policy)[0].policy()
     check_learner(config, spec)
-    return policy or centre_policy(spec)
+    return _carried(config, policy, spec) if policy else centre_policy(spec)
+
+
+def carried_learner_state(config: Config, state: State, found: SpecMap) -> State:
+    """For a resume: the learner starts from its own policy and critics, and keeps its counters."""
+    if found.keeps_networks:
+        return state
+    old, new = (_built(config, spec, found.new) for spec in (found.old, found.new))
+    old.restore(state)
+    say_how_it_carries(old.policy(), found)
+    for before, now in zip(_members(old), _members(new), strict=True):
+        own = before.state()
+        try:
+            now.start_from(carried_policy(before.policy(), found), now.carried_state(own, found))
+        except UsageError:
+            raise DataError(f"{config.algorithm.name} cannot follow such a change") from None
+        now.restore(State(now.state().arrays, own.values))
+    return new.state()
+
+
+def _members(learner: LearnerWithMemory) -> Sequence[Learner]:
+    inner = learner.learner
+    return inner.members if isinstance(inner, EnsembleLearner) else [inner]
+
+
+def _built(config: Config, spec: Spec, configured: Spec) -> LearnerWithMemory:
+    """`configured` is the spec whose signals the config names."""
+    sections = config.algorithm, config.replay, config.ensemble
+    objective = objective_of(config, configured) if config.algorithm.kind.plans else None
+    try:
+        return build_learner(spec, config.seed, *sections, _makers(config), objective)
+    except SettingError as error:
+        raise config.error(f"algorithm.{error.key}", error.problem) from None
 
 
 def _made(config: Config, spec: Spec, policy: Policy | None) -> tuple[LearnerWithMemory, bool]:
     """And whether it has taken the critics of `init_from`."""
-    sections = config.algorithm, config.replay, config.ensemble
-    objective = objective_of(config, spec) if config.algorithm.kind.plans else None
+    learner = _built(config, spec, spec)
+    if policy is None:
+        return learner, False
+    earlier = _earlier_state(config, learner, policy.spec, spec)
+    carried = _carried(config, policy, spec)
     try:
-        learner = build_learner(spec, config.seed, *sections, _makers(config), objective)
-    except SettingError as error:
-        raise config.error(f"algorithm.{error.key}", error.problem) from None
-    try:
-        return learner, policy is not None and learner.start_from(policy, _earlier_state(config))
+        return learner, learner.start_from(carried, earlier)
     except UsageError as error:
         raise config.error("init_from", str(error)) from None
+
+
+def _carried(config: Config, policy: Policy, spec: Spec) -> Policy:
+    try:
+        return carried_policy(policy, map_controller(policy.spec, spec))
+    except DataError as error:
+        raise config.error("init_from", f"does not fit: {error}") from None
 
 
 def _makers(config: Config) -> dict[str, Any]:
@@ -90,6 +137,7 @@ def _makers(config: Config) -> dict[str, Any]:
 
 
 def _policy_to_start_from(config: Config, spec: Spec | None) -> Policy | None:
+    """As it was saved. It is known to fit."""
     if config.init_from is None:
         return None
     try:
@@ -102,17 +150,21 @@ def _policy_to_start_from(config: Config, spec: Spec | None) -> Policy | None:
             return None
     except LexciError as error:
         raise config.error("init_from", f"cannot be used: {error}") from None
+    carried = policy if spec is None else _carried(config, policy, spec)
     try:
-        check_same_target(policy, spec or policy.spec)
-        learner_class(config.algorithm).check_start(policy, spec or policy.spec, config.algorithm)
+        learner_class(config.algorithm).check_start(carried, carried.spec, config.algorithm)
     except UsageError as error:
         raise config.error("init_from", str(error)) from None
     return with_log_sigma(policy) if config.algorithm.stochastic else policy
 
 
-def _earlier_state(config: Config) -> State | None:
+def _earlier_state(
+    config: Config, learner: LearnerWithMemory, saved: Spec, spec: Spec
+) -> State | None:
+    """Of the run of `init_from`, whose policy has the spec `saved`."""
     # Only now, because the light install lacks safetensors.
     from lexci.master.persistence.checkpoints import load_checkpoint
+    from lexci.master.persistence.migration import revision_of
 
     folder = Path(config.init_from or "")
     try:
@@ -123,4 +175,10 @@ def _earlier_state(config: Config) -> State | None:
         return None
     if (checkpoint := load_checkpoint(folder / "checkpoints")) is None:
         return None
-    return member_state(checkpoint["learner"], checkpoint["trainer"].values.get("deployed", 0))
+    state = member_state(checkpoint["learner"], checkpoint["trainer"].values.get("deployed", 0))
+    revision = revision_of(checkpoint)
+    try:
+        found = map_controller(revision.spec if revision else saved, spec)
+    except DataError:
+        return None
+    return state if found.keeps_networks else learner.carried_state(state, found)

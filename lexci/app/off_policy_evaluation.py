@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterable
 from os import PathLike
+from pathlib import Path
 
 from lexci.config.loader import load_stored_config, read_draft
 from lexci.config.schema import Config
@@ -14,11 +15,11 @@ from lexci.offline.adapting import adapted_episodes, recorded_spec
 from lexci.offline.evaluation.evaluate import Options, evaluate
 from lexci.offline.evaluation.report import Evaluation
 from lexci.offline.evaluation.target_policy import PolicyFunction
-from lexci.storage.episodes import whole_episodes
+from lexci.storage.episodes import stored_revisions, whole_episodes
 from lexci.storage.policies import load_policy, policy_file
 from lexci.storage.run_files import CONFIG_FILE
 from lexci.task.references import constant_references
-from lexci.task.reward import Reward, reward_of
+from lexci.task.reward import Reward, Scorer, TargetReward, reward_of
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,7 @@ def ope(
     if isinstance(episodes, str | PathLike):
         own = recorded_spec(episodes)  # in any case, to refuse what is no dataset as that
         spec = spec or own
-        reward = reward_of(config, spec) if config else _default_reward(own, spec)
+        reward = reward_of(config, spec) if config else _default_reward(episodes, spec)
         constants = constant_references(config) if config else None
         adapted = adapted_episodes(episodes, spec, cut=cut, reward=reward, constants=constants)
         return evaluate(policy, adapted, spec, settings)
@@ -76,10 +77,14 @@ def _config_with_task(policy: str | PathLike[str]) -> Config | None:
     return load_stored_config(file) if has_task else None
 
 
-def _default_reward(recorded: Spec, spec: Spec) -> Reward | None:
+def _default_reward(path: str | PathLike[str], spec: Spec) -> Scorer | None:
     """A policy file says what it tracks, but has neither smoothness nor a reward function."""
-    ours, theirs = spec.loop, recorded.loop
-    if not ours.tracks or (ours.tracks, ours.keep) == (theirs.tracks, theirs.keep):
+    ours, revisions = spec.loop, stored_revisions(Path(path).expanduser())
+    loops = [each.spec.loop for each in revisions] or [recorded_spec(path).loop]
+    if not ours.tracks:
+        return TargetReward() if any(theirs.tracks for theirs in loops) else None
+    is_one_task = len({each.task_checksum for each in revisions}) < 2
+    if is_one_task and all((ours.tracks, ours.keep) == (each.tracks, each.keep) for each in loops):
         return None
     log.warning(
         "the recordings were made without this policy's task, so their rewards are taken to be "

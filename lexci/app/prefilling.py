@@ -1,25 +1,33 @@
 """Turns the recordings that a config names into batches, as a minion would have."""
 
+import logging
 from collections.abc import Callable, Iterator
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 
+from lexci.app.existing_controller import base_actions_for
 from lexci.config.schema import Config
+from lexci.core.arrays import Array
 from lexci.core.episode import Episode
 from lexci.core.errors import LexciError, describe
 from lexci.core.job import Job, JobKey, Upload
 from lexci.core.spec import Spec
 from lexci.master.persistence.recordings import DEMONSTRATIONS, PREFILL, Recordings
+from lexci.master.persistence.stored_steps import with_new_penalty
 from lexci.master.scheduling.jobs import JobMaker
-from lexci.minion.control.guard import Guard
 from lexci.minion.postprocessing import pipeline_maker
+from lexci.offline.adaptation import Allowances
 from lexci.offline.adapting import adapted_episodes, recorded_spec, spec_without_references
-from lexci.offline.source import FRAGMENT_STEPS, as_upload
+from lexci.offline.cycles import read_cycle
+from lexci.offline.source import FRAGMENT_STEPS
+from lexci.storage.run_files import is_run
 from lexci.targets.describing import describe_recorded
-from lexci.task.naming import observation_limits
-from lexci.task.references import constant_references
-from lexci.task.reward import reward_of
+from lexci.task.references import References, constant_references
+from lexci.task.reward import TARGET_REWARD, Scorer, TargetReward, reward_of
+
+log = logging.getLogger(__name__)
 
 ROLES = (PREFILL, DEMONSTRATIONS)
 
@@ -92,9 +100,8 @@ def recorded_uploads(config: Config, spec: Spec, role: str) -> Iterator[Upload]:
             n_step=config.postprocess.n_step,
             relabelling=jobs.relabelling(),
         )
-        if config.task.given and episode.cause == "trip":  # its penalty was for other rewards
-            guard = Guard(spec, observation_limits(config, spec), config.safety.trip_penalty)
-            episode = replace(episode, penalty=guard.penalty(job, episode.rewards))
+        if config.task.given or TARGET_REWARD in episode.aux:
+            episode = with_new_penalty(config, episode, job)
         try:
             batch = pipeline(episode, job)
         except (Exception, SystemExit) as error:
@@ -105,20 +112,48 @@ def recorded_uploads(config: Config, spec: Spec, role: str) -> Iterator[Upload]:
         rows += len(batch)
         if rows > config.replay.capacity:
             raise config.error("replay.capacity", f"is too small for all of {key}; raise it")
-        yield replace(as_upload(episode), batch=batch)
+        # A later change of the run relabels it again, and can do without the pool's bulk.
+        her = job.relabelling and replace(job.relabelling, goal_pool=None)
+        yield Upload(episode, replace(job, relabelling=her), batch=batch)
     if not rows:
         raise config.error(key, "has no step to learn from; validation episodes do not count")
 
 
 def _episodes(config: Config, spec: Spec, role: str) -> Iterator[Episode]:
     """Validation episodes stay out: they begin where this run's may."""
-    reward, constants = reward_of(config, spec), constant_references(config)
+    reward, constants = _reward(config, spec), constant_references(config)
     try:
         for path in dict.fromkeys(getattr(config.recordings, role)):
+            allowances, is_rescored = _allowances(config, spec, Path(path)), False
             for episode in adapted_episodes(
-                path, spec, cut=True, reward=reward, constants=constants
+                path, spec, cut=True, reward=reward, constants=constants, allowances=allowances
             ):
+                is_rescored |= reward is not None and TARGET_REWARD in episode.aux
                 for start in range(0, len(episode) * (episode.kind == "training"), FRAGMENT_STEPS):
                     yield episode.part(start, min(start + FRAGMENT_STEPS, len(episode)))
+            if is_rescored:
+                whose = "this run's task" if config.task.given else "the target, not of their task"
+                log.info("%s: its steps get the rewards of %s", path, whose)
     except LexciError as error:
         raise config.error(f"recordings.{role}", f"cannot be used: {error}") from None
+
+
+def _reward(config: Config, spec: Spec) -> Scorer | None:
+    """Without a target or a task of its own, an offline run goes by the recorded rewards."""
+    has_no_task = config.target.given and not (config.task.given or spec.loop.tracks)
+    return TargetReward() if has_no_task else reward_of(config, spec)
+
+
+def _allowances(config: Config, spec: Spec, path: Path) -> Allowances:
+    """A plain log can still say which references it had, so it gets none that are drawn."""
+    plans = config.algorithm.kind.plans
+
+    def references(seed: int) -> Iterator[Array | None]:
+        return References(config, spec, read_cycle).of_episode(seed)
+
+    return Allowances(
+        unmeasured=plans or not config.offline,  # no later step would give such a signal's mean
+        any_action=plans,
+        references=references if config.task.track and is_run(path) else None,
+        base_actions=base_actions_for(config, spec, path),
+    )

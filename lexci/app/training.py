@@ -3,18 +3,21 @@
 import contextlib
 import logging
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from lexci.app.learners import make_learner, prepare_learner
+from lexci.app.learners import carried_learner_state, make_learner, prepare_learner
 from lexci.app.listening import Listener
 from lexci.app.prefilling import copy_recordings, spec_without_target
 from lexci.app.preflight import preflight
 from lexci.app.run_dirs import choose_run_dir
-from lexci.config.loader import ConfigLike, Override, read_draft
+from lexci.config.loader import ConfigLike, Draft, Override, read_draft
 from lexci.config.schema import Config
+from lexci.core.spec import Spec
 from lexci.core.stop_signals import on_stop_signals
+from lexci.data.postprocess.pipeline import Pipeline
 from lexci.fleet.local import LocalFleet
 from lexci.fleet.minions import planned_minions, write_randomized
 from lexci.fleet.on_ray import RayFleet
@@ -23,6 +26,7 @@ from lexci.legacy.gateway import Gateway
 from lexci.master.agent import Agent
 from lexci.master.lifecycle import Lifecycle, leaving_seconds
 from lexci.master.persistence.checkpointer import Checkpointer, pick_up
+from lexci.master.persistence.migration import migrate
 from lexci.master.persistence.run_folder import RunFolder, check_run_folder, read_run_file
 from lexci.master.run import Run, Schedule
 from lexci.master.scheduling.board import Board
@@ -34,9 +38,11 @@ from lexci.master.serving.export_worker import ExportWorker
 from lexci.master.serving.intake import Intake
 from lexci.master.serving.minion_service import MinionService
 from lexci.master.serving.operator_service import OperatorService
+from lexci.master.serving.revising import Reviser
 from lexci.master.serving.roster import Roster
 from lexci.master.serving.status import StatusMaker
 from lexci.minion.arming import Arm
+from lexci.minion.postprocessing import pipeline_maker
 from lexci.storage.join_file import JOIN_FILE
 from lexci.storage.run_files import is_run
 from lexci.targets.opening import is_hardware
@@ -79,8 +85,34 @@ def load_run(
     """The config and the folder. A resumed run keeps the defaults that it began with."""
     draft, path = read_draft(config).changed(changes), choose_run_dir(config, run_dir, resume)
     if resume and is_run(path):
-        draft = draft.under(read_run_file(path).fixed.get("defaults_version", 1))
+        fixed = read_run_file(path).fixed
+        draft = _with_learner(draft.under(fixed.get("defaults_version", 1)), fixed)
+    elif isinstance(config, str | PathLike) and is_run(Path(config).parent):
+        draft = _without_warm_up(draft, changes)
     return draft.load(), path
+
+
+def _with_learner(draft: Draft, fixed: dict[str, Any]) -> Draft:
+    """A task that comes or goes changes the default learner, and a run keeps its own."""
+    stated, name = draft.data.get("algorithm") or {}, fixed.get("algorithm.name")
+    is_open = isinstance(stated, dict) and not (stated.get("name") or stated.get("preset"))
+    if is_open and name in ("ddpg", "model_based"):
+        return draft.changed([Override("algorithm.name", name, "the run to resume")])
+    return draft
+
+
+def _without_warm_up(draft: Draft, changes: list[Override]) -> Draft:
+    """An earlier run's config states the warm-up that it had, which `init_from` makes needless."""
+    keys, key = {change.key for change in changes}, "exploration.warmup_steps"
+    is_needless = "init_from" in keys and draft.data.get("init_from") and key not in keys
+    is_offline = (draft.data.get("training") or {}).get("schedule") == "offline"
+    return (
+        draft.changed([Override(key, 0, "init_from")]) if is_needless and not is_offline else draft
+    )
+
+
+def _pipeline(config: Config, spec: Spec) -> Pipeline:
+    return pipeline_maker(config, None)(spec)
 
 
 class Training:
@@ -113,7 +145,8 @@ class Training:
                 stack.callback(self.gateway.close)
             stack.enter_context(on_stop_signals(self.request.interrupt))
             self.folder = folder = stack.enter_context(RunFolder(path, config, self._resume))
-            intake = Intake(config, folder.episodes, board, roster)
+            reviser = Reviser(config, folder)
+            intake = Intake(config, folder.episodes, board, roster, reviser)
             if spec is None and not config.takes_minions:
                 spec = spec_without_target(config, folder.episodes.spec)
             if spec is not None and (difference := intake.settle_spec(spec)):
@@ -121,12 +154,17 @@ class Training:
                 raise config.error(key, f"differs from that of the run to resume: {difference}")
             if not self._resume:
                 folder.accept()
+            if reviser.awaits_target and not self._minions:
+                log.info("the config has changed, so the run waits for a minion that has it too")
+            elif not self._minions:
+                reviser.close()
             self._checkpoint = pick_up(folder, board)
             serving = stack.enter_context(contextlib.ExitStack())
             self._serve(intake, serving)
             fleet = self._start_fleet(stack)
             parts = config, folder, board, roster, self.status, self.request
-            self._lifecycle = Lifecycle(*parts, fleet.check, self.gateway, serving.close)
+            calls = fleet.check, self.gateway, serving.close, lambda: reviser.awaits_target
+            self._lifecycle = Lifecycle(*parts, *calls)
             yield
 
     def run(self) -> dict[str, Any]:
@@ -141,7 +179,9 @@ class Training:
         if reason := copy_recordings(config, spec, folder.recordings, lifecycle.stop_reason):
             return lifecycle.end_before_start(reason)
         observers = [CsvFiles(config, spec, self.path)] if config.legacy.csv_files else []
-        agent = Agent(config, learner, folder, self._checkpoint)
+        if self._checkpoint is not None:
+            migrate(self._checkpoint, config, folder, partial(carried_learner_state, config))
+        agent = Agent(config, learner, folder, self._checkpoint, partial(_pipeline, config))
         checkpointer = Checkpointer(config.checkpoints, folder, self._checkpoint)
         self._checkpoint = None  # it is large
         parts = config, folder, self._board, self._roster, agent, checkpointer

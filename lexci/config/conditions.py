@@ -1,4 +1,4 @@
-"""What a validation score depends on, besides the policy and the spec, which cannot change."""
+"""What a validation score depends on, besides the policy and the spec."""
 
 import contextlib
 import hashlib
@@ -70,7 +70,13 @@ def checksum_of_target(config: Config) -> str:
     own.pop("target.max_episode_steps", None)  # which it tells by itself
     if config.baseline.controller:
         own |= conditions_of_baseline(config)
-    return hashlib.sha256(json.dumps(own, sort_keys=True).encode()).hexdigest()[:12]
+    return _checksum(own)
+
+
+def checksum_of_task(conditions: Conditions) -> str:
+    """Empty without a task."""
+    own = {key: value for key, value in conditions.items() if _is_under(key, ["task"])}
+    return _checksum(own) if own else ""
 
 
 def conditions_at(config: Config, validators: Sequence[Hello]) -> Conditions:
@@ -99,6 +105,10 @@ def changes(old: Conditions, new: Conditions) -> list[str]:
         for key in old | new
         if old.get(key) != new.get(key)
     ]
+
+
+def _checksum(conditions: Conditions) -> str:
+    return hashlib.sha256(json.dumps(conditions, sort_keys=True).encode()).hexdigest()[:12]
 
 
 def _leaves(section: Mapping[Any, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

@@ -12,6 +12,9 @@ from lexci.core.arrays import Array, Observations
 # Extra columns that hold the loop's state beside the two observations.
 CONTEXT = "context"
 NEXT_CONTEXT = "next_context"
+# An extra column, and an entry of an episode's aux, for steps from before a sensor was added. It
+# marks the values of the flat observation that are no measurements.
+UNMEASURED = "unmeasured_values"
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -67,4 +70,7 @@ def join_batches(batches: Sequence[Batch]) -> Batch:
             )
     shared = [name for name in batches[0].extras if all(name in b.extras for b in batches)]
     extras = {name: np.concatenate([b.extras[name] for b in batches]) for name in shared}
+    for width in {b.extras[UNMEASURED].shape[1] for b in batches if UNMEASURED in b.extras}:
+        parts = [b.extras.get(UNMEASURED, np.zeros((len(b), width), bool)) for b in batches]
+        extras[UNMEASURED] = np.concatenate(parts)
     return Batch(extras=extras, **columns)

@@ -171,6 +171,7 @@ class Hello:
     process: str = ""  # random for each start
     target_checksum: str = ""  # changes with whatever in its own config changes a score
     has_task: bool = False  # its rewards are those of a `task` section
+    task_checksum: str = ""  # of that section
     baselines: tuple[str, ...] = ()  # the kinds that it can run, besides a policy
 
     @property

@@ -11,6 +11,7 @@ from lexci.core.batch import Batch
 from lexci.core.errors import UsageError
 from lexci.core.policy import Policy
 from lexci.core.spec import Spec
+from lexci.core.spec_map import SpecMap
 
 Metrics = dict[str, float]  # `updates`, and the means over those
 
@@ -83,6 +84,10 @@ class Learner(Protocol):
     def start_from(self, policy: Policy, earlier: State | None) -> bool:
         """Take this actor and, if they fit, the critics of its run's state. Returns whether so."""
         raise UsageError(f"is set, but {type(self).__name__} cannot start from a policy")
+
+    def carried_state(self, earlier: State, found: SpecMap) -> State | None:
+        """What `start_from` can use of a state under the map's old spec."""
+        return None
 
     @staticmethod
     def check_start(policy: Policy, spec: Spec, settings: Any) -> None:

@@ -66,7 +66,7 @@ class LoopState:
 
     def __init__(self, spec: Spec) -> None:
         loop = spec.loop
-        self._size, self._remembered = spec.context_size, _remembered(spec)
+        self._spec, self._size, self._remembered = spec, spec.context_size, _remembered(spec)
         self._history: deque[Array] = deque(maxlen=loop.history)
         self._max_change = np.array(loop.max_change) if loop.max_change else None
         self._applied = np.array(loop.rest_action)
@@ -86,6 +86,17 @@ class LoopState:
         if self._tracking is not None:
             parts += self._tracking.input(observation, references)
         return np.concatenate(parts)
+
+    def restore(self, flat_input: Array) -> None:
+        """Go on from the step that had this input, before its `input` is called."""
+        places, values = input_places(self._spec), flat_input.astype(np.float64)
+        self._history.extend(values[row[row >= 0]] for row in places.observations[1:])
+        self._delayed = deque(values[places.delayed])
+        self._actions.extend(values[places.actions])
+        if len(places.applied):
+            self._applied = values[places.applied[0]]
+        if self._tracking is not None:
+            self._tracking.restore(values[places.errors[1:]], values[places.integrals])
 
     def delay(self, action: Array) -> Array:
         """Queue an action and return the one that is due."""
@@ -141,6 +152,10 @@ class _Tracking:
         if not self._errors:
             self._errors.extend([self._error] * (self._errors.maxlen or 0))
         return [references, self._error, *self._errors, self._integrals]
+
+    def restore(self, earlier_errors: Array, integrals: Array) -> None:
+        self._errors.extend(earlier_errors)
+        self._integrals = integrals
 
     def advance(self, observation: Array, applied: Array, own: Array, was_limited: Array) -> None:
         saturated = was_limited

@@ -148,6 +148,15 @@ class Policy:
             return None
         return "tanh_gaussian" if self.heads[MEAN].activation == "tanh" else "clipped_gaussian"
 
+    @property
+    def used_inputs(self) -> Array:
+        """For each value of the flat input, whether the first layer has any weight on it."""
+        used, vector = np.ones(self.spec.input_size, bool), self._vector
+        weights = np.vstack([layer.weight for layer in self.trunk[:1] or self.heads.values()])
+        own = weights[:, : len(self.input_mean)]
+        used[slice(None) if vector is None else vector] = own.any(axis=0)
+        return used
+
     def require_only(self, traits: Collection[Trait], user: str) -> None:
         if others := [trait for trait in self.traits if trait not in traits]:
             raise UsageError(f"{user} cannot take a {' '.join(others)} policy")

@@ -298,11 +298,23 @@ class Spec:
         return np.concatenate(parts, axis=1, dtype=self.input_dtype)
 
     def difference(self, other: "Spec") -> str | None:
-        """The first field in which `other` differs, in words. Labels and units may differ."""
+        """The first field in which `other` differs, in words.
+
+        Labels and units may differ, unless a label has moved to another place.
+        """
         for (name, ours), (_, theirs) in zip(self._fields(), other._fields(), strict=False):
             if not np.array_equal(ours, theirs):
                 return f"{name} is {_brief(theirs)}, not {_brief(ours)}"
+        for ours, theirs in zip(self._labels(), other._labels(), strict=True):
+            known = set(ours) & set(theirs) - {""}
+            for before, now in zip(ours, theirs, strict=True):
+                if before != now and known & {before, now}:
+                    return f"{now or 'another signal'} stands where {before or 'another'} did"
         return None
+
+    def _labels(self) -> Iterator[list[str]]:
+        for signals in (self.observations, [self.action]):
+            yield [label for each in signals for label in each.labels or [""] * each.size]
 
     def _fields(self) -> Iterator[tuple[str, Any]]:
         yield "the observation", "a dict" if self.keyed else "an array"

@@ -12,6 +12,7 @@ from lexci.core.batch import Batch
 from lexci.core.learner import Advice, Learner, Memory, Metrics, State
 from lexci.core.policy import Policy
 from lexci.core.spec import DESIRED_GOAL
+from lexci.core.spec_map import SpecMap
 from lexci.data.replay.buffer import ReplayBuffer
 
 
@@ -108,6 +109,9 @@ class EnsembleLearner(Learner):
     def start_from(self, policy: Policy, earlier: State | None) -> bool:
         took_critics = [member.start_from(policy, earlier) for member in self.members]
         return all(took_critics)
+
+    def carried_state(self, earlier: State, found: SpecMap) -> State | None:
+        return self.members[0].carried_state(earlier, found)
 
     def divergence(self) -> str | None:
         problems = enumerate(member.divergence() for member in self.members)

@@ -17,7 +17,7 @@ class LearnerWithMemory:
         self.updates_at_a_time = learner.updates_at_a_time
         self.state, self.restore = learner.state, learner.restore
         self.divergence, self.start_from = learner.divergence, learner.start_from
-        self.advice = learner.advice
+        self.advice, self.carried_state = learner.advice, learner.carried_state
         self.memory_state = memory.state
 
     @property

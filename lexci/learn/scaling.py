@@ -7,8 +7,10 @@ import numpy as np
 
 from lexci.core.arrays import Array
 from lexci.core.errors import DataError
+from lexci.core.network import vector_places
 from lexci.core.policy import Policy
 from lexci.core.spec import Spec
+from lexci.core.spec_map import InputMap
 
 # The critic's unit is this many standard deviations of a reward, which keeps its output near 1
 # over the usual horizons.
@@ -18,6 +20,8 @@ _INPUT_CLIP = 10.0  # standard deviations
 _PREFIX = "scaling."
 _SUMS = tuple(_PREFIX + name for name in ("mean", "squares", "products"))
 _FIXED = tuple(_PREFIX + name for name in ("fixed_mean", "fixed_scale", "fixed_clip"))
+_UNCOUNTED = _PREFIX + "uncounted"  # so many rows are in the rewards' sums, but not in the inputs'
+_FREE = 0.0  # as a fixed scale: this input follows the data
 
 
 class Scaling:
@@ -47,19 +51,37 @@ class Scaling:
         self.restore(dict(zip(_SUMS, zeros, strict=True)) | self._fixed)
 
     def fix_inputs(self, policy: Policy) -> None:
-        """Scale inputs as this policy does, whatever data comes."""
-        fixed = policy.input_mean, policy.input_scale, np.array([policy.input_clip])
+        """Scale inputs as this policy does, whatever data comes.
+
+        One that it has never seen, such as a new sensor, follows the data from now on.
+        """
+        images = [encoder.signal for encoder in policy.encoders]
+        used = policy.used_inputs[vector_places(policy.spec, images)]
+        is_new = ~used & (policy.input_mean == 0) & (policy.input_scale == 1)
+        scale = np.where(is_new, _FREE, policy.input_scale)
+        fixed = policy.input_mean, scale, np.array([policy.input_clip])
         self._fixed = dict(zip(_FIXED, fixed, strict=True))
+        self._mean, self._squares = np.zeros(self._size), np.zeros(self._size)
+        self._uncounted = float(self._products[2, 2])
         self._derive()
 
+    def carried(self, inputs: InputMap) -> dict[str, Array]:
+        """A state for the map's new inputs, which scales each as it was."""
+        fixed = *inputs.scaling(self.input_mean, self.input_scale), np.array([self.input_clip])
+        sums = np.zeros(inputs.size), np.zeros(inputs.size), self._products
+        return dict(zip((*_SUMS, *_FIXED), (*sums, *fixed), strict=True))
+
     def observe(self, inputs: Array, rewards: Array, discounts: Array) -> None:
-        seen, new = self._products[2, 2], len(rewards)
-        mean = inputs.mean(axis=0, dtype=np.float64)
-        shift = mean - self._mean
-        # Chan's update, which stays exact for a small signal on a large offset.
-        self._squares += ((inputs - mean) ** 2).sum(axis=0) + shift**2 * seen * new / (seen + new)
-        self._mean += shift * new / (seen + new)
-        terms = np.stack([rewards, 1 - discounts, np.ones(new)])
+        """`inputs` may leave out rows."""
+        seen, new = self._products[2, 2] - self._uncounted, len(inputs)
+        if new:
+            mean = inputs.mean(axis=0, dtype=np.float64)
+            shift, total = mean - self._mean, seen + new
+            # Chan's update, which stays exact for a small signal on a large offset.
+            self._squares += ((inputs - mean) ** 2).sum(axis=0) + shift**2 * seen * new / total
+            self._mean += shift * new / total
+        self._uncounted += len(rewards) - new
+        terms = np.stack([rewards, 1 - discounts, np.ones(len(rewards))])
         self._products += np.einsum("in,jn->ij", terms, terms)
         self._derive()
 
@@ -90,25 +112,30 @@ class Scaling:
 
     def state(self) -> dict[str, Array]:
         arrays = dict(zip(_SUMS, (self._mean, self._squares, self._products), strict=True))
+        if self._uncounted:
+            arrays[_UNCOUNTED] = np.array([self._uncounted])
         return {name: values.copy() for name, values in (arrays | self._fixed).items()}
 
     def restore(self, state: dict[str, Array]) -> None:
         self._mean, self._squares, self._products = (state[name].copy() for name in _SUMS)
         self._fixed = {name: state[name].copy() for name in _FIXED if name in state}
+        self._uncounted = float(state[_UNCOUNTED][0]) if _UNCOUNTED in state else 0.0
         self._derive()
 
     def _derive(self) -> None:
         count = self._products[2, 2]
         self.input_mean, self.input_scale = np.zeros_like(self._mean), np.ones_like(self._mean)
         self.value_offset, self.value_scale = 0.0, 1.0
-        if self._fixed:
-            self.input_mean, self.input_scale, clip = (self._fixed[name] for name in _FIXED)
-            self.input_clip = float(clip[0])
-        elif count and self._scales_observations:
-            deviation = np.sqrt(self._squares / count)
+        if count > self._uncounted and self._scales_observations:
+            deviation = np.sqrt(self._squares / (count - self._uncounted))
             varies = deviation > 1e-12 * np.maximum(np.abs(self._mean), 1e-18)
             self.input_mean = self._mean.copy()
             self.input_scale = np.where(varies, deviation, 1.0)
+        if self._fixed:
+            mean, scale, clip = (self._fixed[name] for name in _FIXED)
+            self.input_mean = np.where(scale == _FREE, self.input_mean, mean)
+            self.input_scale = np.where(scale == _FREE, self.input_scale, scale)
+            self.input_clip = float(clip[0])
         if count and self._scales_rewards:
             moments = self._products / count
             self.value_offset = float(moments[0, 2] / moments[1, 2]) if moments[1, 2] else 0.0

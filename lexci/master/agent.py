@@ -1,17 +1,21 @@
 """An agent: a learner, its rows, and the policies that it has on the bench."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from lexci.config.schema import Config
 from lexci.core.errors import UsageError
 from lexci.core.job import Assignment, JobKey, Upload
 from lexci.core.learner import Advice, Metrics
 from lexci.core.policy import Policy
+from lexci.core.spec import Spec
+from lexci.data.postprocess.pipeline import Pipeline
 from lexci.learn.modes import LearnerWithMemory
 from lexci.master.evaluation.clearance import Clearance
 from lexci.master.evaluation.gate import Gate, OnBench
 from lexci.master.persistence.checkpoints import Checkpoint
+from lexci.master.persistence.migration import revision_state
 from lexci.master.persistence.run_folder import RunFolder
+from lexci.master.persistence.stored_steps import StoredSteps
 from lexci.master.scheduling.gentle_start import GentleStart
 from lexci.master.scheduling.jobs import JobMaker
 from lexci.master.trainer import Trainer
@@ -29,11 +33,12 @@ class Agent:
         learner: LearnerWithMemory,
         folder: RunFolder,
         checkpoint: Checkpoint | None,
+        pipeline: Callable[[Spec], Pipeline] = Pipeline,
     ) -> None:
-        self.learner, self.jobs = learner, JobMaker(config)
+        """`pipeline` postprocesses the steps from before a change, as a minion would have."""
+        self.learner, self.jobs, self._folder = learner, JobMaker(config), folder
         self.model_error: float | None = None  # as the learner has last reported it
-        versions = folder.next_policy_version
-        self.trainer = Trainer(config, learner, folder.episodes, folder.recordings, versions)
+        self.trainer = Trainer(config, learner, folder, StoredSteps(config, folder, pipeline))
         self.start = start = GentleStart(config, self.trainer.policy.spec)
         if checkpoint is None:
             self.trainer.prefill(self.jobs.observe)
@@ -111,6 +116,7 @@ class Agent:
 
     def state(self) -> Checkpoint:
         parts = {**self.trainer.state(), "jobs": self.jobs.state()}
+        parts["revision"] = revision_state(self._folder)
         if self.clearance.is_advised:
             parts["clearance"] = self.clearance.state()
         if self._excites or not self.clearance.passed:
@@ -143,7 +149,7 @@ def _make_gate(
     from lexci.master.evaluation.evidence import Evidence  # only now: SciPy is slow to load
 
     try:
-        evidence = Evidence(settings.steps, config.algorithm.gamma, trainer, folder, config.seed)
+        evidence = Evidence(settings.steps, config.algorithm.gamma, trainer, config.seed)
     except UsageError as error:
         raise config.error("gate", f"must be null: {error}") from None
     policies = [each.policy for each in passed] or trainer.policies

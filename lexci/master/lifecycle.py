@@ -50,6 +50,7 @@ class Lifecycle:
     check_fleet: Callable[[bool], None]  # raises if it has failed, unless others can do the work
     gateway: OtherPort | None
     stop_serving: Callable[[], object]
+    awaits_target: Callable[[], bool]  # a resume that has changed it
     _failure: LexciError | None = None  # of the fleet
 
     def stop_reason(self) -> str | None:
@@ -65,7 +66,7 @@ class Lifecycle:
     def await_start(self) -> str | None:
         """Until the spec is known and no minion can refuse the config, or a reason to stop."""
         deadline = time.monotonic() + (self.config.stop.seconds or math.inf)
-        while self.folder.episodes.spec is None or self.roster.awaited:
+        while self.folder.episodes.spec is None or self.roster.awaited or self.awaits_target():
             if reason := self.stop_reason():
                 return reason
             if time.monotonic() >= deadline:
@@ -90,7 +91,7 @@ class Lifecycle:
         self.status.watch(run, schedule)
         self._try_writing(run.summary("running", None))
         try:
-            reason = schedule.run()
+            reason = run.catch_up() or schedule.run()
             schedule.doing = "validating"
             reason = run.complete_baseline() or reason
         except Exception as error:

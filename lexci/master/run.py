@@ -1,8 +1,9 @@
 """The steps that every schedule is made of."""
 
+import logging
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any, Protocol
 
 from lexci.config.schema import Config
@@ -19,6 +20,8 @@ from lexci.master.scheduling.board import Board
 from lexci.master.scheduling.receipt import Receipt
 from lexci.master.serving.roster import Roster
 from lexci.storage.episodes import whole_episodes
+
+log = logging.getLogger(__name__)
 
 WAIT_SECONDS = 0.05
 _NEARLY_USED = 0.8  # of a budget of time; the rest is enough to tune a PID and to score it
@@ -64,7 +67,11 @@ class Run:
         folder.accept()  # nothing after this refuses the config
         folder.episodes.repair()
         self.config, self.board, self.agent, self.checkpointer = config, board, agent, checkpointer
-        self._episodes, self._roster, self._outside_stop = folder.episodes, roster, outside_stop
+        self._read, self._roster, self._outside_stop = (
+            agent.trainer.stored.logged,
+            roster,
+            outside_stop,
+        )
         self.progress, track = checkpointer.progress, checkpointer.track
         self.pending: list[Receipt] = []  # of training uploads that the learner has yet to get
         # Of the cycle under way.
@@ -76,7 +83,8 @@ class Run:
         has_baseline = agent.start.baseline or config.baseline.given
         self.yardstick = Yardstick(config, agent, checkpointer) if has_baseline else None
         parts = config, folder, board, agent, self.progress, self.yardstick
-        self.validator = Validator(*parts, lambda: self._time_used(_NEARLY_USED) is not None)
+        changes = track("changes", list, [])  # a migrated checkpoint's, which count only once
+        self.validator = Validator(*parts, lambda: bool(self._time_used(_NEARLY_USED)), changes)
         # A run that takes no steps has its curves along the updates.
         axis = "updates" if config.offline else "steps"
         at = agent.learner.updates if config.offline else self.progress.steps
@@ -98,6 +106,22 @@ class Run:
         """A reason to stop at once, wherever the schedule is."""
         stop = self.config.stop
         return self._time_used() or self._outside_stop() or self.progress.goal_reached(stop)
+
+    def catch_up(self) -> str | None:
+        """Before the schedule: learn what a change asks for. Returns what said stop, if any did."""
+        progress, agent = self.progress, self.agent
+        if not progress.updates_to_catch_up:
+            return None
+        log.info("training on the stored steps for %d updates first", progress.updates_to_catch_up)
+        while updates := min(progress.updates_to_catch_up, agent.learner.updates_at_a_time):
+            if reason := self.must_stop():
+                return reason
+            self.checkpoint_if_due()
+            agent.train(updates)
+            progress.updates_to_catch_up -= updates
+        agent.publish()
+        progress.validated_at = -1  # its policy is due a round, even if no step follows
+        return None
 
     def complete_baseline(self) -> str | None:
         """After the schedule: tune a PID if that is due, and score what is not scored yet.
@@ -140,11 +164,12 @@ class Run:
         """Give these pending uploads to the learner, in this order."""
         uploads = []
         for receipt in receipts:
-            if (upload := self._episodes.read(receipt.offset)) is None:
+            if (upload := self._read(receipt.offset)) is None:
                 self.pass_over([receipt])
                 continue
             uploads.append((receipt.offset, upload))
-            self.tally.add_episode(receipt, self.agent.trainer.lag(receipt.policy_version))
+            scored = replace(receipt, total_reward=upload.episode.total_reward)  # by today's task
+            self.tally.add_episode(scored, self.agent.trainer.lag(receipt.policy_version))
             self.progress.steps += receipt.steps
             self.progress.episodes += receipt.begins_episode
         self._drop(receipts)
@@ -241,7 +266,7 @@ class Run:
 
     def _announce(self, kind: Kind, row: Row, offsets: list[int]) -> None:
         def episodes() -> list[Episode]:
-            uploads = filter(None, map(self._episodes.read, offsets))
+            uploads = filter(None, map(self._read, offsets))
             return list(whole_episodes(upload.episode for upload in uploads))
 
         self._observers.observe(Outcome(kind, row, episodes))

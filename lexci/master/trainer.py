@@ -23,8 +23,9 @@ from lexci.data.postprocess.trips import bootstrap_trip
 from lexci.data.replay.columns import misfit
 from lexci.learn.ensemble import EnsembleLearner
 from lexci.learn.modes import LearnerWithMemory
-from lexci.master.persistence.recordings import DEMONSTRATIONS, PREFILL, Recordings
-from lexci.storage.episode_log import EpisodeLog
+from lexci.master.persistence.recordings import DEMONSTRATIONS, PREFILL
+from lexci.master.persistence.run_folder import RunFolder
+from lexci.master.persistence.stored_steps import StoredSteps
 
 log = logging.getLogger(__name__)
 
@@ -52,21 +53,21 @@ class Trainer:
         self,
         config: Config,
         learner: LearnerWithMemory,
-        episodes: EpisodeLog,
-        recordings: Recordings,
-        versions: Callable[[], int],
+        folder: RunFolder,
+        stored: StoredSteps,
     ) -> None:
         self._config = config
         self.learner = learner
-        self._episodes = episodes
-        self._recordings = recordings
-        self._versions = versions
+        self.stored = stored
+        self._episodes = folder.episodes
+        self._recordings = folder.recordings
+        self._versions = folder.next_policy_version
         self._ledger: deque[tuple[int, int]] = deque()  # offset and rows of each batch in replay
         self._rows = 0
         self._takeovers: list[int] = []  # offsets of the uploads that have any
         self._prefilled_rows = 0
         self.recorded_steps = 0
-        self._set_aside_count = episodes.set_aside_count
+        self._set_aside_count = self._episodes.set_aside_count
         self._good = learner.state()
         self._failures = 0
         self._said_misfit = False
@@ -93,7 +94,8 @@ class Trainer:
         """Give the recordings to a learner that has had nothing yet."""
         if not self._config.recordings.given:
             return
-        self._count_recordings(observe, self.learner.add_to_replay_memory)
+        store = self.learner.add_to_replay_memory
+        self.stored.survey(lambda: self._count_recordings(observe, store))
         self._refill_demonstrations(None)
         log.info("replay memory starts with %s recorded steps", f"{self.recorded_steps:,}")
         self.publish()
@@ -117,11 +119,15 @@ class Trainer:
             self._rows -= self._ledger.popleft()[1]
         if not batches:
             return {}
-        if not epochs:
-            self.learner.add_to_replay_memory(join_batches(batches))
-            return {}
-        keep = not self._config.algorithm.on_policy
-        return self._checked(self.learner.train_on_given_batch(join_batches(batches), keep, epochs))
+        batch, keep, metrics = join_batches(batches), not self._config.algorithm.on_policy, {}
+        if epochs:
+            metrics = self._checked(self.learner.train_on_given_batch(batch, keep, epochs))
+        else:
+            self.learner.add_to_replay_memory(batch)
+        if self.stored.note_means(upload.episode for _, upload in uploads):
+            self._count_rows()
+            self._refill(None, forced=True)
+        return metrics
 
     def replay(self, updates: int) -> Metrics:
         if not self.learner.get_replay_memory_size():
@@ -139,7 +145,7 @@ class Trainer:
 
     def episodes(self) -> Iterator[Episode]:
         """Those in replay memory, read from the recordings and the log."""
-        uploads = chain(self._recordings.read(DEMONSTRATIONS), self._ordinary())
+        uploads = chain(self.stored.recorded(DEMONSTRATIONS), self._ordinary())
         return (upload.episode for upload in uploads)
 
     def state(self) -> dict[str, State]:
@@ -154,6 +160,7 @@ class Trainer:
             "prefilled_rows": self._prefilled_rows,
             "recorded_steps": self.recorded_steps,
             "deployed": self.deployed,
+            "means": self.stored.means,
         }
         return {
             "learner": self.learner.state(),
@@ -172,10 +179,22 @@ class Trainer:
         self.recorded_steps = values.get("recorded_steps", 0)
         self._ledger = deque(zip(arrays["offsets"].tolist(), arrays["rows"].tolist(), strict=True))
         self._takeovers = arrays["takeovers"].tolist() if "takeovers" in arrays else []
+        self.stored.means = values.get("means", [])
+        if "memory" not in parts:  # the run has changed since
+            self.stored.survey(self._count_rows)
+            self._refill(None, forced=True)
+            self.publish()
+            return False
         recordings_whole = self._recordings.are_intact() or self._count_recordings()
         whole = self._refill(parts["memory"] if recordings_whole else None, forced=True)
         self.publish()
         return whole and recordings_whole
+
+    def _count_rows(self) -> None:
+        """Anew, where the stored steps give other rows than they did."""
+        self._count_recordings()
+        uploads = ((offset, self.stored.logged(offset)) for offset in self.offsets())
+        self._ledger = deque((at, len(self._batch(each)) if each else 0) for at, each in uploads)
 
     def _count_recordings(
         self,
@@ -185,7 +204,7 @@ class Trainer:
         """Whether all that was counted before can still be read."""
         before, self.recorded_steps, self._prefilled_rows = self.recorded_steps, 0, 0
         for role in (DEMONSTRATIONS, PREFILL):
-            for upload in self._recordings.read(role):
+            for upload in self.stored.recorded(role):
                 observe(upload.episode)
                 self.recorded_steps += len(upload.episode)
                 if role == PREFILL:
@@ -214,7 +233,7 @@ class Trainer:
 
     def _ordinary(self) -> Iterator[Upload]:
         if self._prefill_left():
-            yield from self._recordings.read(PREFILL)
+            yield from self.stored.recorded(PREFILL)
         yield from self._logged(offset for offset, _ in self._ledger)
 
     def _refill_demonstrations(self, state: State | None) -> None:
@@ -222,8 +241,8 @@ class Trainer:
             self.learner.refill_memory(self._demonstrations(), 0, state, demonstrated=True)
 
     def _demonstrations(self) -> Iterator[Batch]:
-        yield from map(self._batch, self._recordings.read(DEMONSTRATIONS))
-        for upload in chain(self._recordings.read(PREFILL), self._logged(self._takeovers)):
+        yield from map(self._batch, self.stored.recorded(DEMONSTRATIONS))
+        for upload in chain(self.stored.recorded(PREFILL), self._logged(self._takeovers)):
             if rows := self._taken_over(upload.episode, self._batch(upload)):
                 yield rows
 
@@ -235,7 +254,7 @@ class Trainer:
         return batch.take(np.isin(batch.steps, steps))
 
     def _logged(self, offsets: Iterable[int]) -> Iterator[Upload]:
-        return filter(None, map(self._episodes.read, offsets))
+        return filter(None, map(self.stored.logged, offsets))
 
     def _batch(self, upload: Upload) -> Batch:
         config, episode = self._config, upload.episode

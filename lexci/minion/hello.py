@@ -2,7 +2,7 @@
 
 import secrets
 
-from lexci.config.conditions import checksum_of_target
+from lexci.config.conditions import checksum_of_target, checksum_of_task, conditions_of
 from lexci.config.schema import Config
 from lexci.core.job import Hello
 from lexci.minion.control.loop import permitted_parameters
@@ -29,5 +29,6 @@ def introduce(
         process=_PROCESS,
         target_checksum=checksum_of_target(config) if own_config else "",
         has_task=config.task.given,
+        task_checksum=checksum_of_task(conditions_of(config)),
         baselines=() if opened.on_device else tuple(filter(can_run.get, can_run)),
     )

@@ -1,11 +1,11 @@
 """Appends to an episode file so that no damaged sector costs more than the uploads in it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping
 from pathlib import Path
 
 from lexci.core.spec import Spec
-from lexci.storage.episodes import spec_record
 from lexci.storage.records import EPISODES, RecordWriter
+from lexci.storage.revisions import Revision
 from lexci.wire.v1 import storage_pb2
 
 _SECTOR_BYTES = 4096
@@ -20,21 +20,25 @@ class EpisodeWriter(RecordWriter):
     doubled, for damage that is longer.
     """
 
-    def __init__(self, path: Path, specs: Sequence[range] = ()) -> None:
-        """`specs` are the bytes of each intact copy that the file has already."""
+    def __init__(self, path: Path, specs: Mapping[int, list[range]] | None = None) -> None:
+        """`specs` are the bytes of each intact copy that the file has already, by revision."""
         super().__init__(path, EPISODES)
-        self._specs = list(specs)
+        self._specs = dict(specs or {})
 
     def keep_spec(self, spec: Spec) -> None:
+        """For a file with only one."""
+        self.keep_revision(Revision(spec))
+
+    def keep_revision(self, revision: Revision) -> None:
         """Add the copies that are due."""
-        specs, size = self._specs, self.size
+        specs, size = self._specs.setdefault(revision.number, []), self.size
         if not specs:
-            self._add_spec(spec)
+            self._add_spec(revision)
         if specs[-1].start - specs[0].stop < _SECTOR_BYTES:
             self.append(_PADDING, sync=False)
-            self._add_spec(spec)
+            self._add_spec(revision)
         elif size > max(2 * specs[-1].stop, _FIRST_REPEAT_BYTES):
-            self._add_spec(spec)
+            self._add_spec(revision)
 
     def append_upload(self, spec: Spec, payload: bytes, sync: bool = True) -> int:
         """Return the upload's offset."""
@@ -47,6 +51,6 @@ class EpisodeWriter(RecordWriter):
             self.append(each, sync=False)
         self.append(payload)
 
-    def _add_spec(self, spec: Spec) -> None:
-        start = self.append(spec_record(spec), sync=False, kind=EPISODES.holding(spec))
-        self._specs.append(range(start, self.size))
+    def _add_spec(self, revision: Revision) -> None:
+        start = self.append(revision.record(), sync=False, kind=revision.format)
+        self._specs[revision.number].append(range(start, self.size))

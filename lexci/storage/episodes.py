@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
+from functools import cache, partial
 from itertools import chain, groupby
 from os import PathLike
 from pathlib import Path
@@ -23,6 +24,7 @@ from lexci.storage.lost_spec import (
     without_loop,
 )
 from lexci.storage.records import EPISODES, frame, read_records
+from lexci.storage.revisions import Revision
 from lexci.wire import codec
 from lexci.wire.v1 import data_pb2
 from lexci.wire.v1 import storage_pb2 as pb
@@ -33,11 +35,13 @@ SUFFIX = ".episodes"
 
 
 def spec_record(spec: Spec) -> bytes:
-    return pb.EpisodeRecord(spec=codec.encode_spec(spec)).SerializeToString()
+    return Revision(spec).record()
 
 
-def upload_record(upload: Upload) -> bytes:
-    return pb.EpisodeRecord(upload=codec.encode_upload(upload)).SerializeToString()
+def upload_record(upload: Upload, revision: int = 0) -> bytes:
+    return pb.EpisodeRecord(
+        upload=codec.encode_upload(upload), revision=revision
+    ).SerializeToString()
 
 
 def episode_file(spec: Spec, uploads: Iterable[Upload]) -> bytes:
@@ -58,31 +62,36 @@ def read_uploads(path: Path, spare: Spec | None = None) -> Iterator[tuple[Spec, 
 
     `spare` is its spec, if the caller knows that. It is used only if the file has lost its own.
     """
-    for spec, upload, inferred in _read(path, spare):
+    return ((revision.spec, upload) for revision, upload in _read_revised(path, spare))
+
+
+def _read_revised(path: Path, spare: Spec | None = None) -> Iterator[tuple[Revision, Upload]]:
+    for revision, upload, inferred in _read(path, spare):
         if inferred:
             upload = replace(upload, episode=without_loop(upload.episode), batch=None)
-        yield spec, upload
+        yield revision, upload
 
 
-def _read(path: Path, spare: Spec | None = None) -> Iterator[tuple[Spec, Upload, bool]]:
+def _read(path: Path, spare: Spec | None = None) -> Iterator[tuple[Revision, Upload, bool]]:
     """Each upload as stored, and whether its spec is inferred."""
-    spec, set_aside = look_ahead(path)
-    spec = spec or spare or borrowed_spec(path)
-    if inferred := spec is None:
-        spec = spec_from_episodes(path)
+    known, set_aside = _scan(path)
+    if not known and (spec := spare or borrowed_spec(path)):
+        known[0] = Revision(spec)
+    infer = cache(partial(spec_from_episodes, path))
     for record in read_records(path, EPISODES):
         try:
             message = parse_record(record.payload)
             if message.HasField("spec"):
-                spec = codec.decode_spec(message.spec)
+                known[message.revision] = Revision.of(message)
             elif message.HasField("upload"):
-                if spec is None:
+                inferred = (number := message.revision) not in known
+                if (spec := infer(number) if inferred else known[number].spec) is None:
                     raise DataError("the file holds no intact spec")
                 upload = codec.decode_upload(message.upload, spec)
                 check_episode(without_loop(upload.episode) if inferred else upload.episode, spec)
                 if reason := set_aside.get(upload.episode.id):
                     upload = replace(upload, episode=replace(upload.episode, set_aside=reason))
-                yield spec, upload, inferred
+                yield known.get(number) or Revision(spec, number), upload, inferred
         except DataError as error:
             log.warning("%s: skipped the record at byte %d: %s", path, record.offset, error)
 
@@ -93,11 +102,12 @@ def borrowed_spec(path: Path) -> Spec | None:
     return next(filter(None, chain(specs_of_policies(path), others)), None)
 
 
-def spec_from_episodes(path: Path) -> Spec | None:
+def spec_from_episodes(path: Path, revision: int = 0) -> Spec | None:
     def episodes() -> Iterator[data_pb2.Episode]:
         for record in read_records(path, EPISODES, quiet=True):
             with suppress(DataError):
-                if (message := parse_record(record.payload)).HasField("upload"):
+                message = parse_record(record.payload)
+                if message.HasField("upload") and message.revision == revision:
                     yield message.upload.episode
 
     if (spec := inferred_spec(episodes())) is not None:
@@ -110,8 +120,21 @@ def spec_from_episodes(path: Path) -> Spec | None:
 
 
 def look_ahead(path: Path) -> tuple[Spec | None, dict[str, str]]:
-    """The first intact spec, and why episodes were set aside, by id."""
-    spec, reasons = None, {}
+    """The newest revision's spec, and why episodes were set aside, by id."""
+    known, reasons = _scan(path)
+    return known[max(known)].spec if known else None, reasons
+
+
+def revisions_in(path: Path) -> list[Revision]:
+    """Of one file, oldest first."""
+    known, _ = _scan(path)
+    return [known[number] for number in sorted(known)]
+
+
+def _scan(path: Path) -> tuple[dict[int, Revision], dict[str, str]]:
+    """The first intact copy of each revision, and the reasons of `look_ahead`."""
+    known: dict[int, Revision] = {}
+    reasons: dict[str, str] = {}
     for record in read_records(path, EPISODES, quiet=True):
         # The first byte of a message names its one field, which spares parsing each upload twice.
         if record.payload[:1] and record.payload[0] >> 3 != pb.EpisodeRecord.UPLOAD_FIELD_NUMBER:
@@ -119,9 +142,9 @@ def look_ahead(path: Path) -> tuple[Spec | None, dict[str, str]]:
                 message = parse_record(record.payload)
                 reason = message.set_aside.reason or "set aside by an operator"
                 reasons.update(dict.fromkeys(message.set_aside.episode_ids, reason))
-                if spec is None and message.HasField("spec"):
-                    spec = codec.decode_spec(message.spec)
-    return spec, reasons
+                if message.HasField("spec") and message.revision not in known:
+                    known[message.revision] = Revision.of(message)
+    return known, reasons
 
 
 def episode_files(path: Path) -> list[Path]:
@@ -144,11 +167,22 @@ def episode_files(path: Path) -> list[Path]:
 def stored_uploads(path: Path) -> Iterator[tuple[Spec, Upload]]:
     """All that those files hold. Specs that follow each other are one object if they are equal."""
     last: Spec | None = None
+    for spec, group in groupby(revised_uploads(path), key=lambda found: found[0].spec):
+        last = spec if last is None or last.difference(spec) else last
+        yield from ((last, upload) for _, upload in group)
+
+
+def revised_uploads(path: Path) -> Iterator[tuple[Revision, Upload]]:
+    """Likewise, each with the revision under which it was recorded."""
     with _reading(path):
         for file in episode_files(path):
-            for spec, group in groupby(read_uploads(file), key=lambda found: found[0]):
-                last = spec if last is None or last.difference(spec) else last
-                yield from ((last, upload) for _, upload in group)
+            yield from _read_revised(file)
+
+
+def stored_revisions(path: Path) -> list[Revision]:
+    """Of the first of those files, which in a run folder is its log."""
+    with _reading(path):
+        return next(map(revisions_in, episode_files(path)), [])
 
 
 def load_episodes(path: str | PathLike[str], *, include_set_aside: bool = False) -> list[Episode]:

@@ -35,7 +35,7 @@ class Format(NamedTuple):
         return self._replace(version=spec.loop.format_version)
 
 
-EPISODES = Format("episode log", b"EPIS", newest=2)
+EPISODES = Format("episode log", b"EPIS", newest=3)
 POLICY = Format("policy", b"POLI", newest=2)
 CHECKPOINT = Format("checkpoint", b"CKPT", newest=1)
 

@@ -1,10 +1,12 @@
 """Which value of a recording or a policy is which of a target's, and whether their units agree."""
 
+from collections import Counter
 from itertools import groupby
 from typing import NamedTuple
 
 from lexci.core.errors import DataError
 from lexci.core.spec import Signal, Spec
+from lexci.core.spec_map import ABSENT
 from lexci.core.text import same_unit
 
 NORMALISED = "normalised"  # the unit of a signal that was scaled to ±1 by unknown bounds
@@ -36,6 +38,37 @@ def match(what: str, theirs: list[Element], ours: list[Element]) -> tuple[list[i
         if theirs[place].name and value.name != value.signal:
             renamed.append(f"{theirs[place].name} is taken for {value.name}")
     return places, renamed
+
+
+def match_partly(
+    what: str, theirs: list[Element], ours: list[Element]
+) -> tuple[list[int], list[str]]:
+    """As `match`, where they may lack some of our values, which are then ABSENT.
+
+    A value without a name counts by its key and index, as long as that key has kept its size.
+    """
+    try:
+        places, renamed = match(what, theirs, ours)
+    except DataError as error:
+        problem = str(error)
+    else:
+        pairs = [(theirs[place], value) for place, value in zip(places, ours, strict=True)]
+        if not any(_is_another(*pair) for pair in pairs):
+            return places, renamed
+        problem = _lacking(what, theirs, ours)
+    by_name = {_plain(value.name): place for place, value in enumerate(theirs) if value.name}
+    by_key = {key: place for place, key in enumerate(_keys(theirs))}
+    places = []
+    for value, key in zip(ours, _keys(ours), strict=True):
+        place = by_key.get(key, ABSENT)
+        if place != ABSENT and value.name and theirs[place].name:
+            place = ABSENT
+        places.append(by_name.get(_plain(value.name), place))
+    if max(places) == ABSENT:
+        is_named = all(value.name for value in (*theirs, *ours))
+        advice = "; only signals that target.observation_names has named in both can be matched"
+        raise DataError(problem + advice * (not is_named))
+    return places, []
 
 
 def unit_difference(theirs: Element, ours: Element) -> str | None:
@@ -88,6 +121,18 @@ def _by_order(what: str, theirs: list[Element], ours: list[Element]) -> list[int
             )
         places += found
     return places
+
+
+def _is_another(theirs: Element, ours: Element) -> bool:
+    """Another name alone may be a new name for the same sensor."""
+    names = {_plain(theirs.name), _plain(ours.name)} - {""}
+    return len(names) == 2 and not same_unit(theirs.unit, ours.unit)
+
+
+def _keys(values: list[Element]) -> list[tuple[str, int, int]]:
+    """Each one's signal, the size of that, and its index there."""
+    sizes = Counter(value.signal for value in values)
+    return [(key, size, index) for key, size in sizes.items() for index in range(size)]
 
 
 def _lacking(what: str, theirs: list[Element], ours: list[Element]) -> str:

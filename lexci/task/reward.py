@@ -4,7 +4,8 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, NamedTuple
+from itertools import pairwise
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -44,6 +45,25 @@ class Step(NamedTuple):
     aux: Mapping[str, Any]
 
 
+class Scorer(Protocol):
+    def rescored(self, episode: Episode, before: Episode | None = None) -> Episode:
+        """With other rewards. For a fragment, `before` is what this has made of the last one."""
+
+    def places_read(self) -> list[int]:
+        """The values of the flat observation that a user's function has asked for so far."""
+
+
+class TargetReward:
+    """Gives an episode that was recorded under a task the target's own rewards again."""
+
+    def rescored(self, episode: Episode, before: Episode | None = None) -> Episode:
+        own = episode.aux.get(TARGET_REWARD)
+        return episode if own is None else replace(episode, rewards=own.reshape(len(episode)))
+
+    def places_read(self) -> list[int]:
+        return []
+
+
 @dataclass(frozen=True, eq=False)
 class Reward:
     spec: Spec
@@ -72,20 +92,31 @@ class Reward:
         named = zip(self._reference_names, references.T, strict=True)
         return {**dict(named), TARGET_REWARD: target_reward}
 
-    def rescored(self, episode: Episode) -> Episode:
-        """With this task's rewards. It is taken to begin at its first step."""
-        spec = self.spec
-        inputs = spec.flatten(episode.observations, episode.context)
-        observations = inputs[:, : spec.observation_size]
+    def rescored(self, episode: Episode, before: Episode | None = None) -> Episode:
+        """With this task's rewards. Without the steps `before`, it begins at its first step."""
+        first, steps, aux = self._steps(episode)
+        start = self.before_first(first, steps[0]) if before is None else self._steps(before)[1][-1]
+        rewards = [self(step, earlier) for earlier, step in pairwise([start, *steps])]
+        return replace(episode, rewards=np.array(rewards), aux=aux)
+
+    def places_read(self) -> list[int]:
+        every = np.arange(self.spec.observation_size)
+        found = filter(None, self.places.values())
+        return sorted(
+            {int(at) for part, own in found if part == "observation" for at in every[own].flat}
+        )
+
+    def _steps(self, episode: Episode) -> tuple[Array, list[Step], dict[str, Array]]:
+        """Its first observation, its steps, and its aux under this task."""
+        inputs = self.spec.flatten(episode.observations, episode.context)
+        observations = inputs[:, : self.spec.observation_size]
         references = inputs[:-1, self.reference_places].astype(np.float64)
         aux = episode.aux | self.aux(references, episode.aux.get(TARGET_REWARD, episode.rewards))
-        rewards, before = np.empty(len(episode)), None
+        steps = []
         for row, action in enumerate(episode.actions.reshape(len(episode), -1)):
             own = {name: values[row] for name, values in aux.items()} if self.function else {}
-            step = Step(observations[row + 1], action, references[row], own)
-            rewards[row] = self(step, before or self.before_first(observations[0], step))
-            before = step
-        return replace(episode, rewards=rewards, aux=aux)
+            steps.append(Step(observations[row + 1], action, references[row], own))
+        return observations[0], steps, aux
 
     @cached_property
     def reference_places(self) -> Array:

@@ -3,11 +3,11 @@ columns that the learner needs besides. The last part runs where the learner doe
 
 import copy
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from lexci.core.batch import Batch, join_batches
+from lexci.core.batch import UNMEASURED, Batch, join_batches
 from lexci.core.checks import check_batch, check_episode
 from lexci.core.episode import Episode
 from lexci.core.errors import DataError
@@ -33,6 +33,9 @@ def make_batch(
     """`transitions` are what a minion's `Pipeline` has made of the episode, if one has."""
     batch = n_step_batch(episode, spec, gamma, n_step) if transitions is None else transitions
     batch = with_behaviour(batch, episode, spec) if behaviour else batch
+    if (marks := episode.aux.get(UNMEASURED)) is not None:
+        marks = np.broadcast_to(marks[0].astype(bool), (len(batch), marks.shape[1]))
+        batch = replace(batch, extras=batch.extras | {UNMEASURED: marks})
     return with_places(batch, episode, spec, n_step) if places else batch
 
 

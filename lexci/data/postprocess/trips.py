@@ -9,10 +9,21 @@ from dataclasses import replace
 
 import numpy as np
 
+from lexci.core.arrays import Array
 from lexci.core.batch import Batch
 from lexci.core.episode import Episode
+from lexci.core.job import Job
 from lexci.core.spec import Spec
 from lexci.data.postprocess.n_step import n_step_batch
+
+
+def trip_penalty(stated: float | None, job: Job, rewards: Array) -> float:
+    """By default more than the worst reward so far adds up to, if it came for ever."""
+    if stated is not None:
+        return stated
+    worst = min(job.worst_reward, float(rewards.min()), 0.0)
+    margin = max(-worst, float(np.abs(rewards).max())) or 1.0
+    return -worst / (1 - job.gamma) + margin
 
 
 def bootstrap_trip(batch: Batch, episode: Episode, spec: Spec, gamma: float, n_step: int) -> Batch:

@@ -1,13 +1,13 @@
 """Recorded episodes as the signals that a plant model and its rollouts need."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from lexci.core.arrays import Array
-from lexci.core.batch import CONTEXT, Batch
+from lexci.core.batch import CONTEXT, UNMEASURED, Batch
 from lexci.core.loop_state import input_places
 from lexci.core.objective import TRAVEL_COST, Objective
 from lexci.core.spec import Spec
@@ -15,6 +15,9 @@ from lexci.data.postprocess.places import APPLIED
 from lexci.models.plant_model import PlantModel, fit_plant_model
 from lexci.models.regression import REWARD, Regression, fit_regression
 from lexci.models.structure import Series
+
+# A model with a new sensor has fewer steps to go by, so it must lower the error to this share.
+_WORTH_THE_STEPS = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +29,7 @@ class Record:
     references: Array  # (steps, tracks)
     rewards: Array
     terminated: bool
+    unmeasured: frozenset[int] = frozenset()  # signals whose sensors came later
 
     @classmethod
     def of(cls, spec: Spec, episode: Batch) -> "Record":
@@ -41,7 +45,16 @@ class Record:
         else:
             inputs = episode.extras.get(APPLIED, episode.actions).reshape(steps, -1)
         series = Series(outputs.astype(np.float64), inputs.astype(np.float64))
-        return cls(series, references.astype(np.float64), episode.rewards, not last.discounts[0])
+        marks = episode.extras.get(UNMEASURED, np.zeros((1, 0)))
+        unmeasured = frozenset(np.flatnonzero(marks.any(axis=0)).tolist())
+        ended = not last.discounts[0]
+        return cls(series, references.astype(np.float64), episode.rewards, ended, unmeasured)
+
+    def without(self, signals: Collection[int]) -> "Record":
+        """Those are constant then, so no model takes them."""
+        outputs = self.series.outputs.copy()
+        outputs[:, list(signals)] = 0.0
+        return replace(self, series=self.series._replace(outputs=outputs))
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,12 +107,51 @@ class Experience:
 def learn_from(
     spec: Spec, objective: Objective, records: Sequence[Record], rng: np.random.Generator
 ) -> Experience | None:
-    """None if they are too few."""
-    loop = spec.loop
-    shown = {track.reference for track in loop.tracks}
-    wanted = [track.signal for track in loop.tracks]
-    wanted += [bound.signal for bound in (*loop.keep, *objective.trips)]
-    others = [place for place in range(spec.observation_size) if place not in shown]
+    """None if they are too few.
+
+    Where some lack a sensor, there are two models: of all records without that signal, and of the
+    others with it. The one that predicts those others better is taken.
+    """
+    needed = _needed(spec, objective)
+    whole = [each for each in records if not each.unmeasured]
+    older = [each for each in records if each.unmeasured and each.unmeasured.isdisjoint(needed)]
+    with_all = _fitted(spec, objective, whole, (), rng) if whole else None
+    if not older:
+        return with_all
+    lacking = frozenset().union(*(each.unmeasured for each in older))
+    records = [each.without(lacking) for each in (*older, *whole)]
+    without = _fitted(spec, objective, records, lacking, rng)
+    if with_all is None or without is None:
+        return with_all or without
+    shared = [signal for signal in without.signals if signal in needed or not needed]
+    errors = [_errors_on_last(each, shared, len(whole)) for each in (with_all, without)]
+    helps = np.log(errors[0] / errors[1]).mean() < np.log(_WORTH_THE_STEPS)
+    return with_all if helps and not lacking.isdisjoint(with_all.signals) else without
+
+
+def _needed(spec: Spec, objective: Objective) -> list[int]:
+    tracked = [track.signal for track in spec.loop.tracks]
+    return tracked + [bound.signal for bound in (*spec.loop.keep, *objective.trips)]
+
+
+def _errors_on_last(known: Experience, signals: list[int], records: int) -> Array:
+    """Of one step ahead, in the signals' units. Each step is predicted without having been seen."""
+    model, columns = known.model, [known.signals.index(signal) for signal in signals]
+    rows = sum(max(len(r.rewards) - model.structure.reach, 0) for r in known.records[-records:])
+    errors: Array = np.sqrt((model.residuals[-rows:, columns] ** 2).mean(axis=0) + 1e-30)
+    errors *= model.outputs.deviation[signals]
+    return errors
+
+
+def _fitted(
+    spec: Spec,
+    objective: Objective,
+    records: Sequence[Record],
+    lacking: Collection[int],
+    rng: np.random.Generator,
+) -> Experience | None:
+    wanted, unfit = _needed(spec, objective), {*lacking, *(t.reference for t in spec.loop.tracks)}
+    others = [place for place in range(spec.observation_size) if place not in unfit]
     if objective.has_own_reward:  # it may read any signal
         wanted += others
     wanted = list(dict.fromkeys(wanted))

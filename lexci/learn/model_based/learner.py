@@ -18,6 +18,7 @@ from lexci.core.loop_state import input_places
 from lexci.core.objective import Objective
 from lexci.core.policy import Policy
 from lexci.core.spec import Spec
+from lexci.core.spec_map import SpecMap
 from lexci.data.postprocess.places import episodes_in
 from lexci.data.replay.episodes import EpisodeMemory
 from lexci.learn.arguments import SettingError
@@ -110,8 +111,14 @@ class ModelBasedLearner(Learner):
             )
 
     def start_from(self, policy: Policy, earlier: State | None) -> bool:
-        self._actor, self._advice = actor_of(policy, self._actor.hidden), Advice()
+        advised = earlier.values.get("advice", {}) if earlier else {}
+        self._actor = actor_of(policy, self._actor.hidden)
+        self._advice = Advice(excitation=advised.get("excitation"))
         return False
+
+    def carried_state(self, earlier: State, found: SpecMap) -> State | None:
+        excitation = earlier.values.get("advice", {}).get("excitation")
+        return State({}, {"advice": {"excitation": excitation and excitation * found.noise_factor}})
 
     @staticmethod
     def check_start(policy: Policy, spec: Spec, algorithm: Any) -> None:
@@ -130,23 +137,22 @@ class ModelBasedLearner(Learner):
             self._search = None
             return
         log.info("%s", describe(known))
-        if not self._actor.places.size:
-            self._actor = self._scaled_for(known)
+        self._actor = self._scaled_for(known)
         actor, horizon = self._actor, np.clip(np.average(lengths, weights=lengths) / 2, *_HORIZONS)
         loop = ClosedLoop(known, actor.mean, actor.scale, actor.hidden)
         self._search = Search(Rollouts(loop, int(horizon)), actor, self._rng)
 
     def _scaled_for(self, known: Experience) -> Actor:
-        mean, scale, places = (
-            self._actor.mean.copy(),
-            self._actor.scale.copy(),
-            input_places(self._spec),
-        )
+        """Only inputs that have neither a scale nor an effect yet, such as a new sensor."""
+        actor, places = self._actor, input_places(self._spec)
+        mean, scale = actor.mean.copy(), actor.scale.copy()
         lags, signals = np.nonzero(places.observations >= 0)
         observed, actions = places.observations[lags, signals], places.all_actions
         mean[observed], scale[observed] = (part[signals] for part in known.model.outputs)
         mean[actions], scale[actions] = self._spec.policy_range
-        return replace(self._actor, mean=mean, scale=scale)
+        is_set = self.policy().used_inputs | (actor.mean != 0) | (actor.scale != 1)
+        mean[is_set], scale[is_set] = actor.mean[is_set], actor.scale[is_set]
+        return replace(actor, mean=mean, scale=scale)
 
     def _train(self, updates: int) -> Metrics:
         if (search := self._search) is None or not updates:

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from lexci.core.arrays import Array
-from lexci.core.batch import Batch
+from lexci.core.batch import UNMEASURED, Batch
 from lexci.core.layers import GRU
 from lexci.core.learner import Learner, Metrics, State
 from lexci.core.policy import Policy
 from lexci.core.spec import Spec
+from lexci.core.spec_map import SpecMap
 from lexci.data.replay.buffer import STREAMS, ByPriority, ReplayBuffer, Rows
 from lexci.data.replay.columns import columns_of, layout_of
 from lexci.learn.arguments import blaming_settings, read_settings
@@ -18,7 +19,13 @@ from lexci.learn.networks.architectures import describe_actor
 from lexci.learn.networks.parameters import CRITICS, critic_names, evaluate, gru, policy_of
 from lexci.learn.off_policy.backends import make_update, prepare_update
 from lexci.learn.off_policy.update import Outcome
-from lexci.learn.off_policy.warm_start import check_start, rescale_critics, take_actor, take_critics
+from lexci.learn.off_policy.warm_start import (
+    carried_critics,
+    check_start,
+    rescale_critics,
+    take_actor,
+    take_critics,
+)
 from lexci.learn.scaling import Scaling, check_saved
 
 # No return is larger than the largest reward kept up for ever. A critic that claims this many
@@ -77,6 +84,8 @@ class OffPolicyLearner(Learner):
     def observe(self, batch: Batch) -> None:
         if len(batch):
             inputs = columns_of(batch, self._spec, self._layout)["inputs"]
+            if UNMEASURED in batch.extras:  # what stands in for a sensor says nothing of its spread
+                inputs = inputs[~batch.extras[UNMEASURED].any(axis=1)]
             self._scaling.observe(inputs, batch.rewards, batch.discounts)
             self._largest_reward = max(self._largest_reward, float(np.abs(batch.rewards).max()))
 
@@ -112,6 +121,11 @@ class OffPolicyLearner(Learner):
         scaling.fix_inputs(policy)
         self._update.restore(state.arrays)
         return fits
+
+    def carried_state(self, earlier: State, found: SpecMap) -> State | None:
+        if "critic0.0.weight" not in earlier.arrays:  # another learner's, or a user's module
+            return None
+        return State(carried_critics(earlier.arrays, self._settings, found), earlier.values)
 
     @property
     def updates(self) -> int:

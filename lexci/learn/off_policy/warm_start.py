@@ -1,5 +1,7 @@
 """Puts an earlier policy, and its run's critics where they fit, into fresh networks."""
 
+import re
+
 import numpy as np
 
 from lexci.config.learning import Algorithm
@@ -8,6 +10,7 @@ from lexci.core.errors import UsageError
 from lexci.core.layers import GRU, Dense
 from lexci.core.policy import LOG_SIGMA, MEAN, Policy
 from lexci.core.spec import Spec
+from lexci.core.spec_map import SpecMap
 from lexci.learn.networks.parameters import (
     CRITICS,
     TEMPERATURE,
@@ -17,7 +20,6 @@ from lexci.learn.networks.parameters import (
     layers,
 )
 from lexci.learn.scaling import Scaling
-from lexci.targets.matching import Element, observed_values, unit_difference, values_of
 
 # Critics that know nothing would undo the actor. It waits this many updates for them.
 _WAIT_FOR_FRESH_CRITICS = 1000
@@ -27,7 +29,6 @@ _LOG_SIGMA = -1.5  # for a stochastic actor that starts from a deterministic one
 
 def check_start(policy: Policy, spec: Spec, settings: Algorithm) -> None:
     """The message continues a sentence that begins with the policy's name."""
-    check_same_target(policy, spec)
     user = f"is no start for {settings.name.upper()}, which"
     policy.require_only(["recurrent", "tracking"], user)
     first, trunk = policy.trunk[:1], _dense_layers(policy)
@@ -44,21 +45,6 @@ def check_start(policy: Policy, spec: Spec, settings: Algorithm) -> None:
         raise UsageError(f"has {others.pop()} layers; set algorithm.activation to that")
     if policy.distribution_name == "clipped_gaussian":
         raise UsageError("has no tanh on its actions; train it with algorithm.gaussian: tanh")
-
-
-def check_same_target(policy: Policy, spec: Spec) -> None:
-    theirs, ours = _facts(policy.spec), _facts(spec)
-    for what in ours:
-        if theirs[what] != ours[what]:
-            raise UsageError(f"has {what} {theirs[what]}, and this target {ours[what]}")
-    pairs = list(zip(_values(policy.spec), _values(spec), strict=True))
-    names = {_name(now) for _, now in pairs}
-    for before, now in (map(_name, pair) for pair in pairs):
-        if before != now and before and now and before in names:
-            raise UsageError(f"has {before} where this target has {now}; keep the signals' order")
-    for pair in pairs:
-        if difference := unit_difference(*pair):
-            raise UsageError(f"does not fit: {difference}")
 
 
 def with_log_sigma(policy: Policy) -> Policy:
@@ -120,6 +106,21 @@ def rescale_critics(
             weight *= stretch
 
 
+def carried_critics(earlier: Parameters, settings: Algorithm, found: SpecMap) -> Parameters:
+    """As `take_critics` needs them under the map's new spec, with a scaling for that."""
+    scaling = Scaling(found.old, settings.scale_observations, settings.scale_rewards)
+    scaling.restore(earlier)
+    carried = earlier | scaling.carried(found.inputs)
+    firsts = [name for name in earlier if re.fullmatch(r"critic(\d+\.0|s\.gru)\.weight", name)]
+    for weight in firsts:  # each takes the input first, and an action last
+        bias = weight.replace("weight", "bias")
+        layer = earlier[weight], earlier[bias]
+        layer = found.inputs.layer(*layer, scaling.input_mean, scaling.input_scale)
+        start = layer[0].shape[1] - len(found.acted)
+        carried[weight], carried[bias] = found.action_layer(*layer, start)
+    return carried
+
+
 def _dense_layers(policy: Policy) -> list[Dense]:
     return [layer for layer in policy.trunk if isinstance(layer, Dense)]
 
@@ -127,26 +128,3 @@ def _dense_layers(policy: Policy) -> list[Dense]:
 def _copy(own: list[Array], given: list[Array]) -> None:
     for tensor, values in zip(own, given, strict=True):
         tensor[:] = values
-
-
-def _facts(spec: Spec) -> dict[str, object]:
-    centre, half_range = (np.array(values, np.float32) for values in spec.policy_range)
-    ranges = [f"{c - h:g} to {c + h:g}" for c, h in zip(centre, half_range, strict=True)]
-    return {
-        "observations of size": spec.observation_size,
-        "actions from": ", ".join(ranges),
-        "discrete actions:": "yes" if spec.choices else "no",
-        "an observation history of": spec.loop.history,
-        "an action delay of": spec.loop.delay,
-        "rate limits:": "yes" if spec.loop.max_change else "no",
-        "residual control:": "yes" if spec.loop.max_correction else "no",
-    }
-
-
-def _values(spec: Spec) -> list[Element]:
-    return [*observed_values(spec), *values_of(spec.action)]
-
-
-def _name(value: Element) -> str:
-    """Its label, or its place in a dict; empty where it has neither."""
-    return value.shown if value.name or value.signal else ""

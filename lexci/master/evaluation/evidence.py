@@ -1,17 +1,18 @@
 """Scores policies for the gate on logged steps. Their number is bounded, and so is its time."""
 
 import heapq
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain
 
 import numpy as np
 
 from lexci.core.episode import Episode
+from lexci.core.job import Upload
 from lexci.core.policy import Policy
 from lexci.master.evaluation.gate import Gain
 from lexci.master.persistence.recordings import DEMONSTRATIONS, PREFILL
-from lexci.master.persistence.run_folder import RunFolder
 from lexci.master.trainer import Trainer
+from lexci.offline.adaptation import unmeasured_places
 from lexci.offline.evaluation.comparison import compare
 from lexci.offline.evaluation.logged import stretches
 from lexci.offline.evaluation.target_policy import check_possible
@@ -20,14 +21,12 @@ _STRETCH = 200  # steps of a recording that are drawn together
 
 
 class Evidence:
-    def __init__(
-        self, steps: int, gamma: float, trainer: Trainer, folder: RunFolder, seed: int
-    ) -> None:
+    def __init__(self, steps: int, gamma: float, trainer: Trainer, seed: int) -> None:
         """Raises UsageError for policies that fitted Q cannot score."""
         check_possible(trainer.policy, trainer.policy.spec)
-        self._steps, self._gamma, self._trainer, self._log = steps, gamma, trainer, folder.episodes
-        uploads = chain(folder.recordings.read(DEMONSTRATIONS), folder.recordings.read(PREFILL))
-        parts = stretches((upload.episode for upload in uploads), _STRETCH)
+        self._steps, self._gamma, self._trainer = steps, gamma, trainer
+        uploads = chain(*map(trainer.stored.recorded, (DEMONSTRATIONS, PREFILL)))
+        parts = stretches(_measured(uploads), _STRETCH)
         self._recorded = _drawn(parts, steps, np.random.default_rng(seed))
 
     def gains(self, pairs: list[tuple[Policy, Policy]], rng: np.random.Generator) -> list[Gain]:
@@ -46,7 +45,7 @@ class Evidence:
                     return
 
         def read(offsets: Iterable[int]) -> Iterable[Episode]:
-            return (upload.episode for upload in map(self._log.read, offsets) if upload)
+            return _measured(map(self._trainer.stored.logged, offsets))
 
         offsets = self._trainer.offsets()
         # An upload is not split between the halves, so that a long one still counts in full.
@@ -56,6 +55,11 @@ class Evidence:
         fill(read(offsets[i] for i in rng.permutation(len(offsets))), self._steps)
         fill(self._recorded, self._steps)
         return chosen
+
+
+def _measured(uploads: Iterable[Upload | None]) -> Iterator[Episode]:
+    """A policy cannot be judged by steps that lack one of its sensors."""
+    return (each.episode for each in uploads if each and not unmeasured_places(each.episode))
 
 
 def _drawn(parts: Iterable[Episode], steps: int, rng: np.random.Generator) -> list[Episode]:

@@ -31,6 +31,7 @@ class Validator:
         progress: Progress,
         yardstick: Yardstick | None,
         time_is_short: Callable[[], bool],
+        changes_of_spec: list[str],
     ) -> None:
         self._yardstick, self._time_is_short = yardstick, time_is_short
         self._config, self._folder, self._board = config, folder, board
@@ -43,7 +44,7 @@ class Validator:
             self._gate.inherit(best, score)
         earlier = folder.first_conditions if progress.conditions is None else progress.conditions
         progress.conditions = conditions_of(config, earlier)
-        if found := changes(earlier, progress.conditions):
+        if found := changes(earlier, progress.conditions) or changes_of_spec:
             progress.minion_conditions = {}
             self._begin_scoring(found)
         self._start_rescoring()

@@ -37,6 +37,6 @@ class Recordings:
     def are_intact(self) -> bool:
         return all(is_intact(file, EPISODES) for file in self.files())
 
-    def read(self, role: str) -> Iterator[Upload]:
+    def read(self, role: str) -> Iterator[tuple[Spec, Upload]]:
         if (file := self.path / f"{role}{SUFFIX}").exists():
-            yield from (upload for _, upload in read_uploads(file))
+            yield from read_uploads(file)

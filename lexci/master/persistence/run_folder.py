@@ -9,19 +9,22 @@ from pathlib import Path
 from secrets import token_hex
 from typing import Any, NamedTuple
 
-from lexci.config.conditions import Conditions, conditions_of
+from lexci.config.conditions import Conditions, checksum_of_task, conditions_of
 from lexci.config.loader import dump_config, load_stored_config
 from lexci.config.schema import Config
 from lexci.core.errors import DataError, LexciError, UsageError
 from lexci.core.policy import Policy
 from lexci.master.persistence.checkpoints import next_checkpoint
 from lexci.master.persistence.recordings import DEMONSTRATIONS, PREFILL, Recordings
+from lexci.offline.policies import carried_policy
 from lexci.storage.episode_log import EpisodeLog
 from lexci.storage.files import write_atomically
 from lexci.storage.join_file import JOIN_FILE, OPERATOR_FILE
 from lexci.storage.locked_folder import LockedFolder, check_folder
 from lexci.storage.policies import load_policy, save_policy
+from lexci.storage.revisions import Revision, with_latest_names
 from lexci.storage.run_files import CONFIG_FILE, RUN_FILE, SUMMARY_FILE, keep_config
+from lexci.targets.mapping import map_controller
 
 FORMAT_VERSION = 1
 
@@ -191,6 +194,19 @@ class RunFolder:
         self._write_run_file(self._reserved)
         self.accepted = True
 
+    def last_config(self) -> Config | None:
+        """The one that was accepted last. People edit the folder's own."""
+        kept = sorted(self.path.glob("configs/[0-9]*.yaml"), key=lambda f: (len(f.name), f.name))
+        with contextlib.suppress(LexciError):
+            return load_stored_config(kept[-1] if kept else self.path / CONFIG_FILE)
+        return None
+
+    def task_of(self, revision: Revision) -> str:
+        """Its checksum."""
+        return (
+            revision.task_checksum if revision.number else checksum_of_task(self.first_conditions)
+        )
+
     def next_policy_version(self) -> int:
         if self._version >= self._reserved:
             self._reserve_versions()
@@ -205,9 +221,13 @@ class RunFolder:
         save_policy(policy, self.path / "policies" / f"{name}.lexci")
 
     def load_best(self) -> Policy | None:
-        """None if there is none, or it is damaged."""
+        """For the run's present spec. None if there is none, or it is damaged."""
         try:
-            return load_policy(self._best)
+            best, revisions = load_policy(self._best), self.episodes.revisions
+            if len(revisions) < 2:
+                return best
+            named = with_latest_names(best.spec, revisions)
+            return carried_policy(best, map_controller(named, revisions[-1].spec))
         except (DataError, UsageError):
             return None
 

@@ -25,6 +25,7 @@ class Progress:
     minion_conditions: Conditions = field(default_factory=dict)
     rescore: bool = False  # the best policy has yet to get its round in this scoring
     rescored_rounds: int = 0  # among the validation rounds
+    updates_to_catch_up: int = 0  # with a change, on the stored steps alone
 
     @property
     def scheduled_rounds(self) -> int:

@@ -55,8 +55,9 @@ class ExportWorker:
             self._pool, self._position = Pool.for_policy(policy), 0
             self._set_aside = self._episodes.set_aside_count
         if new := self._episodes.offsets(self._position):
-            self._position = new[-1] + 1
-            for offset in new[:: -(-len(new) // _UPLOADS_AT_A_TIME)]:
+            self._position, newest = new[-1] + 1, self._episodes.revisions[-1]
+            new = [offset for offset in new if self._episodes.revision_at(offset) is newest]
+            for offset in new[:: -(-len(new) // _UPLOADS_AT_A_TIME) or 1]:
                 if upload := self._episodes.read(offset):
                     self._pool.add(upload.episode)
         return self._pool

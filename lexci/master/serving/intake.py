@@ -4,8 +4,9 @@ import logging
 import threading
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
+from lexci.config.conditions import checksum_of_task, conditions_of
 from lexci.config.schema import Config
 from lexci.core.checks import check_batch, check_episode, non_finite
 from lexci.core.errors import DataError
@@ -15,9 +16,11 @@ from lexci.core.text import printable
 from lexci.master.scheduling.board import Board
 from lexci.master.scheduling.receipt import Receipt
 from lexci.master.serving.admission import idle_copies, objection
+from lexci.master.serving.revising import Reviser
 from lexci.master.serving.roster import Roster
 from lexci.master.trainer import batch_of
 from lexci.storage.episode_log import EpisodeLog
+from lexci.storage.revisions import revision_of_job
 from lexci.wire import codec
 from lexci.wire.session_codec import check_name
 from lexci.wire.v1 import data_pb2
@@ -25,6 +28,7 @@ from lexci.wire.v1 import data_pb2
 log = logging.getLogger(__name__)
 
 _ID_CHARACTERS = 128
+_Result = TypeVar("_Result")
 
 
 class Stored(NamedTuple):
@@ -35,8 +39,16 @@ class Stored(NamedTuple):
 class Intake:
     """Its methods write to disk. Uploads take turns, so receipts are in the log's order."""
 
-    def __init__(self, config: Config, episodes: EpisodeLog, board: Board, roster: Roster) -> None:
-        self._config = config
+    def __init__(
+        self,
+        config: Config,
+        episodes: EpisodeLog,
+        board: Board,
+        roster: Roster,
+        reviser: Reviser | None = None,
+    ) -> None:
+        self._config, self._reviser = config, reviser
+        self._task = checksum_of_task(conditions_of(config))
         self._episodes = episodes
         self._board = board
         self._roster = roster
@@ -51,6 +63,8 @@ class Intake:
             if self._episodes.spec is None:
                 self._write(lambda: self._episodes.begin(spec))
                 return None
+            if (reviser := self._reviser) and reviser.is_open:
+                return self._write(lambda: reviser.revise(spec))
             return self._episodes.spec.difference(spec)
 
     def admit(self, hello: Hello) -> None:
@@ -59,10 +73,17 @@ class Intake:
             raise DataError("this is an offline run without validation, so it has no jobs")
         if problem := objection(self._config, hello):
             raise DataError(problem)
+        if self._reviser and (problem := self._reviser.objection(hello)):
+            raise DataError(problem)
         if difference := self.settle_spec(hello.spec):
             raise DataError(f"the target differs from this run's: {difference}")
         if finding := idle_copies(self._config, hello):
             self._warn_once(finding)
+        if self._task and hello.task_checksum not in ("", self._task):
+            self._warn_once(
+                f"{hello.name} has another task section than the master, or a file of it that the "
+                "master lacks; its steps keep the rewards that it gives them"
+            )
 
     def store(self, message: data_pb2.Upload) -> Stored:
         """Raises DataError for an upload that can never be stored, OSError for the disk."""
@@ -70,8 +91,9 @@ class Intake:
             return self._store(message)
 
     def _store(self, message: data_pb2.Upload) -> Stored:
-        if (spec := self._episodes.spec) is None:
+        if self._episodes.spec is None:
             raise DataError("no minion has joined yet, so the run has no spec")
+        spec = revision_of_job(self._episodes.revisions, message.job.policy_version).spec
         message.episode.source = self._roster.source(message.episode.minion)
         upload = codec.decode_upload(message, spec)
         episode = upload.episode
@@ -123,7 +145,7 @@ class Intake:
             self._warned.add(warning)
             log.warning("%s", warning)
 
-    def _write(self, write: Callable[[], int | None]) -> int | None:
+    def _write(self, write: Callable[[], _Result]) -> _Result:
         try:
             result = write()
         except OSError as error:

@@ -15,6 +15,7 @@ from lexci.core.job import Job
 from lexci.core.loop_state import LoopState
 from lexci.core.spec import ACTION_MASK, Spec
 from lexci.core.text import printable
+from lexci.data.postprocess.trips import trip_penalty
 
 _CLIPPED, _RATE_LIMITED, _SHIELDED, _TAKEN_OVER = map(int, Intervention)
 _FEW = 16  # up to so many values, Python is several times quicker than a NumPy call
@@ -140,12 +141,7 @@ class Guard:
         return None if math.isfinite(reward) else f"the reward is {reward}"
 
     def penalty(self, job: Job, rewards: Array) -> float:
-        """By default more than the worst reward so far adds up to, if it came for ever."""
-        if self._trip_penalty is not None:
-            return self._trip_penalty
-        worst = min(job.worst_reward, float(rewards.min()), 0.0)
-        margin = max(-worst, float(np.abs(rewards).max())) or 1.0
-        return -worst / (1 - job.gamma) + margin
+        return trip_penalty(self._trip_penalty, job, rewards)
 
     def read_action(self, value: Any, source: str) -> Array:
         """An action that the user's code gave."""

@@ -43,6 +43,7 @@ class Entry:
     path: Path
     upload: Upload | None = None  # None until it is read, for one left by an earlier process
     on_disk: bool = True
+    has_other_spec: bool = False  # it was recorded before the run changed
 
 
 class Spool:
@@ -144,7 +145,7 @@ class Spool:
         with self._lock:
             while entry := next((each for each in self._queue if each not in besides), None):
                 try:
-                    return entry, entry.upload or next(read_uploads(entry.path, self._spec))[1]
+                    return entry, entry.upload or self._read(entry)
                 except (StopIteration, OSError):
                     self.keep_aside(entry, "its file is damaged")
                 except LexciError as error:
@@ -203,6 +204,11 @@ class Spool:
                 with contextlib.suppress(OSError):
                     run.rmdir()
             self._folder_lock.release()
+
+    def _read(self, entry: Entry) -> Upload:
+        spec, upload = next(read_uploads(entry.path, self._spec))
+        entry.has_other_spec = self._spec.difference(spec) is not None
+        return upload
 
     def _next_path(self) -> Path:
         self._number += 1

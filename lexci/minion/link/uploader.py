@@ -83,7 +83,7 @@ class Uploader:
                 self._wake.wait()
                 return
             entry, upload = first
-            message, problem = self._prepare(upload)
+            message, problem = self._prepare(upload, entry.has_other_spec)
             self._under_way[entry] = upload.episode.id
         try:
             self._upload(entry, upload, message, problem)
@@ -110,10 +110,10 @@ class Uploader:
         unanswered = upload.job.key if refusal and upload.completes_job else None
         self._post(Uploaded(refusal or problem, unanswered))
 
-    def _prepare(self, upload: Upload) -> tuple[data_pb2.Upload, str]:
+    def _prepare(self, upload: Upload, has_other_spec: bool) -> tuple[data_pb2.Upload, str]:
         """If postprocessing fails, the raw episode still goes, marked as set aside."""
         episode = upload.episode
-        if episode.kind != "training" or episode.set_aside:
+        if episode.kind != "training" or episode.set_aside or has_other_spec:
             return codec.encode_upload(upload), ""
         try:
             batch = self._pipeline(episode, upload.job)

@@ -6,8 +6,9 @@ from pathlib import Path
 from lexci.config.recording_map import RecordingMap
 from lexci.core.job import Upload
 from lexci.core.spec import Spec
-from lexci.storage.episodes import SUFFIX, episode_files, read_uploads
+from lexci.storage.episodes import SUFFIX, episode_files, read_uploads, stored_revisions
 from lexci.storage.records import EPISODES, frame
+from lexci.storage.revisions import Revision
 from lexci.storage.spool_files import JOURNAL, KILLED, read_journal
 
 MAP_KEYS: tuple[str, ...] = ()
@@ -20,6 +21,10 @@ def claims(path: Path, head: bytes) -> bool:
 def read(path: Path, mapping: RecordingMap | None) -> Iterator[tuple[Spec, Upload]]:
     for file in _files(path):
         yield from read_uploads(file)
+
+
+def revisions(path: Path) -> list[Revision]:
+    return stored_revisions(path) if _files(path) else []
 
 
 def read_journals(paths: Sequence[Path]) -> Iterator[tuple[Path, Spec, Upload]]:

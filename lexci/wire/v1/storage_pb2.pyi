@@ -16,16 +16,22 @@ class SetAside(_message.Message):
     def __init__(self, episode_ids: _Optional[_Iterable[str]] = ..., reason: _Optional[str] = ...) -> None: ...
 
 class EpisodeRecord(_message.Message):
-    __slots__ = ("spec", "upload", "set_aside", "padding")
+    __slots__ = ("spec", "upload", "set_aside", "padding", "revision", "first_policy_version", "task_checksum")
     SPEC_FIELD_NUMBER: _ClassVar[int]
     UPLOAD_FIELD_NUMBER: _ClassVar[int]
     SET_ASIDE_FIELD_NUMBER: _ClassVar[int]
     PADDING_FIELD_NUMBER: _ClassVar[int]
+    REVISION_FIELD_NUMBER: _ClassVar[int]
+    FIRST_POLICY_VERSION_FIELD_NUMBER: _ClassVar[int]
+    TASK_CHECKSUM_FIELD_NUMBER: _ClassVar[int]
     spec: _data_pb2.Spec
     upload: _data_pb2.Upload
     set_aside: SetAside
     padding: bytes
-    def __init__(self, spec: _Optional[_Union[_data_pb2.Spec, _Mapping]] = ..., upload: _Optional[_Union[_data_pb2.Upload, _Mapping]] = ..., set_aside: _Optional[_Union[SetAside, _Mapping]] = ..., padding: _Optional[bytes] = ...) -> None: ...
+    revision: int
+    first_policy_version: int
+    task_checksum: str
+    def __init__(self, spec: _Optional[_Union[_data_pb2.Spec, _Mapping]] = ..., upload: _Optional[_Union[_data_pb2.Upload, _Mapping]] = ..., set_aside: _Optional[_Union[SetAside, _Mapping]] = ..., padding: _Optional[bytes] = ..., revision: _Optional[int] = ..., first_policy_version: _Optional[int] = ..., task_checksum: _Optional[str] = ...) -> None: ...
 
 class PolicyRecord(_message.Message):
     __slots__ = ("spec", "policy")

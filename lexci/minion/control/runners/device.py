@@ -255,7 +255,7 @@ class _Actor:
     def __init__(self, bench: Bench, assignment: Assignment) -> None:
         self._bench = bench
         self._explorer = Explorer(assignment.job, assignment.policy)
-        self.episode = RunningEpisode(bench, bench.parts, assignment.job.seed)
+        self.episode = RunningEpisode(bench, bench.parts, assignment)
         self.episode.take(assignment)
         self.steps: list[tuple[Array, int, float, Array]] = []
         self.remembered: list[Array] = []

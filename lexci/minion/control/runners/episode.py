@@ -1,5 +1,6 @@
 """One episode's course from its reset to its end, whichever runner steps the plant."""
 
+import operator
 from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
@@ -31,14 +32,14 @@ class RunningEpisode:
     `length` steps with the `planned_ending`, and `upload` gives its answer. Arrays are flat.
     """
 
-    def __init__(self, bench: Bench, parts: LoopParts, seed: int) -> None:
-        """`seed` is that of the episode's first job."""
-        self._bench, self._guard = bench, parts.guard
+    def __init__(self, bench: Bench, parts: LoopParts, first: Assignment) -> None:
+        """`first` has the episode's first job, which it has yet to `take`."""
+        self._bench, self._guard, self._policy_spec = bench, parts.guard, first.policy.spec
         self._controller = (
             None if parts.controller is None else given_references(parts.controller, bench.spec)
         )
         self._has_state = bench.spec.context_size > 0
-        self._references = bench.references.of_episode(seed)
+        self._references = bench.references.of_episode(first.job.seed)
         self._last_step: Step | None = None
         self.id = bench.new_episode_id()
         self.steps = 0  # in earlier fragments
@@ -53,7 +54,14 @@ class RunningEpisode:
 
     @cached_property
     def _state(self) -> LoopState:
-        return LoopState(self._bench.spec)
+        """A policy keeps to tighter limits that it was trained under, and to no looser ones."""
+        own, bench = self._policy_spec, self._bench.spec
+        fits = own.input_size == bench.input_size and own.loop.delay == bench.loop.delay
+        fits &= len(own.loop.max_change) == len(bench.loop.max_change)
+        if bench.loop.max_change or bench.loop.delay:
+            fits &= own.loop.rest_action == bench.loop.rest_action
+        fits &= all(map(operator.le, own.loop.max_change, bench.loop.max_change))
+        return LoopState(own if fits else bench)
 
     @property
     def is_excited(self) -> bool:

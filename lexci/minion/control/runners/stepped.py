@@ -9,7 +9,7 @@ import numpy as np
 
 from lexci.core.arrays import Array
 from lexci.core.errors import LexciError, describe
-from lexci.core.job import Assignment, Job, Upload
+from lexci.core.job import Assignment, Upload
 from lexci.minion.control.bench import Bench
 from lexci.minion.control.clock import Spacer, Ticker
 from lexci.minion.control.exploration.explorer import Explorer
@@ -46,7 +46,7 @@ class SteppedRunner:
         (assignment,) = work
         if self._episode and not self._episode.goes_on_under(assignment.job):
             self.abandon()
-        episode = self._episode = self._episode or self._reset(assignment.job)
+        episode = self._episode = self._episode or self._reset(assignment)
         episode.take(assignment)
         self._explorer = Explorer(assignment.job, assignment.policy, episode.carryover)
         recorder = self._recorder = Recorder(
@@ -90,11 +90,11 @@ class SteppedRunner:
         following = self._port.peek()
         return isinstance(following, Assignment) and following.job.fragment_steps is not None
 
-    def _reset(self, job: Job) -> RunningEpisode:
-        bench = self._bench
+    def _reset(self, first: Assignment) -> RunningEpisode:
+        bench, job = self._bench, first.job
         self._port.send(Doing("resetting"))
         self._port.watch("reset", bench.config.safety.reset_timeout_seconds)
-        episode = RunningEpisode(bench, bench.parts, job.seed)
+        episode = RunningEpisode(bench, bench.parts, first)
         self._observation = first_observation(bench.target, job.seed, job.parameters)
         self._signals = bench.spec.read(self._observation)
         episode.begin(_flat(self._signals))

@@ -62,7 +62,7 @@ class VectorRunner:
         self._end([c for c in episodes if c not in stay and (c in work or not can_wait)])
         for copy, assignment in work.items():
             if copy not in episodes:
-                episodes[copy] = RunningEpisode(self._bench, self._parts[copy], assignment.job.seed)
+                episodes[copy] = RunningEpisode(self._bench, self._parts[copy], assignment)
             episodes[copy].take(assignment)
         endings = _Lockstep(self._bench, {copy: episodes[copy] for copy in work}).run()
         self._end([copy for copy, ending in endings.items() if ending is not GOES_ON])

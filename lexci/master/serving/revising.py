@@ -1,0 +1,98 @@
+"""Lets a resume change the run's spec and task, and keeps out minions that have not changed."""
+
+import contextlib
+from operator import attrgetter
+from typing import Any
+
+from lexci.config.conditions import checksum_of_task, conditions_of
+from lexci.config.schema import Config
+from lexci.core.errors import DataError, LexciError
+from lexci.core.job import Hello
+from lexci.core.spec import Spec
+from lexci.master.persistence.run_folder import RunFolder
+from lexci.targets.describing import describe_recorded
+from lexci.targets.mapping import check_same_plant, map_controller
+from lexci.targets.matching import observed_values, values_of
+from lexci.task.reward import reward_of
+
+# With the section of a kind of plant, these say what a spec has beyond the target's own spaces.
+_SHAPING_KEYS = (
+    *("target.observation_names", "target.action_names", "target.residual", "target.plant"),
+    *("safety.action_low", "safety.action_high", "safety.action_rate", "safety.rest_action"),
+    *("realtime.observation_history", "realtime.action_history"),
+)
+
+
+class Reviser:
+    """The first target that a resumed master meets may revise the run, and no later one.
+
+    That is one which it opens or starts itself. It waits for somebody else's minion only if its
+    own config has changed, so that a minion alone can never change a run.
+    """
+
+    def __init__(self, config: Config, folder: RunFolder) -> None:
+        self._config, self._folder, self._log = config, folder, folder.episodes
+        self._task = checksum_of_task(conditions_of(config))
+        self._earlier = folder.last_config()
+        self._is_restated = self._earlier is not None and _shaping(self._earlier) != _shaping(
+            config
+        )
+        self.is_open = self._log.spec is not None
+        self.awaits_target = self.is_open and (self._is_restated or self._has_other_task())
+        if self.is_open and self._has_other_task():
+            reward_of(config, self._log.revisions[-1].spec)  # the stored steps will need it
+
+    def close(self) -> None:
+        self.is_open = self.awaits_target = False
+
+    def objection(self, hello: Hello) -> str | None:
+        """To a minion that still has what the run has left behind."""
+        former = set(map(self._folder.task_of, self._log.revisions)) - {self._task, ""}
+        if hello.task_checksum in former:
+            return "the run's task has changed; restart this minion with the new task section"
+        if self.is_open and self._is_restated and self._is_outdated(hello.spec):
+            return "the run's signals or limits have changed; restart this minion with the new ones"
+        return None
+
+    def revise(self, spec: Spec) -> str | None:
+        """Returns why the run cannot go on with that target."""
+        old = self._log.revisions[-1].spec
+        if old.difference(spec):
+            try:
+                check_same_plant(map_controller(old, spec))
+            except DataError as error:
+                return f"{error}; start a new run, which can take this one as its recordings"
+        elif not any(name or unit for name, unit in _names(spec)) or _names(spec) == _names(old):
+            spec = old
+        if spec is not old or self._has_other_task():
+            self._log.begin(spec, self._folder.next_policy_version(), self._task)
+        self.close()
+        return None
+
+    def _has_other_task(self) -> bool:
+        return self._folder.task_of(self._log.revisions[-1]) != self._task
+
+    def _is_outdated(self, spec: Spec) -> bool:
+        """Whether it is the old one, although the two configs make different specs of that."""
+        old = self._log.revisions[-1].spec
+        if old.difference(spec) or self._earlier is None:
+            return False
+        before, now = (_described(config, old) for config in (self._earlier, self._config))
+        if before is None or now is None:
+            return before is not None
+        return bool(now.difference(old) and now.difference(before))
+
+
+def _shaping(config: Config) -> list[Any]:
+    values = attrgetter(*_SHAPING_KEYS)(config)
+    return [value.model_dump() if hasattr(value, "model_dump") else value for value in values]
+
+
+def _names(spec: Spec) -> list[tuple[str, str]]:
+    return [(value.name, value.unit) for value in (*observed_values(spec), *values_of(spec.action))]
+
+
+def _described(config: Config, spec: Spec) -> Spec | None:
+    with contextlib.suppress(LexciError):
+        return describe_recorded(config, spec)
+    return None
