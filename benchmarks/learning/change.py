@@ -35,7 +35,7 @@ _OLD_TOLERANCE, _OLD_SMOOTHNESS = 3.0, 10.0  # times the new ones
 @dataclass(frozen=True)
 class Size:
     tasks: Sequence[str] = ("valve", "cstr", "drum")  # the plants whose task changes
-    sensors: Sequence[str] = ("cstr", "drum")  # those that get a sensor
+    sensors: Sequence[str] = ("cstr", "drum", "four_tank")  # those that get a sensor
     seeds: Sequence[int] = tuple(range(10, 15))
     share: float = 1.0  # of each plant's training steps
     episodes: int = len(SEEDS)

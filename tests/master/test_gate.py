@@ -130,7 +130,7 @@ def test_recordings_let_it_judge_from_the_first_policy_on(start):
     rig.add(length=CYCLE)
     rig.train()
     rig.folder.recordings.save(SPEC, {PREFILL: uploads})
-    evidence = Evidence(900, 0.8, rig.agent.trainer, rig.folder, 0)
+    evidence = Evidence(900, 0.8, rig.agent.trainer, 0)
     found = evidence.episodes(np.random.default_rng(0))
     assert [len(part) for part in found] == [CYCLE, 200, 200, 100]
     assert {part.id for part in found[1:]} <= {e.id for e in logs}
@@ -142,7 +142,7 @@ def test_it_scores_on_a_bounded_number_of_steps_that_are_not_set_aside(start):
     rig.train()
     ids = [upload.episode.id for upload in minion.uploads]
     rig.episodes.set_aside(ids[-1:], "a loose sensor")
-    evidence = Evidence(400, 0.8, rig.agent.trainer, rig.folder, 0)
+    evidence = Evidence(400, 0.8, rig.agent.trainer, 0)
     found = [part.id for part in evidence.episodes(np.random.default_rng(0))]
     assert found[:4] == ids[-2:-6:-1] and len(set(found) - {ids[-1]}) == len(found) == 8
 

@@ -126,20 +126,21 @@ def test_whole_numbers_in_a_log_become_discrete_actions(fitted):
         fitted(spec)
 
 
-def test_a_policy_from_a_log_fits_only_the_target_of_that_log(imported):
+def test_a_policy_from_a_log_acts_alike_on_the_target_of_that_log(imported):
     imported(LOG, **MAP)
     policy = lexci.DDPG(recorded_spec(imported.out)).policy()
     action = adapted_policy(policy, target()).act(np.float32([1, 10]))
     assert action.dtype == np.float32 and action == pytest.approx(policy.act([1, 10]))
-    for other in (target(high=2.0), target(labels=("v", "x")), target(loop=Loop(history=1))):
-        with pytest.raises(DataError):
-            adapted_policy(policy, other)
+    swapped = adapted_policy(policy, target(high=2.0, labels=("v", "x"), loop=Loop(history=1)))
+    assert swapped.act([10, 1]) == pytest.approx(action)
+    with pytest.raises(DataError, match=r"its period is 0\.5 s"):
+        adapted_policy(policy, target(period=0.1))
 
 
 def test_a_continuous_policy_does_not_fit_choices_between_the_same_bounds(imported):
     imported(LOG, **MAP)
     policy = lexci.DDPG(recorded_spec(imported.out)).policy()
-    with pytest.raises(DataError, match=r"is .*, not"):
+    with pytest.raises(DataError, match="discrete actions: none"):
         adapted_policy(policy, Spec.from_spaces(box(2), Discrete(3, start=-1)))
 
 

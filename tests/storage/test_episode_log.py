@@ -120,7 +120,7 @@ def test_damage_after_opening_costs_only_that_upload(log, caplog):
 
 
 def test_a_log_of_a_newer_version_is_refused_and_left_alone(log):
-    content = log.path.read_bytes() + frame(EPISODES._replace(version=3), b"new")
+    content = log.path.read_bytes() + frame(EPISODES._replace(version=4), b"new")
     with pytest.raises(NewerFormatError, match="upgrade lexci"):
         reopened(log, content)
     assert log.path.read_bytes() == content

@@ -66,9 +66,9 @@ def test_the_content_of_a_damaged_record_does_not_pass_for_a_record(path):
 
 
 def test_a_newer_version_is_refused_and_never_skipped_as_damage(path):
-    path.write_bytes(frame(EPISODES._replace(version=3), b"new"))
+    path.write_bytes(frame(EPISODES._replace(version=4), b"new"))
     for read in (payloads, lambda path: read_record(path, EPISODES)):
-        with pytest.raises(NewerFormatError, match=r"version 3 .* upgrade lexci"):
+        with pytest.raises(NewerFormatError, match=r"version 4 .* upgrade lexci"):
             read(path)
 
 

@@ -1,7 +1,7 @@
 """Recorded episodes as the signals that a plant model and its rollouts need."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -15,9 +15,6 @@ from lexci.data.postprocess.places import APPLIED
 from lexci.models.plant_model import PlantModel, fit_plant_model
 from lexci.models.regression import REWARD, Regression, fit_regression
 from lexci.models.structure import Series
-
-# A model with a new sensor has fewer steps to go by, so it must lower the error to this share.
-_WORTH_THE_STEPS = 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,12 +46,6 @@ class Record:
         unmeasured = frozenset(np.flatnonzero(marks.any(axis=0)).tolist())
         ended = not last.discounts[0]
         return cls(series, references.astype(np.float64), episode.rewards, ended, unmeasured)
-
-    def without(self, signals: Collection[int]) -> "Record":
-        """Those are constant then, so no model takes them."""
-        outputs = self.series.outputs.copy()
-        outputs[:, list(signals)] = 0.0
-        return replace(self, series=self.series._replace(outputs=outputs))
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,53 +95,22 @@ class Experience:
         return result
 
 
-def learn_from(
-    spec: Spec, objective: Objective, records: Sequence[Record], rng: np.random.Generator
-) -> Experience | None:
-    """None if they are too few.
-
-    Where some lack a sensor, there are two models: of all records without that signal, and of the
-    others with it. The one that predicts those others better is taken.
-    """
-    needed = _needed(spec, objective)
-    whole = [each for each in records if not each.unmeasured]
-    older = [each for each in records if each.unmeasured and each.unmeasured.isdisjoint(needed)]
-    with_all = _fitted(spec, objective, whole, (), rng) if whole else None
-    if not older:
-        return with_all
-    lacking = frozenset().union(*(each.unmeasured for each in older))
-    records = [each.without(lacking) for each in (*older, *whole)]
-    without = _fitted(spec, objective, records, lacking, rng)
-    if with_all is None or without is None:
-        return with_all or without
-    shared = [signal for signal in without.signals if signal in needed or not needed]
-    errors = [_errors_on_last(each, shared, len(whole)) for each in (with_all, without)]
-    helps = np.log(errors[0] / errors[1]).mean() < np.log(_WORTH_THE_STEPS)
-    return with_all if helps and not lacking.isdisjoint(with_all.signals) else without
-
-
-def _needed(spec: Spec, objective: Objective) -> list[int]:
+def needed_signals(spec: Spec, objective: Objective) -> list[int]:
+    """Those that every model must predict."""
     tracked = [track.signal for track in spec.loop.tracks]
     return tracked + [bound.signal for bound in (*spec.loop.keep, *objective.trips)]
 
 
-def _errors_on_last(known: Experience, signals: list[int], records: int) -> Array:
-    """Of one step ahead, in the signals' units. Each step is predicted without having been seen."""
-    model, columns = known.model, [known.signals.index(signal) for signal in signals]
-    rows = sum(max(len(r.rewards) - model.structure.reach, 0) for r in known.records[-records:])
-    errors: Array = np.sqrt((model.residuals[-rows:, columns] ** 2).mean(axis=0) + 1e-30)
-    errors *= model.outputs.deviation[signals]
-    return errors
-
-
-def _fitted(
+def learn_from(
     spec: Spec,
     objective: Objective,
     records: Sequence[Record],
-    lacking: Collection[int],
     rng: np.random.Generator,
+    lacking: Collection[int] = (),
 ) -> Experience | None:
-    wanted, unfit = _needed(spec, objective), {*lacking, *(t.reference for t in spec.loop.tracks)}
+    """None if they are too few. It leaves out the signals that are `lacking`."""
+    wanted = needed_signals(spec, objective)
+    unfit = {*lacking, *(track.reference for track in spec.loop.tracks)}
     others = [place for place in range(spec.observation_size) if place not in unfit]
     if objective.has_own_reward:  # it may read any signal
         wanted += others

@@ -24,7 +24,8 @@ from lexci.data.replay.episodes import EpisodeMemory
 from lexci.learn.arguments import SettingError
 from lexci.learn.model_based.actor import Actor, actor_of, still_actor
 from lexci.learn.model_based.closed_loop import ClosedLoop
-from lexci.learn.model_based.experience import Experience, Record, learn_from
+from lexci.learn.model_based.experience import Experience, Record
+from lexci.learn.model_based.new_sensors import learn_from_all
 from lexci.learn.model_based.program import compile_kernels
 from lexci.learn.model_based.quality import describe, model_error, shortcoming
 from lexci.learn.model_based.rollouts import Rollouts
@@ -132,7 +133,7 @@ class ModelBasedLearner(Learner):
         records = [Record.of(self._spec, episode) for episode in episodes]
         lengths = [len(episode) for episode in episodes]
         rng = np.random.default_rng([self._seed, sum(lengths)])
-        known = learn_from(self._spec, self._objective, records, rng) if records else None
+        known = learn_from_all(self._spec, self._objective, records, rng)
         if known is None:
             self._search = None
             return

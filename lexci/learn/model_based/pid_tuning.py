@@ -13,7 +13,8 @@ from lexci.core.objective import BOUND_COST, TRAVEL_COST, Objective
 from lexci.core.pid import Pid, PidLoop
 from lexci.core.spec import Bound, Spec
 from lexci.data.postprocess.pipeline import make_batch
-from lexci.learn.model_based.experience import Experience, Record, learn_from
+from lexci.learn.model_based.experience import Experience, Record
+from lexci.learn.model_based.new_sensors import learn_from_all
 from lexci.models.regression import HIDDEN, MEMBERS
 
 _ROLLOUTS = 4  # by each member, for each candidate
@@ -41,7 +42,7 @@ def tune_pid(
     rng = np.random.default_rng(seed)
     batches = (make_batch(episode, spec, 0.99, places=True) for episode in episodes)
     records = [Record.of(spec, batch) for batch in batches if len(batch)]
-    known = learn_from(spec, Objective(trips=objective.trips), records, rng) if records else None
+    known = learn_from_all(spec, Objective(trips=objective.trips), records, rng)
     if known is None:
         raise LexciError("the run has too few steps for a model of the plant")
     trial = _Trial(known, objective, _ROLLOUTS, rng)

@@ -181,7 +181,9 @@ class StoredSteps:
         if places := unmeasured_places(episode):
             steps, names = int(np.count_nonzero(possible)), names_at(spec, places)
             if self._config.algorithm.kind.plans:
-                self._counts[f"lack {names}, and go into a model of the other signals"] += steps
+                self._counts[
+                    f"lack {names}, so the plant model estimates that or does without"
+                ] += steps
             else:
                 self._counts[f"lack {names}, and get the mean of its first new episode"] += steps
                 if self.means and all(self.means[place] is not None for place in places):
