@@ -143,3 +143,12 @@ def test_a_model_based_run_resumes_with_its_actor_and_its_baseline(tracking_run)
     summary = lexci.train(tracking_run / "config.yaml", resume=True, overrides={"stop.steps": 360})
     assert (summary["steps"], summary["updates"]) == (360, 72)
     assert summary["baseline"]["return"] == -462.487303390503
+
+
+def test_a_run_that_has_changed_opens_with_both_revisions_and_resumes(tmp_path):
+    run = shutil.copytree(ROOT / "tests/fixtures/stored/v3/run", tmp_path / "run")
+    specs = [spec for spec, _ in read_uploads(episode_files(run)[0])]
+    limits = [(spec.loop.tracks[0].tolerance, spec.action.high[0]) for spec in specs]
+    assert limits == [(1, 100), (2, 80)]
+    summary = lexci.train(run / "config.yaml", resume=True, overrides={"stop.steps": 30})
+    assert (summary["steps"], read_csv(run / "log.csv")[-1]["replay_size"]) == (30, "30")

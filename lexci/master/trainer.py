@@ -232,7 +232,7 @@ class Trainer:
         return self._prefilled_rows if self._rows < self._config.replay.capacity else 0
 
     def _ordinary(self) -> Iterator[Upload]:
-        if self._prefill_left():
+        if self._rows < self._config.replay.capacity:
             yield from self.stored.recorded(PREFILL)
         yield from self._logged(offset for offset, _ in self._ledger)
 

@@ -15,9 +15,11 @@ from lexci.data.replay.episodes import EpisodeMemory
 from lexci.learn.model_based.actor import actor_of, still_actor
 from lexci.learn.model_based.closed_loop import ClosedLoop
 from lexci.learn.model_based.experience import Record, learn_from
+from lexci.learn.model_based.imputation import imputed
 from lexci.learn.model_based.learner import ModelBasedLearner
 from lexci.learn.model_based.rollouts import Rollouts
 from lexci.learn.modes import LearnerWithMemory
+from lexci.models.structure import Series, Structure
 
 LOOP = Loop(history=4, action_history=8, tracks=(Track(0, 1, 0.05),))
 SPEC = Spec.from_spaces(Box(-np.inf, np.inf, (3,), np.float64), Box(0, 10, (1,), np.float64))
@@ -212,3 +214,23 @@ def test_the_gradient_is_that_of_the_cost(monkeypatch):
                 rollouts.gradients(replace(actor, layers=layers), np.random.default_rng(0))[0]
             )
         assert (costs[0] - costs[1]) / 2e-3 == pytest.approx(length, rel=0.05, abs=2e-3)
+
+
+def test_a_sensor_that_older_steps_lack_is_estimated_from_its_effect_with_its_own_spread():
+    rng = np.random.default_rng(0)
+
+    def series(steps):
+        inputs, outputs = rng.normal(size=(steps, 1)), np.zeros((steps + 1, 2))
+        for step in range(steps):
+            level, load = outputs[step]
+            outputs[step + 1] = 0.5 * level + inputs[step, 0] - load, 0.9 * load
+            outputs[step + 1] += rng.normal(0, [0.1, 0.4])
+        return Series(outputs, inputs)
+
+    truth, structure = series(300), Structure((0, 1), 1, (0,), (1,))
+    (drawn,) = imputed(
+        [Series(truth.outputs * [1, 0], truth.inputs)], [[1]], [series(200)], structure, rng
+    )
+    np.testing.assert_array_equal(drawn.outputs[:, 0], truth.outputs[:, 0])
+    # Two draws from the posterior, whose deviation is about the level's noise, differ by 0.14.
+    assert (drawn.outputs - truth.outputs)[:-1, 1].std() == pytest.approx(0.14, abs=0.03)

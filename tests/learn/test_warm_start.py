@@ -5,11 +5,12 @@ import pytest
 
 from lexci import DDPG, SAC, TD3
 from lexci.config.learning import Algorithm
-from lexci.core.errors import UsageError
-from lexci.core.policy import centre_policy
-from lexci.learn.off_policy.warm_start import check_same_target, check_start
+from lexci.core.errors import DataError, UsageError
+from lexci.learn.off_policy.warm_start import check_start
+from lexci.offline.policies import carried_policy
+from lexci.targets.mapping import map_controller
 from lexci.targets.matching import NORMALISED
-from tests.fixtures.samples import box, make_spec, random_batch
+from tests.fixtures.samples import box, make_spec, random_batch, random_episode
 
 SPEC = make_spec(box(3), box(2, low=2000, high=6000))
 SMALL = {"hidden": [8], "replay": {"capacity": 500}}
@@ -75,23 +76,50 @@ def labelled(*labels, units=("", "N m", "rad/s")):
 
 
 @pytest.mark.parametrize(
-    ("spec", "settings", "message"),
+    ("settings", "message"),
     [
-        (make_spec(box(4), box(2, low=2000, high=6000)), {}, "size 3, and this target 4"),
-        (make_spec(box(3), box(2, low=0, high=6000)), {}, "actions from 2000 to 6000"),
-        (replace(SPEC, loop=replace(SPEC.loop, history=1)), {}, "history of 0"),
-        (labelled("b", "a", "c"), {}, "has a where this target has b"),
-        (labelled(units=("", "N m", "rpm")), {}, "its c is in rad/s, and the target's in rpm"),
-        (SPEC, {"hidden": [9]}, r"\[8\]; set algorithm.hidden"),
-        (SPEC, {"activation": "tanh"}, "relu layers; set algorithm.activation"),
+        ({"hidden": [9]}, r"\[8\]; set algorithm.hidden"),
+        ({"activation": "tanh"}, "relu layers; set algorithm.activation"),
     ],
 )
-def test_a_policy_that_does_not_fit_is_refused(spec, settings, message):
-    policy = DDPG(labelled("a", "b", "c"), **SMALL).policy()
-    respelt = labelled("x", "y", "z", units=("K", "N.m", ""))
-    check_start(policy, respelt, Algorithm(hidden=[8]))
+def test_a_policy_of_other_layers_is_refused(settings, message):
+    policy = DDPG(SPEC, **SMALL).policy()
+    check_start(policy, SPEC, Algorithm(hidden=[8]))
     with pytest.raises(UsageError, match=message):
-        check_start(policy, spec, Algorithm(**{"hidden": [8], **settings}))
+        check_start(policy, SPEC, Algorithm(**{"hidden": [8], **settings}))
+
+
+@pytest.mark.parametrize(
+    ("spec", "message"),
+    [
+        (make_spec(box(4), box(2, low=2000, high=6000)), "has 3 values, not 4"),
+        (make_spec(box(3), box(2, low=0, high=1000)), "actions go from 2000 to 6000"),
+        (labelled(units=("", "N m", "rpm")), "its c is in rad/s, and the target's in rpm"),
+    ],
+)
+def test_a_policy_of_another_target_is_refused(spec, message):
+    map_controller(labelled("a", "b", "c"), labelled("x", "y", "z", units=("K", "N.m", "")))
+    with pytest.raises(DataError, match=message):
+        map_controller(labelled("a", "b", "c"), spec)
+
+
+@pytest.mark.parametrize("settings", [{}, {"gru_size": 4}])
+def test_critics_keep_their_values_with_a_sensor_more_and_wider_bounds(settings):
+    old = labelled("a", "b", "c")
+    wide = make_spec(box(4), box(2, low=0, high=7000))
+    new = replace(wide, observations=(replace(wide.observations[0], labels=tuple("cdab")),))
+    earlier, learner = (TD3(spec, hidden=[8], **settings) for spec in (old, new))
+    episode = random_episode(old, 30)
+    earlier.train(batch := earlier.make_batch(episode), updates=3)
+    found = map_controller(old, new)
+    policy, state = carried_policy(earlier.policy(), found), earlier.state()
+    assert learner.start_from(policy, learner.carried_state(state, found))
+    wider = learner.make_batch(replace(episode, observations=episode.observations[:, [2, 0, 0, 1]]))
+    # A GRU's first step has the middle of the range for the action before it.
+    steps = slice(15 if settings else 0, None)
+    np.testing.assert_allclose(
+        learner.q_values(wider)[steps], earlier.q_values(batch)[steps], atol=2e-3
+    )
 
 
 def test_normalised_and_physical_signals_fit_each_other_only_from_minus_one_to_one():
@@ -99,7 +127,7 @@ def test_normalised_and_physical_signals_fit_each_other_only_from_minus_one_to_o
     normalised = replace(unit, observations=(replace(unit.observations[0], units=(NORMALISED,)),))
     for order in (1, -1):
         before, now = (normalised, unit)[::order]
-        check_same_target(centre_policy(before), now)
+        map_controller(before, now)
         before, now = (normalised, wide)[::order]
-        with pytest.raises(UsageError, match="the normalised one with its bounds"):
-            check_same_target(centre_policy(before), now)
+        with pytest.raises(DataError, match="the normalised one with its bounds"):
+            map_controller(before, now)

@@ -88,23 +88,23 @@ def actor_of(policy: Policy, hidden: list[int]) -> Actor:
     size, head = policy.spec.action.size, policy.heads[MEAN]
     dense = [*(each for each in policy.trunk if isinstance(each, Dense)), head]
     weights = [np.hstack([each.weight, each.bias[:, None]]).astype(np.float64) for each in dense]
-    if [len(each) - 2 * size for each in weights[:-1]] == hidden and dense[
-        -1
-    ].activation == "linear":
-        layers = weights[:1]
-        if hidden:
-            inner = (
-                np.roll(each[: -2 * size], 1, axis=1)[:, : -2 * size] for each in weights[1:-1]
-            )
-            last = np.hstack([weights[-1][:, : hidden[-1]], weights[0][-2 * size : -size]])
-            layers = [weights[0][: -2 * size], *inner, last]
-        actor = Actor(
-            policy.input_mean, policy.input_scale, np.arange(policy.spec.input_size), layers
+    fits = [len(each) - 2 * size for each in weights[:-1]] == hidden and head.activation == "linear"
+    layers = weights[:1]
+    if fits and hidden:
+        # The head passes the linear part on as it is, or rescaled for other bounds of the actions.
+        own, passing, negative, bias = np.split(
+            weights[-1], hidden[-1] + size * np.arange(3), axis=1
         )
-        again = actor.policy(policy.spec, 0)
-        if np.array_equal(again.heads[MEAN].weight, head.weight):
-            return actor
-    raise UsageError(f"is no policy that model_based has trained with algorithm.hidden {hidden}")
+        linear = passing @ weights[0][-2 * size : -size]
+        linear[:, -1:] += bias
+        inner = (np.roll(each[: -2 * size], 1, axis=1)[:, : -2 * size] for each in weights[1:-1])
+        layers = [weights[0][: -2 * size], *inner, np.hstack([own, linear])]
+        fits = np.array_equal(passing, -negative)
+    if not fits:
+        raise UsageError(
+            f"is no policy that model_based has trained with algorithm.hidden {hidden}"
+        )
+    return Actor(policy.input_mean, policy.input_scale, np.arange(policy.spec.input_size), layers)
 
 
 def _dense(weights: Array, activation: Activation) -> Dense:

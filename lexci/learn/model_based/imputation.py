@@ -59,13 +59,12 @@ def _draw(
     # By how many steps ago a value stood, its effect on one step's residuals.
     effects = {lag: -whitening @ weights[lag * width + own].T for lag in range(structure.order)}
     effects[-1], effects[0] = whitening[:, own], effects[0] - whitening[:, own]
-    slopes = sum(
-        sparse.kron(sparse.eye(len(pasts), len(outputs), reach - lag), effect, "csc")
-        for lag, effect in effects.items()
-    )
     size = len(outputs) * len(own)
-    aim = slopes.T @ (rng.standard_normal(residuals.size) - residuals.ravel())  # type: ignore[attr-defined]
-    normal = slopes.T @ slopes + _PRIOR**2 * sparse.eye(size)  # type: ignore[attr-defined]
+    slopes = sparse.csc_matrix((residuals.size, size))
+    for lag, effect in effects.items():
+        slopes += sparse.kron(sparse.eye(len(pasts), len(outputs), reach - lag), effect, "csc")
+    aim = slopes.T @ (rng.standard_normal(residuals.size) - residuals.ravel())
+    normal = slopes.T @ slopes + _PRIOR**2 * sparse.eye(size)
     values = spsolve(normal.tocsc(), aim + _PRIOR * rng.standard_normal(size))
     outputs[:, missing] = values.reshape(len(outputs), -1)
     return Series(outputs, series.inputs)

@@ -57,13 +57,16 @@ class Intake:
         self._warned: set[str] = set()
         self.trouble = ""  # why the last write failed
 
-    def settle_spec(self, spec: Spec) -> str | None:
-        """The first spec becomes the run's. Returns how a later one differs from it."""
+    def settle_spec(self, spec: Spec, may_revise: bool = True) -> str | None:
+        """The first spec becomes the run's. Returns how a later one differs from it.
+
+        After a resume, the first that `may_revise` the run does so.
+        """
         with self._lock:
             if self._episodes.spec is None:
                 self._write(lambda: self._episodes.begin(spec))
                 return None
-            if (reviser := self._reviser) and reviser.is_open:
+            if (reviser := self._reviser) and reviser.is_open and may_revise:
                 return self._write(lambda: reviser.revise(spec))
             return self._episodes.spec.difference(spec)
 
@@ -75,7 +78,10 @@ class Intake:
             raise DataError(problem)
         if self._reviser and (problem := self._reviser.objection(hello)):
             raise DataError(problem)
-        if difference := self.settle_spec(hello.spec):
+        is_awaited = bool(self._reviser and self._reviser.awaits_target)
+        if difference := self.settle_spec(
+            hello.spec, is_awaited or hello.name in self._roster.awaited
+        ):
             raise DataError(f"the target differs from this run's: {difference}")
         if finding := idle_copies(self._config, hello):
             self._warn_once(finding)

@@ -1,8 +1,11 @@
 """Lets a resume change the run's spec and task, and keeps out minions that have not changed."""
 
 import contextlib
+from itertools import islice
 from operator import attrgetter
 from typing import Any
+
+import numpy as np
 
 from lexci.config.conditions import checksum_of_task, conditions_of
 from lexci.config.schema import Config
@@ -10,6 +13,7 @@ from lexci.core.errors import DataError, LexciError
 from lexci.core.job import Hello
 from lexci.core.spec import Spec
 from lexci.master.persistence.run_folder import RunFolder
+from lexci.storage.revisions import Revision
 from lexci.targets.describing import describe_recorded
 from lexci.targets.mapping import check_same_plant, map_controller
 from lexci.targets.matching import observed_values, values_of
@@ -21,6 +25,7 @@ _SHAPING_KEYS = (
     *("safety.action_low", "safety.action_high", "safety.action_rate", "safety.rest_action"),
     *("realtime.observation_history", "realtime.action_history"),
 )
+_EPISODES_TRIED = 3
 
 
 class Reviser:
@@ -38,8 +43,9 @@ class Reviser:
             config
         )
         self.is_open = self._log.spec is not None
-        self.awaits_target = self.is_open and (self._is_restated or self._has_other_task())
-        if self.is_open and self._has_other_task():
+        self._new_task = self._changed_task() if self.is_open else None
+        self.awaits_target = self.is_open and (self._is_restated or self._new_task is not None)
+        if self._new_task is not None:
             reward_of(config, self._log.revisions[-1].spec)  # the stored steps will need it
 
     def close(self) -> None:
@@ -47,7 +53,7 @@ class Reviser:
 
     def objection(self, hello: Hello) -> str | None:
         """To a minion that still has what the run has left behind."""
-        former = set(map(self._folder.task_of, self._log.revisions)) - {self._task, ""}
+        former = set(map(self._stated_task, self._log.revisions)) - {self._task, ""}
         if hello.task_checksum in former:
             return "the run's task has changed; restart this minion with the new task section"
         if self.is_open and self._is_restated and self._is_outdated(hello.spec):
@@ -56,21 +62,42 @@ class Reviser:
 
     def revise(self, spec: Spec) -> str | None:
         """Returns why the run cannot go on with that target."""
-        old = self._log.revisions[-1].spec
-        if old.difference(spec):
+        last = self._log.revisions[-1]
+        if (old := last.spec).difference(spec):
             try:
                 check_same_plant(map_controller(old, spec))
             except DataError as error:
                 return f"{error}; start a new run, which can take this one as its recordings"
         elif not any(name or unit for name, unit in _names(spec)) or _names(spec) == _names(old):
             spec = old
-        if spec is not old or self._has_other_task():
-            self._log.begin(spec, self._folder.next_policy_version(), self._task)
+        if spec is not old or self._new_task is not None:
+            task = self._folder.task_of(last) if self._new_task is None else self._new_task
+            self._log.begin(spec, self._folder.next_policy_version(), task)
         self.close()
         return None
 
-    def _has_other_task(self) -> bool:
-        return self._folder.task_of(self._log.revisions[-1]) != self._task
+    def _stated_task(self, revision: Revision) -> str:
+        return self._folder.task_of(revision).partition("+")[0]
+
+    def _changed_task(self) -> str | None:
+        """The next revision's checksum. A number tells apart two tasks that read alike."""
+        last = self._log.revisions[-1]
+        if self._stated_task(last) != self._task:
+            return self._task
+        return f"{self._task}+{last.number + 1}" if self._scores_otherwise(last) else None
+
+    def _scores_otherwise(self, last: Revision) -> bool:
+        """No checksum covers the modules that a reward function uses, so it is tried out."""
+        if self._config.task.reward is None:
+            return False
+        offsets = (at for at in reversed(self._log.offsets()) if self._log.revision_at(at) is last)
+        episodes = (upload.episode for upload in map(self._log.read, offsets) if upload)
+        whole = (each for each in episodes if not (each.first_step or each.set_aside))
+        with contextlib.suppress(Exception):  # the function may exist at the bench alone
+            reward, tried = reward_of(self._config, last.spec), list(islice(whole, _EPISODES_TRIED))
+            assert reward is not None
+            return not all(np.allclose(reward.rescored(e).rewards, e.rewards) for e in tried)
+        return False
 
     def _is_outdated(self, spec: Spec) -> bool:
         """Whether it is the old one, although the two configs make different specs of that."""
