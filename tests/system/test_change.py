@@ -184,6 +184,12 @@ def test_other_learners_go_on_from_their_networks_with_a_sensor_more(tmp_path, n
         own["exploration"] = {"warmup_steps": 40}
     lexci.train(config_of(OLD, 80, **own), run := tmp_path / "run")
     before = actions(latest(run))
+    if name == "td3":  # the recordings wait for the new sensor's mean
+        earlier = own | {"init_from": str(run), "recordings": {"prefill": str(run)}}
+        earlier["exploration"] = {}
+        lexci.train(config_of(NEW, 1, **earlier), new := tmp_path / "new")
+        assert read_csv(new / "log.csv")[-1]["replay_size"] == "81"
+        assert latest(new).spec.observation_size == 3
     updates = lexci.train(config_of(NEW, 80, **own), run, resume=True)["updates"]
     np.testing.assert_allclose(actions(latest(run)), before, atol=1e-5)
     assert lexci.train(config_of(NEW, 160, **own), run, resume=True)["updates"] == 2 * updates

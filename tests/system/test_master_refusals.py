@@ -85,7 +85,8 @@ def test_a_used_folder_is_refused_untouched_unless_the_run_fits(lab):
     assert "the run to resume has [8]" in refusal(lab, *resume, "algorithm.hidden=[9]")
     with (lab.folder / "run/episodes/log.episodes").open("ab") as log:
         log.write(b"torn")
-    assert "action.high" in refusal(lab, *resume, "target.kwargs.high=2")
+    delayed = "realtime.action_delay=1", "--set", "safety.rest_action=0"
+    assert "an action delay of 0" in refusal(lab, *resume, *delayed)
 
 
 def test_a_resume_on_hardware_changes_nothing_until_its_minion_has_agreed(lab):
@@ -97,8 +98,8 @@ def test_a_resume_on_hardware_changes_nothing_until_its_minion_has_agreed(lab):
     assert "--arm" in refusal(lab, *resume)
 
     before, age = contents(run), (run / "run.json").stat().st_mtime_ns
-    narrower = ("--set", "safety.action_high=0.5")
-    assert "action.high" in lab.run("lexci-master", *resume, *narrower, "--arm", status=2)
+    delayed = ("--set", "realtime.action_delay=1", "--set", "safety.rest_action=0")
+    assert "an action delay of 0" in lab.run("lexci-master", *resume, *delayed, "--arm", status=2)
     assert contents(run) == before
     assert (run / "run.json").stat().st_mtime_ns == age
     assert (run / "operator.json").stat().st_mode & 0o777 == 0o600
@@ -114,11 +115,11 @@ def test_an_outside_minion_that_comes_first_gets_no_config_accepted(lab):
     lexci.train(config, run, overrides={"target.simulator": False}, arm=True)
     before, spooled = contents(run), replace(next(iter(lexci.load_episodes(run))), id="spooled")
     upload = codec.encode_upload(Upload(spooled, Job(JobKey("training", 9, 0), seed=0)))
-    narrower = load_config(run / "config.yaml", [Override.parse("safety.action_high=0.5")])
-    training = Training(narrower, run, resume=True, insecure=False)
+    limit = Override("safety.observation_limits", {"nope": [0, 1]}, "the test")
+    training = Training(load_config(run / "config.yaml", [limit]), run, resume=True, insecure=False)
     with (
         ThreadPoolExecutor() as pool,
-        pytest.raises(UsageError, match=r"action\.high"),
+        pytest.raises(UsageError, match="is no observation"),
         training.prepared(lambda _: True),
     ):
         address = training.listener.server.local_address()

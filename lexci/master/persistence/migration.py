@@ -14,6 +14,7 @@ from lexci.core.learner import State
 from lexci.core.spec_map import ABSENT, SpecMap
 from lexci.master.persistence.checkpoints import Checkpoint
 from lexci.master.persistence.run_folder import RunFolder
+from lexci.master.scheduling.gentle_start import rescaled_levels
 from lexci.offline.policies import carried_policy
 from lexci.storage.episodes import parse_record
 from lexci.storage.revisions import Revision, with_latest_names
@@ -85,9 +86,7 @@ def _needs_another_policy(found: SpecMap) -> bool:
 
 def _keep_noise(checkpoint: Checkpoint, factor: float) -> None:
     """Held noise is a share of the range, and a wider range must not make it larger."""
-    for part, names in (
-        ("clearance", ["excitation"]),
-        ("start", ["ceiling", "reached", "harmless"]),
-    ):
-        values = checkpoint[part].values if part in checkpoint else {}
-        values.update({name: values[name] * factor for name in names if values.get(name)})
+    if "start" in checkpoint:
+        checkpoint["start"] = rescaled_levels(checkpoint["start"], factor)
+    if "clearance" in checkpoint and checkpoint["clearance"].values["excitation"]:
+        checkpoint["clearance"].values["excitation"] *= factor

@@ -31,6 +31,14 @@ class _Levels:
     room_used: float = 0.0  # in the last episode
 
 
+def rescaled_levels(state: State, factor: float) -> State:
+    """A `GentleStart`'s state for another range. Only a trip limits how far it may grow again."""
+    levels = _Levels(**state.values)
+    levels.ceiling, levels.reached = levels.ceiling * factor, levels.reached * factor
+    levels.harmless *= factor if levels.harmless < _MOST else 1.0
+    return State({}, asdict(levels))
+
+
 class GentleStart:
     """It changes a training job that was made as usual."""
 
