@@ -22,7 +22,9 @@ from lexci.learn.modes import LearnerWithMemory
 from lexci.learn.off_policy.warm_start import with_log_sigma
 from lexci.legacy.actors import actor_file, load_actor, read_actor
 from lexci.offline.policies import carried_policy, say_how_it_carries
+from lexci.storage.episodes import stored_revisions
 from lexci.storage.policies import load_policy
+from lexci.storage.revisions import with_latest_names
 from lexci.storage.run_files import CONFIG_FILE
 from lexci.targets.mapping import changes_in, map_controller
 from lexci.task.naming import objective_of
@@ -142,7 +144,7 @@ def _policy_to_start_from(config: Config, spec: Spec | None) -> Policy | None:
         return None
     try:
         if (file := actor_file(Path(config.init_from))) is None:
-            policy = load_policy(config.init_from)
+            policy = _named(load_policy(config.init_from), Path(config.init_from))
         elif spec is not None:
             policy = load_actor(file, spec)
         else:
@@ -156,6 +158,13 @@ def _policy_to_start_from(config: Config, spec: Spec | None) -> Policy | None:
     except UsageError as error:
         raise config.error("init_from", str(error)) from None
     return with_log_sigma(policy) if config.algorithm.stochastic else policy
+
+
+def _named(policy: Policy, run: Path) -> Policy:
+    """Its run may have been given the signals' names only after this was saved."""
+    if policy.spec.observations[0].labels or not (run / "episodes").is_dir():
+        return policy
+    return policy.replace(spec=with_latest_names(policy.spec, stored_revisions(run)))
 
 
 def _earlier_state(

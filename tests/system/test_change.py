@@ -11,6 +11,7 @@ from gymnasium.spaces import Box
 import lexci
 from lexci.app.exporting import export_episodes, export_policy
 from lexci.app.importing import import_episodes
+from lexci.app.learners import check_learner
 from lexci.config.loader import load_config
 from lexci.core.errors import UsageError
 from lexci.core.job import Job, JobKey, Upload
@@ -18,6 +19,7 @@ from lexci.master.persistence.run_folder import RunFolder, read_run_file
 from lexci.master.persistence.stored_steps import StoredSteps
 from lexci.storage.episodes import stored_revisions, stored_uploads
 from lexci.storage.spool_files import add_entry
+from lexci.targets.describing import describe_target
 from tests.processes import ROOT, read_csv
 
 OLD, NEW = ["level", "setpoint"], ["heat", "setpoint", "level"]
@@ -62,6 +64,10 @@ def actions(policy):
     names, values = policy.spec.observations[0].labels, {"setpoint": 5, "heat": 310}
     levels = np.linspace(4.6, 5.2, 12)
     return np.ravel([policy.act([values.get(name, level) for name in names]) for level in levels])
+
+
+def spec_with(signals):
+    return describe_target(load_config(config_of(signals, 1, task={})), Tank(signals))
 
 
 def latest(run):
@@ -175,6 +181,20 @@ def test_a_new_run_starts_from_the_policy_and_the_steps_without_a_warm_up(run, t
     assert summary["recorded_steps"] == 160
     (first, *_), (_, *trained) = lexci.load_episodes(run), lexci.load_episodes(new)
     assert np.mean([each.total_reward for each in trained]) > first.total_reward / 2
+
+
+def test_a_run_without_names_takes_a_sensor_once_a_resume_has_named_the_others(tmp_path, caplog):
+    own = {"task": {}, "algorithm": {"hidden": [4]}}
+    unnamed, run = config_of(OLD, 40, **own), tmp_path / "run"
+    del unnamed["target"]["observation_names"]
+    lexci.train(unnamed, run)
+    with pytest.raises(UsageError, match=r"only signals that target\.observation_names has named"):
+        lexci.train(config_of(NEW, 40, **own), run, resume=True)
+    assert lexci.train(config_of(OLD, 40, **own), run, resume=True)["scoring"] == 1
+    check_learner(load_config(config_of(NEW, 40, init_from=str(run), **own)), spec_with(NEW))
+    lexci.train(config_of(NEW, 40, **own), run, resume=True)
+    assert "40 stored steps lack heat" in caplog.text
+    assert lexci.load_policy(run).spec.observation_size == 3
 
 
 @pytest.mark.parametrize("name", ["td3", "ppo"])
