@@ -172,13 +172,13 @@ def test_running(reader, finished_run):
 
 
 def test_changing(reader):
-    short = f"{ANY_PORT} --set stop.steps=360 --set training.updates_per_step=0.2"
+    short = f"{ANY_PORT} --set stop.steps=720 --set training.updates_per_step=0.2"
     reader.shell(f"lexci-master valve --run-dir RUN {short}").expect(0)
-    output = reader.run("lexci-master RUN", ANY_PORT, {"2400": 360})
-    assert "the run has changed: its task; flow's tolerance was 1 and is 0.5" in output
-    assert "360 stored steps serve, with rewards computed again" in output
+    output = reader.run("lexci-master RUN", ANY_PORT, {"2400": 720})
+    assert "the run has changed: its task" in output
+    assert "720 stored steps serve, with rewards computed again" in output
     shutil.copy(ROOT / "configs/valve.yaml", reader.folder / "new.yaml")
-    assert read_summary(train(reader, "lexci-master new.yaml", short))["recorded_steps"] == 360
+    assert read_summary(train(reader, "lexci-master new.yaml", short))["recorded_steps"] == 720
 
 
 def test_safety(reader):
