@@ -1,13 +1,13 @@
 """Recorded episodes as the signals that a plant model and its rollouts need."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from lexci.core.arrays import Array
-from lexci.core.batch import CONTEXT, Batch
+from lexci.core.batch import CONTEXT, UNMEASURED, Batch
 from lexci.core.loop_state import input_places
 from lexci.core.objective import TRAVEL_COST, Objective
 from lexci.core.spec import Spec
@@ -26,6 +26,7 @@ class Record:
     references: Array  # (steps, tracks)
     rewards: Array
     terminated: bool
+    unmeasured: frozenset[int] = frozenset()  # signals whose sensors came later
 
     @classmethod
     def of(cls, spec: Spec, episode: Batch) -> "Record":
@@ -41,7 +42,10 @@ class Record:
         else:
             inputs = episode.extras.get(APPLIED, episode.actions).reshape(steps, -1)
         series = Series(outputs.astype(np.float64), inputs.astype(np.float64))
-        return cls(series, references.astype(np.float64), episode.rewards, not last.discounts[0])
+        marks = episode.extras.get(UNMEASURED, np.zeros((1, 0)))
+        unmeasured = frozenset(np.flatnonzero(marks.any(axis=0)).tolist())
+        ended = not last.discounts[0]
+        return cls(series, references.astype(np.float64), episode.rewards, ended, unmeasured)
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,15 +95,23 @@ class Experience:
         return result
 
 
+def needed_signals(spec: Spec, objective: Objective) -> list[int]:
+    """Those that every model must predict."""
+    tracked = [track.signal for track in spec.loop.tracks]
+    return tracked + [bound.signal for bound in (*spec.loop.keep, *objective.trips)]
+
+
 def learn_from(
-    spec: Spec, objective: Objective, records: Sequence[Record], rng: np.random.Generator
+    spec: Spec,
+    objective: Objective,
+    records: Sequence[Record],
+    rng: np.random.Generator,
+    lacking: Collection[int] = (),
 ) -> Experience | None:
-    """None if they are too few."""
-    loop = spec.loop
-    shown = {track.reference for track in loop.tracks}
-    wanted = [track.signal for track in loop.tracks]
-    wanted += [bound.signal for bound in (*loop.keep, *objective.trips)]
-    others = [place for place in range(spec.observation_size) if place not in shown]
+    """None if they are too few. It leaves out the signals that are `lacking`."""
+    wanted = needed_signals(spec, objective)
+    unfit = {*lacking, *(track.reference for track in spec.loop.tracks)}
+    others = [place for place in range(spec.observation_size) if place not in unfit]
     if objective.has_own_reward:  # it may read any signal
         wanted += others
     wanted = list(dict.fromkeys(wanted))
