@@ -29,9 +29,7 @@ def measure(lab: Lab, size: Size) -> Result:
         return Result([])
     for half in ("Est", "Val"):
         keys = {"observations": [f"y{half}"], "actions": {f"u{half}": [0, 10]}, "period": 4}
-        (mapping := lab.folder / f"{half}.yaml").write_text(
-            yaml.safe_dump(keys | {"reward_from_task": True})
-        )
+        (mapping := lab.folder / f"{half}.yaml").write_text(yaml.safe_dump(keys))
         files = Path(size.data).resolve(), "--map", mapping, "--out", lab.folder / half
         lab.start("lexci", "import", *files).finish()
     outcome = identify_plant([lab.folder / "Est"], lab.folder / "model", test=lab.folder / "Val")

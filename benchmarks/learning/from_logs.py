@@ -80,7 +80,6 @@ def _train(lab: Lab, size: Size, name: str, seed: int) -> Path:
         "actions": {action.name: [action.low, action.high] for action in plant.actions},
         "episode": "episode",
         "period": plant.dt,
-        "reward_from_task": True,
     }
     mapping.write_text(yaml.safe_dump(keys, sort_keys=False))
     lab.start("lexci", "import", log, "--map", mapping, "--out", logs).finish()

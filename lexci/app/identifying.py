@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from lexci.config.bench import Target
 from lexci.config.schema import Config
 from lexci.core.episode import Episode
 from lexci.core.errors import DataError, UsageError
@@ -23,8 +24,7 @@ from lexci.models.structure import Series
 from lexci.offline.adapting import adapted_episodes, recorded_spec, spec_without_references
 from lexci.report.identification import is_plot, plot
 from lexci.storage.files import write_atomically
-from lexci.targets.describing import _name_and_unit as name_and_unit
-from lexci.targets.describing import _named
+from lexci.targets.describing import name_and_unit, with_names
 from lexci.targets.matching import Element, match, observed_values
 from lexci.task.naming import places_named
 from lexci.task.reward import TARGET_REWARD, reference_name
@@ -110,8 +110,15 @@ def _spec(paths: Sequence[Path], config: Config | None) -> Spec:
 def _named_by(config: Config, spec: Spec) -> Spec:
     """Signals that have names are chosen by the config's, and the others are given those."""
     signal, texts = spec.observations[0], config.target.observation_names
-    if spec.keyed or not (signal.labels and texts):
-        return with_names(config, spec, keep=True)
+    if not spec.action.labels:
+        unnamed = config.model_copy(
+            update={"target": Target(action_names=config.target.action_names)}
+        )
+        spec = with_names(unnamed, spec)
+    if not all(each.labels for each in spec.observations):
+        return replace(with_names(config, spec), action=spec.action)
+    if spec.keyed or not texts:
+        return spec
     unbounded = -math.inf, math.inf
     wanted = [Element("", name, unit, name, unbounded) for name, unit in map(name_and_unit, texts)]
     try:
@@ -130,17 +137,7 @@ def _named_by(config: Config, spec: Spec) -> Spec:
             for each, place in zip(wanted, places, strict=True)
         ),
     )
-    return with_names(config, replace(spec, observations=(chosen,)), keep=True)
-
-
-def with_names(config: Config, spec: Spec, keep: bool) -> Spec:
-    if not all(signal.labels for signal in spec.observations):
-        spec = replace(
-            spec, observations=_named(config, None, "observation_names", spec.observations)
-        )
-    if not spec.action.labels:
-        spec = replace(spec, action=_named(config, None, "action_names", (spec.action,))[0])
-    return spec
+    return replace(spec, observations=(chosen,))
 
 
 def _record(spec: Spec, episode: Episode) -> Series:

@@ -15,7 +15,7 @@ from lexci.master.baseline import baseline_to_score, standby_policy
 from lexci.master.scheduling.jobs import JobMaker
 from lexci.minion.control import messages as control
 from lexci.minion.standalone import StandaloneMinion
-from lexci.offline.adapting import adapted_policy
+from lexci.offline.policies import adapted_policy
 from lexci.storage.growing_dataset import GrowingDataset
 from lexci.task.metrics import Metrics
 from lexci.task.traces import Trace, trace_of

@@ -23,6 +23,9 @@ def bad_news(summary: dict[str, Any]) -> str | None:
 def remarks(summary: dict[str, Any]) -> Iterator[str]:
     if summary.get("has_policy") and summary["objection"]:
         yield f"The newest policy stayed off the bench: {summary['objection']}."
+    if outside := summary.get("outside_data_steps"):
+        share = f"{100 * outside / summary['steps']:.3g}% of the training steps"
+        yield f"{share} were outside the plant model's data, where the model only guesses."
     if not (baseline := summary.get("baseline")):
         return
     if baseline["beaten"]:

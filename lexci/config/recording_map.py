@@ -108,7 +108,7 @@ class RecordingMap(Document):
 
     @property
     def outcome_in_next_row(self) -> bool:
-        if self.reward_function or self.reward_from_task:
+        if not (self.reward or self.outcome_row):
             return not self.next_observations
         return self.outcome_row == "next"
 

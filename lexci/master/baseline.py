@@ -9,12 +9,11 @@ import numpy as np
 from lexci.config.schema import Config
 from lexci.core.errors import LexciError
 from lexci.core.job import Baseline
-from lexci.core.layers import Dense
-from lexci.core.loop_state import input_places
 from lexci.core.pid import PidLoop
 from lexci.core.policy import MEAN, Policy, centre_policy
-from lexci.core.spec import Loop, Spec
+from lexci.core.spec import Spec
 from lexci.core.text import suggestion
+from lexci.offline.policies import limited_policy
 from lexci.storage.policies import load_policy
 from lexci.task.naming import name_at, single_place
 
@@ -51,7 +50,7 @@ def standby_policy(config: Config, spec: Spec) -> Policy:
     if config.baseline.policy is None:
         return _resting_policy(spec)
     try:
-        return _on_target(load_policy(config.baseline.policy), spec)
+        return limited_policy(load_policy(config.baseline.policy), spec)
     except LexciError as error:
         raise config.error("baseline.policy", f"cannot be used: {error}") from None
 
@@ -96,43 +95,3 @@ def _resting_policy(spec: Spec) -> Policy:
     centre, half_range = spec.policy_range
     bias = ((spec.resting - centre) / half_range).astype(np.float32)
     return policy.replace(heads={MEAN: replace(policy.heads[MEAN], bias=bias, activation="linear")})
-
-
-def _on_target(policy: Policy, spec: Spec) -> Policy:
-    """One from a run without a task ignores the inputs that it has never had."""
-    own, loop = policy.spec.loop, spec.loop
-    is_narrower = not (own.tracks or own.action_history) and own.history <= loop.history
-    if is_narrower and not policy.traits and own != loop:
-        shared = replace(loop, history=own.history, action_history=0, tracks=(), keep=())
-        if not (own.delay or own.max_change):
-            shared = replace(shared, rest_action=own.rest_action)
-        if not replace(spec, loop=shared).difference(policy.spec):
-            return _widened(policy, spec, own)
-    if difference := spec.difference(policy.spec):
-        raise LexciError(f"it was made for another target or task, where {difference}")
-    return policy.replace(spec=spec)
-
-
-def _widened(policy: Policy, spec: Spec, own: Loop) -> Policy:
-    places = input_places(spec)
-    parts = places.observations[: 1 + own.history], places.delayed, places.applied
-    known = np.concatenate(parts, axis=None)
-    known = known[known >= 0]
-
-    def spread(values: Any, others: float) -> Any:
-        wide = np.full((*values.shape[:-1], spec.input_size), others, values.dtype)
-        wide[..., known] = values
-        return wide
-
-    def first(layer: Any) -> Dense:
-        return Dense(spread(layer.weight, 0.0), layer.bias, layer.activation)
-
-    trunk, heads = policy.trunk, policy.heads
-    return policy.replace(
-        spec=spec,
-        input_mean=spread(policy.input_mean, 0.0),
-        input_scale=spread(policy.input_scale, 1.0),
-        trunk=(first(trunk[0]), *trunk[1:]) if trunk else (),
-        heads=heads if trunk else {name: first(head) for name, head in heads.items()},
-        value_network=None,
-    )

@@ -20,6 +20,7 @@ from lexci.master.scheduling.board import Board
 from lexci.master.scheduling.receipt import Receipt
 from lexci.master.serving.roster import Roster
 from lexci.storage.episodes import whole_episodes
+from lexci.task.traces import OUTSIDE_DATA
 
 log = logging.getLogger(__name__)
 
@@ -172,6 +173,9 @@ class Run:
             self.tally.add_episode(scored, self.agent.trainer.lag(receipt.policy_version))
             self.progress.steps += receipt.steps
             self.progress.episodes += receipt.begins_episode
+            if (outside := upload.episode.aux.get(OUTSIDE_DATA)) is not None:
+                before = self.progress.outside_data_steps or 0
+                self.progress.outside_data_steps = before + int((outside > 0).sum())
         self._drop(receipts)
         self.tally.add_metrics(self.agent.absorb(uploads, epochs))
 
@@ -245,6 +249,8 @@ class Run:
             "divergences": agent.trainer.divergences,
             "gate_decisions": agent.gate and agent.gate.counts(),
         }
+        if progress.outside_data_steps is not None:
+            summary["outside_data_steps"] = progress.outside_data_steps
         if self.yardstick:
             summary["baseline"] = self.yardstick.summary(progress.best_validation_return)
         if agent.clearance.is_advised:

@@ -14,19 +14,10 @@ from lexci.core.episode import Episode
 from lexci.core.errors import DataError
 from lexci.core.spec import Spec
 from lexci.offline.adaptation import Adaptation, Allowances, possible_parts, unmeasured_places
-from lexci.offline.policies import adapted_policy
 from lexci.storage.episodes import stored_revisions, stored_uploads, whole_episodes
 from lexci.storage.revisions import with_latest_names
 from lexci.targets.mapping import names_at
 from lexci.task.reward import Scorer, reference_name
-
-__all__ = [
-    "Adaptation",
-    "adapted_episodes",
-    "adapted_policy",
-    "recorded_spec",
-    "spec_without_references",
-]
 
 log = logging.getLogger(__name__)
 

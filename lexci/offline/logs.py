@@ -50,9 +50,6 @@ def columns_of(mapping: RecordingMap) -> dict[str, Role]:
     for key in ("observations", "actions"):
         if not _names(mapping, key):
             raise mapping.error(key, "is missing; add it")
-    if not (mapping.reward or mapping.reward_function or mapping.reward_from_task):
-        advice = "name its column, or add reward_function or reward_from_task: true"
-        raise mapping.error("reward", f"is missing; {advice}")
     roles = {name: role for key, role in _ROLES.items() for name in _names(mapping, key)}
     if mapping.discrete:  # a logger may write a choice only when it changes
         held = (*mapping.actions, *mapping.proposed_actions, *mapping.action_mask)
@@ -96,6 +93,8 @@ class Log:
             raise DataError(f"{self._table.path} holds no step{why}")
         if noticed:
             log.warning("%s: %s", self._table.path, noticed)
+        if not (self._map.reward or self._task or self._map.reward_from_task):
+            log.warning("the map names no reward, so each is 0 until a run's task computes it")
 
     def _spec(self) -> Spec:
         mapping, unit = self._map, self._table.unit

@@ -11,7 +11,13 @@ from lexci.core.arrays import Array
 from lexci.core.checks import check_episode
 from lexci.core.episode import Episode, Intervention, join_fragments
 from lexci.core.errors import DataError
-from lexci.storage.episodes import borrowed_spec, look_ahead, parse_record, spec_from_episodes
+from lexci.storage.episodes import (
+    borrowed_spec,
+    look_ahead,
+    parse_record,
+    revisions_in,
+    spec_from_episodes,
+)
 from lexci.storage.records import EPISODES, read_record, read_records
 from lexci.wire import codec
 
@@ -61,6 +67,10 @@ class Survey:
         self.spec, set_aside = look_ahead(path) if path.exists() else (None, {})
         if self.spec is None and path.exists():
             self.spec = borrowed_spec(path) or spec_from_episodes(path)
+        # A run that has changed is drawn with its newest spec. Its earlier episodes only count.
+        self._specs = (
+            {each.number: each.spec for each in revisions_in(path)} if path.exists() else {}
+        )
         self.low: Array = np.array(np.inf)  # of each observed value that was acted on
         self.high: Array = np.array(-np.inf)
         self.unreadable = 0
@@ -130,18 +140,18 @@ class Survey:
 
     def _read(self, record: Any, offset: int) -> None:
         self._set_aside.update(record.set_aside.episode_ids)
-        if record.HasField("spec"):
-            self.spec = codec.decode_spec(record.spec)
         if not record.HasField("upload"):
             return
         if self.spec is None:
             raise DataError("the file holds no intact spec")
-        upload = record.upload
-        episode = codec.decode_episode(upload.episode, self.spec)
-        check_episode(episode, self.spec)
+        upload, spec = record.upload, self._specs.get(record.revision, self.spec)
+        episode = codec.decode_episode(upload.episode, spec)
+        check_episode(episode, spec)
         self._count(episode, upload.hardware, self.spec.period)
         if episode.set_aside or episode.id in self._set_aside:
             self._set_aside.add(episode.id)
+            return
+        if record.revision < max(self._specs, default=0) and spec.difference(self.spec):
             return
         flat = self.spec.flatten(episode.observations)[:-1]  # a glitch that trips comes last
         self.low, self.high = np.fmin(self.low, flat.min(0)), np.fmax(self.high, flat.max(0))

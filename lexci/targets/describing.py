@@ -30,12 +30,7 @@ def describe_target(config: Config, target: Any) -> Spec:
         actions = _narrowed(config, extra(target, "action_space"))
         spec = Spec.from_spaces(extra(target, "observation_space"), actions)
         period = config.realtime.period or _own_period(target)
-        spec = replace(
-            spec,
-            observations=_named(config, target, "observation_names", spec.observations),
-            action=_named(config, target, "action_names", (spec.action,))[0],
-            period=period,
-        )
+        spec = replace(with_names(config, spec, target), period=period)
         return replace(spec, loop=_loop(config, spec))
     except DataError as error:
         raise config.error(target_key(config), f"cannot be used: {error}") from None
@@ -48,12 +43,7 @@ def describe_recorded(config: Config, spec: Spec) -> Spec:
         low, high = action.low.astype(action.dtype), action.high.astype(action.dtype)
         narrow = _narrowed(config, Box(low, high, dtype=np.dtype(action.dtype).type))
         action = replace(action, low=narrow.low.astype(float), high=narrow.high.astype(float))
-    spec = replace(
-        spec,
-        observations=_named(config, None, "observation_names", spec.observations),
-        action=_named(config, None, "action_names", (action,))[0],
-        period=period,
-    )
+    spec = with_names(config, replace(spec, action=action, period=period))
     return spec if (loop := _loop(config, spec)) == Loop() else replace(spec, loop=loop)
 
 
@@ -138,6 +128,15 @@ def _loop(config: Config, spec: Spec) -> Loop:
     )
 
 
+def with_names(config: Config, spec: Spec, target: Any = None) -> Spec:
+    """Those of the config, in their order."""
+    return replace(
+        spec,
+        observations=_named(config, target, "observation_names", spec.observations),
+        action=_named(config, target, "action_names", (spec.action,))[0],
+    )
+
+
 def _named(
     config: Config, target: Any, key: str, signals: tuple[Signal, ...]
 ) -> tuple[Signal, ...]:
@@ -146,7 +145,7 @@ def _named(
         texts = extra(target, key)  # a registered kind may know them
     if texts is None:
         return signals
-    pairs = [_name_and_unit(text) for text in texts]
+    pairs = [name_and_unit(text) for text in texts]
     if len({name for name, _ in pairs}) != size or len(pairs) != size:
         raise config.error(f"target.{key}", f"needs {size} different names, one for each value")
     result = []
@@ -157,6 +156,6 @@ def _named(
     return tuple(result)
 
 
-def _name_and_unit(text: str) -> tuple[str, str]:
+def name_and_unit(text: str) -> tuple[str, str]:
     match = re.fullmatch(r"(.*\S)\s+\[(.*)\]", text.strip())
     return (match[1], match[2]) if match else (text.strip(), "")

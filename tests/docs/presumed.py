@@ -98,3 +98,23 @@ def write_constant_actor(path, output):
 
     hidden, last = (np.zeros((3, 4)), np.zeros(4)), (np.zeros((4, 1)), [output])
     save_model(path, {"hidden": ("in", "relu", hidden), "out": ("hidden", "linear", last)}, ["out"])
+
+
+def write_pid_log(path):
+    """Ten episodes of the valve under a cautious PI."""
+    import gymnasium
+
+    from lexci.targets.stock import register_stock
+
+    register_stock("lexci/Valve-v0")
+    rows = ["episode,flow [l/min],setpoint [l/min],valve [%]"]
+    with gymnasium.make("lexci/Valve-v0") as plant:
+        for episode in range(10):
+            (flow, setpoint), integral = plant.reset(seed=episode)[0], 50.0
+            for step in range(181):
+                integral += 0.06 * (setpoint - flow)
+                valve = np.clip(integral + 1.2 * (setpoint - flow), 0, 100)
+                rows.append(f"{episode},{flow:.3f},{setpoint:.3f},{valve:.2f}")
+                if step < 180:
+                    flow, setpoint = plant.step(np.float32([valve]))[0]
+    path.write_text("\n".join(rows))

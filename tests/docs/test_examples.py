@@ -109,6 +109,25 @@ def test_evidence(reader):
     assert ",baseline,validation," in (reader.folder / "traces.csv").read_text()
 
 
+def test_plant_models(reader):
+    presumed.write_pid_log(reader.folder / "pid.csv")
+    for part, name in (("# map", "map"), ("# on_model", "on_model"), ("# on_bench", "on_bench")):
+        reader.save_yaml(part, f"{name}.yaml")
+    assert "the map names no reward" in reader.run("lexci import")
+    [shown] = reader.page.in_language("text")
+    assert reader.run("lexci identify").splitlines()[:4] == shown.text.splitlines()[:4]
+    short = f"{ANY_PORT} --set stop.steps=540 --set training.updates_per_step=0.5"
+    reader.run("lexci-master on_model.yaml", short)
+    assert 0 <= read_summary(reader.folder / "on_model")["outside_data_steps"] < 100
+    assert "outside the plant model's data" in reader.run("lexci eval on_model --vary")
+    scores = json.loads(reader.run("lexci eval on_model on_bench.yaml", "--json"))
+    assert scores["tracking"]["flow"]["mean_error"] < 4  # a valve that stands still has about 11
+    summary = read_summary(
+        train(reader, "lexci-master on_bench.yaml", f"{short} --set stop.steps=180")
+    )
+    assert (summary["recorded_steps"], summary["steps"]) == (1800, 180)
+
+
 def test_tracking(reader):
     need_programs("cc")
     reader.save_yaml("kp: 2", "valve.yaml")

@@ -7,7 +7,7 @@ from lexci.config.loader import Override, load_config
 from lexci.core.errors import DataError, UsageError
 from lexci.legacy.block import block_model
 from lexci.legacy.gateway import Gateway
-from lexci.offline.adapting import Adaptation
+from lexci.offline.adaptation import Adaptation
 
 PENDULUM = {
     "target.gymnasium": "Pendulum-v1",

@@ -11,7 +11,9 @@ from lexci.core.checks import check_episode
 from lexci.core.errors import DataError, UsageError
 from lexci.core.spec import Loop, Spec
 from lexci.data.postprocess.n_step import learned_actions
-from lexci.offline.adapting import Adaptation, adapted_episodes, adapted_policy, recorded_spec
+from lexci.offline.adaptation import Adaptation
+from lexci.offline.adapting import adapted_episodes, recorded_spec
+from lexci.offline.policies import adapted_policy
 from lexci.targets.matching import NORMALISED
 
 LOG = "x [m],v,goal,u,asked,r\n1,10,7,0.1,0.1,0\n2,20,7,0.9,3,1\n3,30,7,0.2,0.2,2\n4,40,7,0,0,3\n"

@@ -138,7 +138,6 @@ def test_an_ambiguous_mark_needs_the_map_to_decide(imported):
     [
         ({"peroid": 1}, r"map.yaml:\d+: unknown key peroid; did you mean period?"),
         ({"actions": {"power": [1, 1]}}, "map.yaml:4: actions.power must be the action's bounds"),
-        ({"reward": None}, "reward is missing"),
         ({"period": None}, "time needs period"),
         ({"normalized_actions": True}, "normalized_actions has no effect"),
         ({"reward": None, "reward_function": "no.py:f"}, "no.py, which does not exist"),

@@ -15,8 +15,10 @@ from lexci.app.learners import check_learner
 from lexci.config.loader import load_config
 from lexci.core.errors import UsageError
 from lexci.core.job import Job, JobKey, Upload
+from lexci.master.baseline import standby_policy
 from lexci.master.persistence.run_folder import RunFolder, read_run_file
 from lexci.master.persistence.stored_steps import StoredSteps
+from lexci.report.survey import Survey
 from lexci.storage.episodes import stored_revisions, stored_uploads
 from lexci.storage.spool_files import add_entry
 from lexci.targets.describing import describe_target
@@ -231,3 +233,20 @@ def test_an_edit_in_a_module_that_the_reward_function_imports_is_a_change(lab):
         (lab.folder / "prices.py").write_text(f"PRICE = {price}")
         outputs.append(lab.run(*command, *["--resume"] * bool(number)))
     assert "40 stored steps serve, with rewards computed again" in outputs[1]
+
+
+def test_the_report_counts_all_episodes_of_a_run_with_a_sensor_more_and_draws_the_new_ones(run):
+    lexci.train(config_of(NEW, 160), run, resume=True)
+    survey = Survey(run / "episodes/log.episodes")
+    assert survey.bench()["counts"]["episodes"] == len(lexci.load_episodes(run))
+    assert survey.episode(survey.validation_round(None)[1][:1]).observations.shape[1] == 3
+
+
+def test_a_baseline_policy_is_only_clipped_by_tighter_bounds(run):
+    limits = {"safety": {"action_high": 5.5, "rest_action": 5}, "baseline": {"policy": str(run)}}
+    config, own = load_config(config_of(NEW, 160, **limits)), lexci.load_policy(run)
+    limited = standby_policy(config, describe_target(config, Tank(NEW)))
+    expected = [own.replace().act([level, 5])[0] for level in (2, 5, 8)]
+    found = [limited.replace().act([300, 5, level])[0] for level in (2, 5, 8)]
+    assert max(expected) > 5.5
+    np.testing.assert_allclose(found, np.minimum(expected, 5.5), atol=1e-4)

@@ -12,6 +12,7 @@ class Progress:
     episodes: int = 0
     cycles: int = 0
     unused_steps: int = 0  # logged, but set aside, stale, or a simulator's repeat of a job
+    outside_data_steps: int | None = None  # of `steps`, on a plant model
     validation_rounds: int = 0
     validated_at: int = 0  # steps
     validation_return: float | None = None  # of the last round, unless that had a trip

@@ -3,7 +3,7 @@
 import json
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from lexci.core.checks import check_episode, non_finite
 from lexci.core.episode import Episode
 from lexci.core.errors import DataError, LexciError, describe
 from lexci.core.job import Upload
-from lexci.core.spec import Signal, Spec
+from lexci.core.spec import Spec
 from lexci.offline.notes import AUX, Note, arrays_of, escaped, is_state, write_note
 from lexci.offline.source import FRAGMENT_STEPS, as_upload, clipped, library, mapped_action, new_id
 from lexci.offline.steps import Dataset
@@ -151,20 +151,13 @@ def _own(note: Note, data: dict[str, Any]) -> tuple[Spec, Upload]:
 def write(recorded: Dataset, path: Path) -> None:
     from gymnasium import spaces
 
-    def box(signal: Signal) -> spaces.Box:
-        dtype: Any = np.dtype(signal.dtype)
-        high = signal.high
-        if dtype.kind in "iu":  # as a float, the largest int64 is rounded up and would wrap around
-            high = np.minimum(high, np.nextafter(np.iinfo(dtype).max + 1.0, 0))
-        return spaces.Box(signal.low.astype(dtype), high.astype(dtype), signal.shape, dtype)
+    from lexci.targets.spaces import spaces_of
 
     kind, spec = _storage(), recorded.spec
-    boxes: Mapping[str, Any] = {escaped(signal.name): box(signal) for signal in spec.observations}
-    observations = spaces.Dict(dict(boxes)) if spec.keyed else next(iter(boxes.values()))
+    observations, actions = spaces_of(spec)
+    if isinstance(observations, spaces.Dict):
+        observations = spaces.Dict({escaped(name): box for name, box in observations.items()})
     path.mkdir()
-    actions: Any = box(spec.action)
-    if spec.choices:
-        actions = spaces.Discrete(spec.choices, start=spec.first_choice)
     storage = kind.new(path / "data", observations, actions, jpeg_encoding=False)
     name = re.sub(r"[^\w-]", "_", path.name)
     storage.update_metadata(
