@@ -62,6 +62,13 @@ class Process(subprocess.Popen[bytes]):
         except subprocess.TimeoutExpired:
             raise self.failure(f"still runs after {patience:.0f} s") from None
 
+    def finish_timed(self) -> float:
+        """The same without a limit. Returns the processor seconds of it and its children."""
+        os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOWAIT)
+        seconds: float = sum(psutil.Process(self.pid).cpu_times()[:4])
+        self.finish()
+        return seconds
+
     def kill_with_children(self) -> None:
         if self.poll() is None:
             for member in reversed(self.family()):

@@ -10,8 +10,6 @@ from dataclasses import asdict, dataclass
 from statistics import geometric_mean, median
 from typing import Any
 
-import psutil
-
 import lexci
 from benchmarks.harness.figures import OUT, Figure, Result
 from benchmarks.harness.lab import ROOT, Lab, Master
@@ -101,10 +99,7 @@ def _train(lab: Lab, size: Size, algorithm: str, name: str, seed: int) -> tuple[
     """The finished run, and the processor seconds of all its processes."""
     config = experiment(PLANTS[name], round(PLANTS[name].training_steps * size.share))
     run = Master(lab, lab.config(**config), {"seed": seed, "algorithm.name": algorithm})
-    os.waitid(os.P_PID, run.process.pid, os.WEXITED | os.WNOWAIT)
-    seconds = sum(psutil.Process(run.process.pid).cpu_times()[:4])
-    run.process.finish()
-    return run, seconds
+    return run, run.process.finish_timed()
 
 
 def _judge(

@@ -43,6 +43,7 @@ TASKS = {
         Task("InvertedPendulum-v5", 950, 200, episodes=10),
         Task("Reacher-v5", -5, 500),
         Task("FetchReach-v4", 0.95, 250, her=True),
+        Task("MountainCarContinuous-v0", 90, 1000, episodes=10),
         Task("HalfCheetah-v5", 1e9, 10_000, episodes=10),
     )
 }

@@ -33,6 +33,8 @@ class Exploration(Section):
     """Parameter noise: the standard deviation on each weight at first. It adapts."""
     theta: Annotated[float, Field(gt=0, le=1)] = 0.15
     """Ornstein-Uhlenbeck: the share of the noise that is forgotten each step."""
+    correlation: Annotated[float, Field(ge=0, le=0.999)] = 0.0
+    """SAC's own noise: its correlation from one step to the next, which makes it smoother."""
     final_sigma: NotNegative | None = None
     """Sigma falls linearly to this, from the end of the warm-up; null: it stays."""
     decay_steps: Count | None = None

@@ -31,9 +31,18 @@ _NEWEST = Defaults(
         },
         "efficient": {
             "algorithm.name": "sac",
-            "algorithm.pessimism": 0.0,
+            "algorithm.critic_hidden": [128, 128],
+            "algorithm.critic_weight_norm": True,
+            "algorithm.bound_values": True,
+            "algorithm.pessimism": 0.3,
             "algorithm.actor_delay": 3,
+            "algorithm.batch_size": 128,
+            "algorithm.critic_learning_rate": 1e-3,
+            "algorithm.tau": 0.01,
+            "algorithm.saturation_penalty": 5e-4,
+            "algorithm.novelty_bonus": 1.0,
             "replay.imagined_share": 0.8,
+            "exploration.correlation": 0.7,
             "exploration.warmup_steps": 200,
             "training.updates_per_step": 10.0,
             "training.steps_per_cycle": 50,
@@ -56,7 +65,22 @@ _NEWEST = Defaults(
     },
 )
 # From version 1 on, what each had otherwise than the next. An entry of `implied` stands whole.
-_FORMER: list[Defaults] = []
+_FORMER = [
+    Defaults(
+        keys={},
+        implied={
+            "efficient": {
+                "algorithm.name": "sac",
+                "algorithm.pessimism": 0.0,
+                "algorithm.actor_delay": 3,
+                "replay.imagined_share": 0.8,
+                "exploration.warmup_steps": 200,
+                "training.updates_per_step": 10.0,
+                "training.steps_per_cycle": 50,
+            }
+        },
+    )
+]
 
 NEWEST_VERSION = len(_FORMER) + 1
 

@@ -70,6 +70,12 @@ class Algorithm(Section):
     """Of the hidden layers; for PPO, `tanh`."""
     critic_layer_norm: bool = True
     """Normalise the critic's hidden layers, which keeps it from extrapolating wildly."""
+    critic_weight_norm: bool = False
+    """Hold the weights of the critic's normalised layers at one size. Otherwise they grow, and the
+    critic learns ever more slowly."""
+    bound_values: bool = False
+    """In the critics' target, no value is above or below what the best or the worst reward so far
+    would add up to for ever."""
     critics: Annotated[int, Field(ge=1, le=2), Whole] = 1
     """How many; for TD3 and SAC, 2."""
     pessimism: Fraction = 1.0
@@ -106,6 +112,9 @@ class Algorithm(Section):
     behavior_cloning: NotNegative = 0.0
     """Holds the actor near the recorded actions: its loss gains their mean squared distance, times
     this and the mean size of the critic's values. Under the `offline` schedule, 0.03."""
+    novelty_bonus: NotNegative = 0.0
+    """Until a reward has shown itself, [rare observations earn](algorithms.md#sparse-rewards) so
+    many of the reward's deviations. It drives the plant to its extremes."""
     max_gradient_norm: Positive | None = 10.0
     """Longer gradients of either network are scaled down to this; null: never. For PPO, 0.5."""
     scale_observations: bool = True

@@ -5,6 +5,7 @@ from typing import Any
 from lexci.config.bench import Target
 from lexci.config.defaults import Defaults, Values
 from lexci.config.learners import kind_of
+from lexci.config.section import is_number
 
 
 def implied_by(stated: dict[str, Any], defaults: Defaults) -> Values:
@@ -56,12 +57,6 @@ def _off_policy(given: Values, cases: dict[str, Values], is_offline: bool) -> Va
     implied = cases["offline"] | _algorithm_part(preset) if is_offline else {**preset}
     name = (implied | given).get("algorithm.name")
     implied = _algorithm_part(cases.get(str(name), {})) | implied
-    values = implied | given
-    # What the user has left no use for must not be refused as if they had written it.
-    if values.get("algorithm.critics", 1) == 1:
-        implied.pop("algorithm.pessimism", None)
-    if not _can_imagine(given):
-        implied.pop("replay.imagined_share", None)
     has_sigma = given.keys() & {"exploration.sigma", "exploration.final_sigma"}
     if kind_of(name).stochastic and not (has_sigma or is_offline):
         implied["exploration.kind"] = "policy"
@@ -69,7 +64,28 @@ def _off_policy(given: Values, cases: dict[str, Values], is_offline: bool) -> Va
         implied |= cases["demonstrations"]
     if given.get("algorithm.gru_size") is not None:
         implied["replay.unit"] = "sequences"
-    return implied
+    unfit = _unfit(implied, given)
+    return {key: value for key, value in implied.items() if not unfit.get(key)}
+
+
+def _unfit(implied: Values, given: Values) -> dict[str, object]:
+    """What the user has left no use for must not be refused as if they had written it."""
+    values, own_critic = implied | given, given.get("algorithm.critic")
+    widest = max(implied.get("algorithm.critic_hidden", [0]))
+    hidden, capacity = given.get("algorithm.hidden"), given.get("replay.capacity")
+    is_wider = isinstance(hidden, list) and any(is_number(n) and n > widest for n in hidden)
+    is_small = is_number(capacity) and capacity < implied.get("algorithm.batch_size", 0)
+    return {
+        "algorithm.pessimism": values.get("algorithm.critics", 1) == 1,
+        "algorithm.critic_hidden": own_critic or is_wider,
+        "algorithm.critic_weight_norm": own_critic
+        or given.get("algorithm.critic_layer_norm") is False,
+        "algorithm.batch_size": is_small or given.get("algorithm.gru_size"),
+        # Hardware must state its noise, and so it never gets the bonus unasked.
+        "algorithm.novelty_bonus": "exploration.kind" in given or "exploration.kind" not in implied,
+        "exploration.correlation": values.get("exploration.kind") != "policy",
+        "replay.imagined_share": not _can_imagine(given),
+    }
 
 
 def _gentle(values: Values) -> Values:

@@ -22,7 +22,7 @@ from lexci.config.task import Task
 
 _STATED_FOR_HARDWARE = (
     *("exploration.warmup_steps", "exploration.kind", "exploration.sigma"),
-    *("validation.every_steps", "validation.episodes"),
+    *("validation.every_steps", "validation.episodes", "algorithm.novelty_bonus"),
 )
 
 
@@ -88,6 +88,7 @@ class Config(Document):
             if key != "kind" or section.kind == "policy"
             # Parameter noise may push one way for a whole episode.
             if key != "sigma" or section.kind == "parameter"
+            if key != "novelty_bonus" or section.novelty_bonus
             if key != "warmup_steps" or section.warmup == "uniform"
         ]
 

@@ -39,6 +39,7 @@ class Exploration:
     # Held noise goes linearly from `first_sigma` to `sigma` in the job's first `ramp_steps`.
     first_sigma: float = 0.0
     ramp_steps: int = 0
+    correlation: float = 0.0  # of a policy's own noise, from one step to the next
 
     def held_sigma(self, step: int) -> float:
         """At this step of the job."""
@@ -55,7 +56,9 @@ class Exploration:
 
     @property
     def persistence(self) -> float:
-        """The share of that noise which stays for the next step."""
+        """The share of that noise, or of the policy's own, which stays for the next step."""
+        if self.kind == "policy":
+            return self.correlation
         return 1 - self.theta if self.kind == "ornstein_uhlenbeck" else 0.0
 
     @property

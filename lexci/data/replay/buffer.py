@@ -15,6 +15,7 @@ from lexci.data.replay.augmentation import Neighbours, interpolate, mix_states
 from lexci.data.replay.columns import columns_of, layout_of, place_columns, place_layout
 from lexci.data.replay.imagination import Actor, Imagination
 from lexci.data.replay.memory import Columns, PrioritizedMemory, ReplayMemory
+from lexci.data.replay.novelty import Novelty
 from lexci.data.replay.packed import Packed
 from lexci.data.replay.units import UnitMemory
 
@@ -123,8 +124,12 @@ class ReplayBuffer(Memory):
             return updates
         return self.imagination.serve(updates, self.steps, actor, rngs["model"])
 
+    def novelty(self, weight: float) -> Novelty | None:
+        """None if the rewards or demonstrations show the way."""
+        return Novelty.of(self.steps, weight) if weight and not len(self.demonstrations) else None
+
     def minibatches(
-        self, fractions: Array, done: int, rngs: Streams
+        self, fractions: Array, done: int, rngs: Streams, novelty: Novelty | None = None
     ) -> Iterator[Rows | ByPriority]:
         """Groups of them, for (updates, batch) uniform `fractions`, after `done` earlier updates.
 
@@ -136,14 +141,17 @@ class ReplayBuffer(Memory):
         packed = any(isinstance(kind, Packed) for _, kind in self._layout.values())
         mixed = len(self.demonstrations) or len(self.imagination) or self._neighbours
         self._drawn = []
-        if packed or mixed or self._has_units or settings.mixup:
+        if packed or mixed or self._has_units or settings.mixup or novelty:
             most = max(1, _VALUES_AT_A_TIME // (fractions.shape[1] * self._spec.input_size))
             # Each update changes the priorities that the next is drawn by.
             group = 1 if settings.prioritized or self._recurrent else most
             for at in range(0, len(fractions), group):
                 some = fractions[at : at + group]
                 in_order = np.arange(some.size).reshape(some.shape)
-                yield Rows(self.draw(some, betas[at], rngs), in_order)
+                columns = self.draw(some, betas[at], rngs)
+                if novelty:
+                    columns["rewards"] += novelty.bonus(columns["next_inputs"])
+                yield Rows(columns, in_order)
         elif isinstance(memory, PrioritizedMemory):
             yield ByPriority(memory, fractions, betas)
         else:

@@ -6,6 +6,7 @@ before anything is learned from it.
 """
 
 import functools
+import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -19,6 +20,8 @@ from lexci.data.replay.memory import Columns, ReplayMemory
 if TYPE_CHECKING:
     from threadpoolctl import ThreadpoolController
 
+log = logging.getLogger(__name__)
+
 Actor = Callable[[Array, Array], Array]  # rows of inputs, and noise before the tanh, to actions
 
 _RENEW_AFTER = 1000  # updates
@@ -29,6 +32,7 @@ _RIDGE = 1e-2
 _TRUSTED_ERROR = 0.1
 _STARTS, _HORIZON = 800, 5
 _NOISE = 0.7
+_MOST_NOTICES = 6  # a model near the limit passes and fails in turn
 
 
 class Imagination:
@@ -38,6 +42,7 @@ class Imagination:
         self._rows: Columns = {}
         self.error: float | None = None  # of the latest model
         self._updates_left = 0
+        self._notices: list[bool] = []  # whether the model was said to be in use
 
     def __len__(self) -> int:
         return len(self._rows.get("rewards", ()))
@@ -48,8 +53,14 @@ class Imagination:
             self._rows, self.error, self._updates_left = {}, None, _RENEW_AFTER
             row = memory.take(np.zeros(1, np.int64))
             signals = row["inputs"].size + row["actions"].size
-            if len(memory) >= _LEAST_ROWS and signals <= _MOST_SIGNALS:
+            if signals > _MOST_SIGNALS:
+                self._say(f"its model takes {_MOST_SIGNALS} inputs and actions, not {signals}")
+            elif len(memory) >= _LEAST_ROWS:
                 self._renew(memory, actor, rng)
+                self._say(
+                    f"its model of the plant leaves {self.error:.0%} unexplained, "
+                    f"and {_TRUSTED_ERROR:.0%} is the limit"
+                )
         served = min(updates, self._updates_left)
         self._updates_left -= served
         return served
@@ -64,6 +75,12 @@ class Imagination:
     def restore(self, state: State | None) -> None:
         self._rows, values = (state.arrays, state.values) if state else ({}, {})
         self.error, self._updates_left = values.get("error"), values.get("left", 0)
+
+    def _say(self, why: str) -> None:
+        is_used = bool(len(self))
+        if self._notices[-1:] != [is_used] and len(self._notices) < _MOST_NOTICES:
+            self._notices.append(is_used)
+            log.info("the learner uses %s imagined steps: %s", "some" if is_used else "no", why)
 
     def _renew(self, memory: ReplayMemory, actor: Actor, rng: Generator) -> None:
         size = len(memory)

@@ -55,6 +55,7 @@ class OffPolicyLearner(Learner):
         )
         self._updates = 0
         self._largest_reward = 0.0
+        self._value_range: list[float] = []  # the least and the most that the rewards allow
         self._last_metrics: Metrics = {}
 
     def train_on_given_batch(self, batch: Batch, *, epochs: int) -> Metrics:
@@ -72,11 +73,12 @@ class OffPolicyLearner(Learner):
 
     def train_on_replay_memory(self, updates: int = 1) -> Metrics:
         memory, rngs, outcomes = self._memory, self._rngs, []
+        novelty = memory.novelty(self._settings.novelty_bonus * self._scaling.reward_deviation)
         while count := min(updates, self.updates_at_a_time):
             count = memory.imagine(count, self._imagined_actions, rngs)
             fractions = rngs["rows"].random((count, self._settings.batch_size))
-            for feed in memory.minibatches(fractions, self._updates, rngs):
-                outcomes.append(self._train(feed))
+            for feed in memory.minibatches(fractions, self._updates, rngs, novelty):
+                outcomes.append(self._train(feed, novelty.largest if novelty else 0.0))
                 memory.reprioritise(self._update.td_errors())
             updates -= count
         return self._metrics(outcomes)
@@ -88,10 +90,13 @@ class OffPolicyLearner(Learner):
                 inputs = inputs[~batch.extras[UNMEASURED].any(axis=1)]
             self._scaling.observe(inputs, batch.rewards, batch.discounts)
             self._largest_reward = max(self._largest_reward, float(np.abs(batch.rewards).max()))
+            for_ever = batch.rewards / np.maximum(1 - batch.discounts, 1e-9)
+            ends = [*self._value_range, float(for_ever.min()), float(for_ever.max())]
+            self._value_range = [min(ends), max(ends)]
 
     def forget(self) -> None:
         self._scaling.forget()
-        self._largest_reward = 0.0
+        self._largest_reward, self._value_range = 0.0, []
 
     def q_values(self, batch: Batch) -> Array:
         columns, scaling = self._memory.columns(batch), self._scaling
@@ -117,7 +122,7 @@ class OffPolicyLearner(Learner):
         if earlier is not None and fits:
             scaling.restore(earlier.arrays)
             rescale_critics(state.arrays, self._settings, scaling, policy)
-            self._largest_reward = earlier.values["largest_reward"]
+            self._take_extremes(earlier)
         scaling.fix_inputs(policy)
         self._update.restore(state.arrays)
         return fits
@@ -135,6 +140,7 @@ class OffPolicyLearner(Learner):
         if not (self._update.is_finite() and all(map(math.isfinite, self._last_metrics.values()))):
             return "its weights or losses are no longer finite"
         bonus = self._last_metrics.get("temperature", 0.0) * self._spec.action.size
+        bonus += self._settings.novelty_bonus
         largest = self._largest_reward + bonus * self._scaling.value_scale
         possible = largest / (1 - self._settings.gamma) + self._scaling.value_scale
         if abs(q_mean := self._last_metrics.get("q_mean", 0.0)) > _RUNAWAY * possible:
@@ -145,6 +151,7 @@ class OffPolicyLearner(Learner):
         values = {
             "updates": self._updates,
             "largest_reward": self._largest_reward,
+            "value_range": self._value_range,
             "rngs": {name: rng.bit_generator.state for name, rng in self._rngs.items()},
         }
         networks = {name: array.copy() for name, array in self._update.parameters().items()}
@@ -157,9 +164,14 @@ class OffPolicyLearner(Learner):
         if not networks_only:
             self._scaling.restore(state.arrays)
             self._updates = state.values["updates"]
-            self._largest_reward = state.values["largest_reward"]
+            self._take_extremes(state)
             for name in self._rngs.keys() & state.values["rngs"].keys():
                 self._rngs[name].bit_generator.state = state.values["rngs"][name]
+
+    def _take_extremes(self, state: State) -> None:
+        self._largest_reward = state.values["largest_reward"]
+        most = self._largest_reward / (1 - self._settings.gamma)
+        self._value_range = state.values.get("value_range", [-most, most])
 
     def _imagined_actions(self, inputs: Array, noise: Array) -> Array:
         parameters, activation = self._update.parameters(), self._settings.activation
@@ -168,8 +180,12 @@ class OffPolicyLearner(Learner):
         actions: Array = centre + half_range * np.tanh(outputs[:, : len(centre)] + noise)
         return actions
 
-    def _train(self, feed: Rows | ByPriority) -> tuple[int, Outcome]:
+    def _train(self, feed: Rows | ByPriority, bonus: float = 0.0) -> tuple[int, Outcome]:
+        """The rows' rewards may be off the recorded ones by as much as `bonus`."""
         settings = self._settings
+        if settings.bound_values and self._value_range:
+            (low, high), more = self._value_range, bonus / (1 - settings.gamma)
+            self._scaling.value_range = low - more, high + more
         count = len(feed.indices if isinstance(feed, Rows) else feed.fractions)
         steps = feed.columns["rewards"][0].size if isinstance(feed, Rows) else 1  # of an item
         normal = np.zeros((count, 2, self._spec.action.size, settings.batch_size * steps), "f4")

@@ -25,6 +25,7 @@ from lexci.learn.networks.parameters import (
     CRITICS,
     NORM_EPSILON,
     TEMPERATURE,
+    UNIT_SQUARE,
     Parameters,
     critic_names,
     gru,
@@ -33,7 +34,7 @@ from lexci.learn.networks.parameters import (
 from lexci.learn.networks.runtime import running, to_array
 from lexci.learn.off_policy.own_critic import OwnCritics
 from lexci.learn.off_policy.update import Outcome
-from lexci.learn.scaling import Scaling
+from lexci.learn.scaling import UNBOUNDED, Scaling
 
 
 class Minibatch(NamedTuple):
@@ -71,8 +72,10 @@ class TorchUpdate:
         networks = ["actor", *shared, *self._critics, *["temperature"] * settings.stochastic]
         self._optimisers = {name: Optimiser(self._tensors, name, settings) for name in networks}
 
-    def step(self, minibatch: Minibatch, normal: Array) -> tuple[Outcome, Array]:
-        """One update. The array has each row's absolute TD error."""
+    def step(
+        self, minibatch: Minibatch, normal: Array, bounds: tuple[float, float] = UNBOUNDED
+    ) -> tuple[Outcome, Array]:
+        """One update, with `bounds` on the values. The array has each row's absolute TD error."""
         settings, tensors, optimisers = self._settings, self._tensors, self._optimisers
         inputs, actions, rewards, next_inputs, discounts, weights = map(self._tensor, minibatch)
         next_noise, noise = self._tensor(normal)[:, :, : len(rewards)].transpose(1, 2)
@@ -88,7 +91,7 @@ class TorchUpdate:
                 next_actions = next_actions.clamp(-1, 1)
             judges = [f"target_{critic}" for critic in self._critics]
             seen = self._seen(f"target_{CRITICS}", next_inputs, following=True)
-            following = self._blend(self._values(judges, seen, next_actions))
+            following = self._blend(self._values(judges, seen, next_actions)).clamp(*bounds)
             targets = rewards + discounts * (following - temperature * log_density)
 
         judged = self._seen(CRITICS, inputs)
@@ -138,7 +141,8 @@ class TorchUpdate:
                     columns = sample.columns
                     columns["weights"] *= sample.importance
                 with self._own.seeded(self._tensors) if self._own else nullcontext():
-                    outcome, self._td_errors = self.step(self._minibatch(columns, scaling), normal)
+                    minibatch = self._minibatch(columns, scaling)
+                    outcome, self._td_errors = self.step(minibatch, normal, scaling.value_bounds)
                 outcomes.append(outcome)
                 if isinstance(feed, ByPriority):
                     feed.memory.update_priorities(sample.serials, self._td_errors)
@@ -219,6 +223,8 @@ class Optimiser:
         self._targets = [tensors[f"target_{n}"] for n in names if f"target_{n}" in tensors]
         self._steps = tensors["critic_steps" if is_critic else "actor_steps"]
         self._tau = settings.tau
+        normed = layers(tensors, network) if settings.critic_weight_norm else ()
+        self._held = [(layer["weight"], layer["bias"]) for layer in normed if "gain" in layer]
         rate = settings.critic_learning_rate if is_critic else settings.actor_learning_rate
         self._adam = Adam(
             trained, tensors, rate, ADAM_EPSILON, settings.max_gradient_norm, settings.l2
@@ -233,6 +239,9 @@ class Optimiser:
         # The graph is kept, since the critics share one.
         torch.autograd.backward(loss, inputs=self._adam.trained, retain_graph=True)
         self._adam.step()
-        if self._targets:
-            with torch.no_grad():
+        with torch.no_grad():
+            if self._targets:
                 torch._foreach_lerp_(self._targets, self._adam.trained, self._tau)
+            for weight, bias in self._held:  # as in XQC (Palenicek et al., 2025)
+                size = weight.square().sum() + bias.square().sum()
+                torch._foreach_mul_([weight, bias], (UNIT_SQUARE * len(bias) / size).sqrt())

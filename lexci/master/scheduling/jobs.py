@@ -59,6 +59,7 @@ class JobMaker:
                 noise.theta,
                 max(0, noise.warmup_steps - steps) if noise.warmup == "uniform" else 0,
                 self.weight_sigma,
+                correlation=noise.correlation,
             ),
             parameters=config.parameters,
             gamma=config.algorithm.gamma,

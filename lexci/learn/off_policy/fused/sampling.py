@@ -29,6 +29,7 @@ class Transitions(NamedTuple):
     weights: Array
     value_offset: float
     value_scale: float
+    value_bounds: tuple[float, float]  # scaled
 
 
 class Tree(NamedTuple):

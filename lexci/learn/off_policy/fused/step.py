@@ -15,6 +15,7 @@ from lexci.learn.off_policy.fused.network import (
     backward,
     descend,
     forward,
+    hold_norms,
 )
 from lexci.learn.off_policy.fused.sampling import (
     DISCOUNT,
@@ -38,6 +39,7 @@ class Settings(NamedTuple):
     """As in the config, with infinity or NaN for what is off."""
 
     stochastic: bool
+    critic_weight_norm: bool
     actor_delay: int
     actor_learning_rate: float
     critic_learning_rate: float
@@ -112,7 +114,9 @@ def _judge(
 
 
 @kernel
-def find_targets(work: Workspace, settings: Settings, noise: Array, rows: int) -> None:
+def find_targets(
+    work: Workspace, settings: Settings, bounds: tuple[float, float], noise: Array, rows: int
+) -> None:
     batch, actions, scalars = work.batch, work.actions[0], work.batch.scalars
     which = TRAINED if settings.stochastic else TARGET
     _act(work, settings.stochastic, which, batch.next_inputs, noise, rows)
@@ -127,7 +131,7 @@ def find_targets(work: Workspace, settings: Settings, noise: Array, rows: int) -
     temperature = _temperature(work, settings)
     for at in range(rows):
         blend = (first[at] + second[at] - settings.pessimism * abs(first[at] - second[at])) / 2
-        following = blend - temperature * scalars[LOG_DENSITY, at]
+        following = min(max(blend, bounds[0]), bounds[1]) - temperature * scalars[LOG_DENSITY, at]
         scalars[TARGET_VALUE, at] = scalars[REWARD, at] + scalars[DISCOUNT, at] * following
         scalars[TD_ERROR, at] = 0.0
 
@@ -156,6 +160,8 @@ def train_critics(work: Workspace, settings: Settings, rows: int) -> None:
         work.sums[TD_ERROR_MEAN] += absolute / (rows * members)
         backward(critics, member, _columns(rows), work.scratch, True)
         descend(critics, member, work.steps[CRITIC], settings.critic_learning_rate, settings)
+        if settings.critic_weight_norm:
+            hold_norms(critics, member)
 
 
 @kernel

@@ -24,7 +24,7 @@ Proposal = tuple[Array, Any]
 class Carryover:
     """What one fragment of an episode leaves to the explorer of the next."""
 
-    noise: Array  # in physical units
+    noise: Array  # in physical units or, if it is the policy's own, in its deviations
     memory: list[Array]
 
 
@@ -116,9 +116,10 @@ class Explorer:
             return actor.likeliest(inputs, memory), math.nan
         if self._own_noise:
             gaussian = actor.gaussian(inputs, memory)
-            draw = self.draw = gaussian.mean + np.exp(gaussian.log_sigma) * numbers
+            normal, surplus = self._correlated(numbers) if self._persistence else (numbers, 0.0)
+            draw = self.draw = gaussian.mean + np.exp(gaussian.log_sigma) * normal
             action = gaussian.actions(draw)
-            return action, gaussian.log_likelihood(action, draw)
+            return action, gaussian.log_likelihood(action, draw) + surplus
         mean = actor.mean(inputs, memory).astype(np.float64)
         if self._perturbed:
             mean = self._perturbed.around(mean, inputs)
@@ -128,6 +129,14 @@ class Explorer:
         if self._persistence:
             numbers = self._noise = numbers + self._persistence * self._noise
         return action + numbers, density
+
+    def _correlated(self, numbers: Array) -> tuple[Array, Array]:
+        """Standard normal numbers that follow on the last, and by how much the past raises their
+        log density."""
+        follows = self._noise.any(axis=-1, keepdims=True)
+        fresh = np.where(follows, math.sqrt(1 - self._persistence**2), 1.0)
+        self._noise = fresh * numbers + self._persistence * self._noise
+        return self._noise, ((self._noise**2 - numbers**2) / 2 - np.log(fresh)).sum(axis=-1)
 
     def _choose(self, among: Categorical, gumbel: Array) -> Proposal:
         chosen = (among.log_probabilities + gumbel).argmax(axis=-1)
