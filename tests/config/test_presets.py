@@ -55,6 +55,11 @@ def test_a_preset_reaches_other_sections_and_yields_to_what_is_stated():
         {"algorithm": {**EFFICIENT, "name": "ddpg"}},
         {"algorithm": {**EFFICIENT, "name": "td3"}},
         {"algorithm": {**EFFICIENT, "critics": 1}},
+        {"algorithm": {**EFFICIENT, "critic_layer_norm": False}},
+        {"algorithm": {**EFFICIENT, "critic": "own:make"}},
+        {"algorithm": {**EFFICIENT, "gru_size": 8}},
+        {"algorithm": EFFICIENT, "replay": {"capacity": 100}},
+        {"algorithm": EFFICIENT, "exploration": {"kind": "ornstein_uhlenbeck"}},
         {"algorithm": EFFICIENT, "exploration": {"kind": "none"}},
         {"algorithm": EFFICIENT, "exploration": {"sigma": 0.1}},
         {"algorithm": EFFICIENT, "training": {"schedule": "stream"}},
@@ -83,6 +88,25 @@ def test_an_implied_warm_up_does_not_count_as_stated_for_hardware(sections, tmp_
 def test_hardware_never_gets_sacs_wide_noise_unasked(exploration, asked):
     config = load(algorithm=EFFICIENT, exploration=exploration)
     assert ("exploration.kind" in config.unstated_for_hardware()) == asked
+
+
+@pytest.mark.parametrize("exploration", [{}, {"kind": "policy"}, {"sigma": 0.1}], ids=str)
+def test_hardware_never_gets_the_novelty_bonus_unasked(exploration, tmp_path):
+    config = load(algorithm=EFFICIENT, exploration=exploration)
+    unstated = config.unstated_for_hardware()
+    assert bool(config.algorithm.novelty_bonus) == ("algorithm.novelty_bonus" in unstated)
+    assert bool(config.algorithm.novelty_bonus) == (not exploration)
+    (tmp_path / "config.yaml").write_text(dump_config(config))
+    resumed = load_config(tmp_path / "config.yaml")
+    resumed.disown_defaults(unstated, tmp_path / "config.yaml")
+    assert resumed.unstated_for_hardware() == unstated
+    asked = load(algorithm={**EFFICIENT, "novelty_bonus": 1}, exploration=exploration)
+    assert "algorithm.novelty_bonus" not in asked.unstated_for_hardware()
+
+
+@pytest.mark.parametrize(("hidden", "critics"), [([8], [128, 128]), ([256, 256], None)])
+def test_the_preset_s_critics_are_never_narrower_than_the_actor(hidden, critics):
+    assert load(algorithm={**EFFICIENT, "hidden": hidden}).algorithm.critic_hidden == critics
 
 
 @pytest.mark.parametrize(

@@ -83,3 +83,18 @@ def test_a_stochastic_policy_explores_with_its_own_sigma_and_the_density_fits(po
         normals = map(NormalDist, centre.tolist(), sigmas)
         each = [n.pdf(math.atanh(v)) / (1 - v**2) for n, v in zip(normals, values, strict=True)]
         assert density == pytest.approx(math.log(math.prod(each) / HALF_RANGE**2), abs=1e-3)
+
+
+def test_a_policy_s_own_noise_keeps_its_spread_when_it_is_correlated(policy):
+    mean = policy.heads["mean"]
+    policy.heads["log_sigma"] = Dense(0 * mean.weight, np.full(2, -1.0, np.float32), "linear")
+    job = make_job(exploration=Exploration("policy", correlation=0.7))
+    actions, densities = draw(Explorer(job, policy), 10_000)
+    squashed, sigma = (actions - LOW) / HALF_RANGE - 1, math.exp(-1)
+    noise = np.arctanh(squashed) - np.arctanh(policy.mean(SEEN))
+    assert noise.std(axis=0) == pytest.approx([sigma] * 2, rel=0.05)
+    assert np.corrcoef(noise[1:, 0], noise[:-1, 0])[0, 1] == pytest.approx(0.7, abs=0.04)
+    expected = [log_normal(noise[0], [0, 0], sigma)]
+    expected += [log_normal(noise[n], 0.7 * noise[n - 1], sigma * 0.51**0.5) for n in range(1, 99)]
+    slopes = np.log(HALF_RANGE * (1 - squashed[:99] ** 2)).sum(axis=1)
+    np.testing.assert_allclose(densities[:99], expected - slopes, atol=1e-3)

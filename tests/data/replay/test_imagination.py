@@ -59,6 +59,18 @@ def test_a_model_that_leaves_half_unexplained_says_so_and_is_not_used(trouble):
     assert not len(imagination)
 
 
+def test_it_says_once_whether_the_model_is_used_and_again_when_that_changes(caplog):
+    subject = learner()
+    with caplog.at_level("INFO", "lexci"):
+        subject.train(steps(200), updates=2001)
+        subject.train(steps(2000, reward_noise=0.7), updates=2000)
+    first, second = (message for message in caplog.messages if "imagined" in message)
+    assert first.startswith(
+        "the learner uses some imagined steps: its model of the plant leaves 0%"
+    )
+    assert second.startswith("the learner uses no imagined steps") and "10% is the limit" in second
+
+
 def test_one_trip_among_many_steps_is_not_imagined_away():
     assert len(imagine(steps(50_000)))
     assert not len(imagine(steps(50_000, endings=[7])))

@@ -1,0 +1,70 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from lexci import SAC, Batch
+from tests.fixtures.samples import assert_same, make_spec
+
+SPEC = make_spec()
+CENTRE, HALF_RANGE = SPEC.policy_range
+
+
+def steps(count, price=0.0, rewarded=None, ended=None):
+    """Around 0, with a reward that is only a price of the action, apart from one row."""
+    rng = np.random.default_rng(count)
+    x, unit = rng.normal(size=(count, 1)), rng.uniform(-1, 1, (count, 1))
+    return Batch(
+        observations=x.astype("f4"),
+        actions=(CENTRE + HALF_RANGE * unit).astype("f4"),
+        rewards=-price * unit[:, 0] ** 2 + (np.arange(count) == rewarded),
+        next_observations=(x + 0.3 * unit).astype("f4"),
+        discounts=np.where(np.arange(count) == ended, 0, 0.9),
+    )
+
+
+def learner(batch, **settings):
+    subject = SAC(SPEC, hidden=[16], novelty_bonus=1.0, **settings)
+    subject.add_to_replay_memory(batch)
+    return subject
+
+
+def test_the_bonus_is_centred_on_the_memory_and_grows_beyond_it():
+    batch = steps(1000)
+    novelty = learner(batch).memory.novelty(2.0)
+    usual = novelty.bonus(batch.next_observations)
+    assert abs(usual.mean()) < 0.2 and 1 < usual.std() < 2.3
+    middle = novelty.bonus(np.linspace(-0.5, 0.5, 100)[:, None]).mean()
+    edge, beyond = novelty.bonus(np.array([[3.6], [30.0]]))
+    assert middle < 0 < edge <= beyond == novelty.largest == 8
+
+
+@pytest.mark.parametrize("price", [0.0, 0.1])
+@pytest.mark.parametrize("event", ["rewarded", "ended"])
+def test_it_fades_over_as_many_steps_as_it_took_to_find_a_reward(price, event):
+    def share(count, row):
+        novelty = learner(steps(count, price, **{event: row})).memory.novelty(1.0)
+        return novelty.largest / 4 if novelty else 0
+
+    assert [share(count, 399) for count in (399, 400, 600, 800)] == [1, 1, 0.5, 0]
+    assert share(200, 10) == 0
+
+
+def test_a_dense_reward_or_a_demonstration_leaves_no_bonus():
+    batch = steps(500)
+    dense = replace(batch, rewards=1e-3 * batch.observations[:, 0])
+    with_bonus, without = learner(dense), SAC(SPEC, hidden=[16])
+    with_bonus.train_on_replay_memory(5), without.train(dense, 5)
+    assert_same(with_bonus.state(), without.state())
+    shown = learner(batch, replay={"demonstration_share": 0.2})
+    shown.add_demonstrations(batch)
+    assert shown.memory.novelty(1.0) is None
+
+
+@pytest.mark.parametrize("replay", [{}, {"prioritized": True}], ids=str)
+def test_without_any_reward_the_actor_heads_away_from_what_it_knows(replay):
+    subject = learner(steps(1000), replay=replay, bound_values=True)
+    subject.train_on_replay_memory(1500)
+    left, right = ((subject.policy().act([x]) - CENTRE) / HALF_RANGE for x in (-1.5, 1.5))
+    assert left < -0.5 and right > 0.5
+    assert not subject.memory.steps.columns["rewards"].any()
