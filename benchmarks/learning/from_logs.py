@@ -16,7 +16,7 @@ import yaml
 import lexci
 from benchmarks.harness.figures import Figure, Result
 from benchmarks.harness.lab import Lab, Master
-from benchmarks.harness.training import side_by_side
+from benchmarks.harness.training import LONGEST_RUN_SECONDS, side_by_side
 from benchmarks.learning.tracking import experiment
 from benchmarks.plants import tracking
 from benchmarks.plants.tracking import PLANTS, Pid, Plant
@@ -86,7 +86,7 @@ def _train(lab: Lab, size: Size, name: str, seed: int) -> Path:
     lab.start("lexci", "identify", logs, "--out", model).finish()
     config = experiment(plant, round(plant.training_steps * size.share))
     run = Master(lab, lab.config(**config | {"target": {"model": str(model)}}), {"seed": seed})
-    run.process.finish()
+    run.process.finish(LONGEST_RUN_SECONDS)
     return run.folder
 
 
