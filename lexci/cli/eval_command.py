@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from lexci.cli import command
 from lexci.cli.command import say
+from lexci.cli.tables import aligned
 from lexci.core.errors import LexciError
 from lexci.core.text import printable
 from lexci.report import scorecard
@@ -131,7 +132,7 @@ def _nominal(result: Result) -> Iterator[str]:
         name = "  " * bool(subject) + row.metric + (f" [{row.unit}]" if row.unit else "")
         table.append([name, *row.values, *row[4:][: len(compared)]])
     yield ""
-    yield from _aligned(table)
+    yield from aligned(table)
     yield from _paragraph(list(scorecard.remarks(result)))
 
 
@@ -143,20 +144,11 @@ def _robustness(result: Result) -> Iterator[str]:
             [title * (title != before), role, *cells] for (title, role, cells), before in pairs
         ]
         yield ""
-        yield from _aligned(list(zip(*shown, strict=True)), left=0)
+        yield from aligned(list(zip(*shown, strict=True)), left=0)
         yield from _paragraph(list(scorecard.grid_problems(result)))
     if margins := scorecard.margin_rows(result):
         yield ""
-        yield from _aligned([["", *scorecard.sides(result)], *margins], left=3)
-
-
-def _aligned(table: Sequence[Sequence[str]], left: int = 1) -> Iterator[str]:
-    """So many columns stand flush left. A row of one cell is a heading."""
-    rows = [row for row in table if len(row) > 1]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for row in table:
-        cells = enumerate(zip(row, widths, strict=False))
-        yield "  ".join(c.ljust(w) if i < left else c.rjust(w) for i, (c, w) in cells).rstrip()
+        yield from aligned([["", *scorecard.sides(result)], *margins], left=3)
 
 
 def _paragraph(sentences: Sequence[str]) -> Iterator[str]:

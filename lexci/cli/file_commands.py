@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lexci.cli.command import add_command, at_least, say
+from lexci.cli.tables import aligned
 from lexci.core.errors import UsageError
 from lexci.core.text import printable
 from lexci.export.formats import EXPORTERS
@@ -158,7 +159,6 @@ def _ope_lines(found: "Evaluation") -> list[str]:
         )
         if e.weakness:
             weak.setdefault(e.weakness, []).append(name)
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     direct = found.estimates["direct"]
     logged = cells(direct.v_behavior, direct.v_behavior_std, direct.v_behavior_interval)
     remarks = [f"* Too weak ({', '.join(names)}): {why}." for why, names in weak.items()]
@@ -170,10 +170,7 @@ def _ope_lines(found: "Evaluation") -> list[str]:
         f"Returns are over {found.horizon:,} steps, with gamma {found.gamma:g}.",
         "v_behavior {}, std {}, 95% interval {}".format(*logged),
         "",
-        *(
-            "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
-            for row in table
-        ),
+        *aligned(table),
         "",
         *(textwrap.fill(text, _WIDTH, subsequent_indent="  ") for text in (*remarks, *found.notes)),
         "",

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lexci.cli.command import add_command, say
+from lexci.cli.tables import aligned
 from lexci.core.text import printable
 
 if TYPE_CHECKING:
@@ -88,8 +89,6 @@ def _errors(found: "Identification") -> Iterator[str]:
     table = [["", "free run", "linear model", "a constant", *ahead]]
     for place, *figures in zip(found.plant.roles.predicted, *columns, strict=True):
         table.append([observed[place].name, *map(observed[place].amount, figures)])
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    for row in table:
-        yield "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+    yield from aligned(table)
     if any(judged.model >= judged.deviation):
         yield "A free run drifts away where the plant integrates, is unstable or has large loads."

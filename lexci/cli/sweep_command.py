@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from lexci.cli import command
 from lexci.cli.command import say
+from lexci.cli.tables import aligned
 from lexci.core.errors import INTERRUPTED, LexciError
 from lexci.core.text import printable
 
@@ -78,10 +79,9 @@ def _say_table(plan: "Plan", ranked: "list[Standing]") -> None:
         values = (plan.points[each.number - 1].values[key] for each in shown)
         columns[printable(key)] = [printable(as_text(value), 40) for value in values]
     cells = [[name, *column] for name, column in columns.items()]
-    aligned = [[cell.rjust(max(map(len, column))) for cell in column] for column in cells]
     notes = ["", *("" if each.status == "finished" else each.status for each in shown)]
-    for row in zip(*aligned, notes, strict=True):
-        say("  ".join(row).rstrip())
+    for line, note in zip(aligned(list(zip(*cells, strict=True)), left=0), notes, strict=True):
+        say(f"{line}  {note}".rstrip())
     if len(ranked) > len(shown):
         say(f"and {len(ranked) - len(shown):,} more")
 
