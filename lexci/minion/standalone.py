@@ -1,7 +1,7 @@
 """A minion with no master: its caller gives the jobs, to check a target or to score a policy."""
 
 import queue
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 
@@ -18,12 +18,14 @@ from lexci.minion.postprocessing import RemoteJudge, TargetClosedError, pipeline
 from lexci.minion.supervisor import Supervisor
 from lexci.targets.opening import is_hardware
 
+OnEvent = Callable[["StandaloneMinion", control.Event], None]  # in the caller's thread
+
 
 class StandaloneMinion:
     """The same control side as a minion's, with its guard, lock, supervisor and latch."""
 
-    def __init__(self, config: Config) -> None:
-        self._config = config
+    def __init__(self, config: Config, on_event: OnEvent | None = None) -> None:
+        self._config, self._on_event = config, on_event
         self._hardware = is_hardware(config)
         self._events: queue.SimpleQueue[control.Event] = queue.SimpleQueue()
         self._supervisor = Supervisor(config, self._hardware, self._post)
@@ -103,13 +105,15 @@ class StandaloneMinion:
         if isinstance(event, control.Closed):
             self._open = False
             raise KeyboardInterrupt  # unless this was asked for, the control side got a signal
+        if self._on_event:
+            self._on_event(self, event)
         return event
 
 
 @contextmanager
-def open_standalone(config: Config) -> Iterator[StandaloneMinion]:
+def open_standalone(config: Config, on_event: OnEvent | None = None) -> Iterator[StandaloneMinion]:
     """Hardware must have been armed."""
-    minion = StandaloneMinion(config)
+    minion = StandaloneMinion(config, on_event)
     with ExitStack() as stack:
         if minion.isolated:  # this process must stay, to watch the target into its safe state
             stack.enter_context(on_stop_signals(minion.interrupt))
