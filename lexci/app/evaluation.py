@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,7 +21,7 @@ from lexci.app.grid import (
 from lexci.app.trials import BASELINE, POLICY, OnEpisode, Outcome, Trials
 from lexci.config.baseline import Baseline
 from lexci.config.bench import FOR_SIMULATORS
-from lexci.config.loader import Override, load_config, load_stored_config
+from lexci.config.loader import Override, load_config, load_stored_config, read_file
 from lexci.config.running import Validation
 from lexci.config.schema import Config
 from lexci.config.shipped import shipped_configs
@@ -29,6 +30,7 @@ from lexci.core.user_code import resolve
 from lexci.core.version import __version__
 from lexci.master.baseline import baseline_kind
 from lexci.minion.arming import Arm, require_armed
+from lexci.report.configs import Settings, flattened, scored
 from lexci.report.responses import describe_responses
 from lexci.storage.evaluations import add_evaluation, evaluation_bytes, policy_checksum
 from lexci.storage.files import write_atomically
@@ -64,6 +66,7 @@ class Evaluation:
         self._file = None if is_alone else policy_file(request.subject)
         self._policy = None if self._file is None else load_policy(self._file)
         self.run_dir = self._file.resolve().parent.parent if self._file else request.subject.parent
+        self._run_settings = _settings_of(self.run_dir)
         self._overrides = list(request.overrides)
         self._baseline_problem: str | None = None
         self.roles = [POLICY] * (not is_alone) + [BASELINE] * self._has_baseline()
@@ -155,6 +158,7 @@ class Evaluation:
             "policy": self._policy
             and {"version": self._policy.version, "checksum": policy_checksum(self._policy)},
             "config": request.config,
+            "run_settings": self._run_settings,
             "changes": {each.key: each.value for each in request.overrides},
             "hardware": self.is_hardware,
             "result": self.result,
@@ -262,6 +266,14 @@ def _is_config(path: Path) -> bool:
     if path.suffix in (".yaml", ".yml"):
         return not path.is_dir()
     return str(path) in shipped_configs() and not path.exists()
+
+
+def _settings_of(run: Path) -> Settings | None:
+    """A resume may change them and keep the policy, and the report must then say so."""
+    with suppress(LexciError):
+        if is_run(run):
+            return scored(flattened(read_file(run / CONFIG_FILE, "config", "restore it")[0]))
+    return None
 
 
 def _tuned_pid(run: Path) -> Override:

@@ -8,6 +8,7 @@ Settings = dict[str, str]  # by dotted key
 
 ABSENT = "\N{EN DASH}"
 _LONGEST_LABEL = 72
+_SCORED = ("target", "task", "parameters", "safety", "realtime", "baseline")
 
 
 def flattened(config: Mapping[Any, Any]) -> Settings:
@@ -21,6 +22,11 @@ def flattened(config: Mapping[Any, Any]) -> Settings:
                 yield f"{prefix}{key}", text
 
     return dict(leaves(config, ""))
+
+
+def scored(settings: Settings) -> Settings:
+    """Those that a controller's figures depend on."""
+    return {k: v for k, v in settings.items() if k.partition(".")[0] in _SCORED and v != "null"}
 
 
 def differing_keys(configs: Sequence[Settings]) -> list[str]:

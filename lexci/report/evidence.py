@@ -12,7 +12,7 @@ import numpy as np
 from lexci.core.errors import DataError
 from lexci.core.policy import Policy
 from lexci.report import scorecard
-from lexci.report.configs import Settings, flattened
+from lexci.report.configs import Settings, differing_keys, flattened, scored
 from lexci.report.responses import describe_responses
 from lexci.report.scorecard import Result
 from lexci.report.survey import Piece, Survey
@@ -23,6 +23,7 @@ from lexci.task.traces import trace_of
 
 _MOST_TRIALS = 12
 _MOST_GRIDS = 6
+_MOST_KEYS = 6
 
 
 class Evidence:
@@ -95,7 +96,8 @@ class Evidence:
         return []
 
     def _add(self, name: str, record: dict[str, Any], responses: list[dict[str, Any]]) -> None:
-        result, changes = record["result"], _changes(record)
+        result, earlier = record["result"], self._earlier_settings(record)
+        changes = ", ".join(filter(None, [_changes(record), earlier]))
         seeds = range(result["seed"], result["seed"] + result["episodes"])
         is_unseen = not any(seed in seeds for seed in self._chosen_by)
         common = {
@@ -107,7 +109,7 @@ class Evidence:
         trial = common | {
             "verdict": result.get("verdict") and str(result["verdict"]),
             "sentences": scorecard.verdict(result),
-            "facts": self._facts(name, record, seeds, is_unseen),
+            "facts": self._facts(name, record, changes, seeds, is_unseen),
             "rows": [row._asdict() for row in scorecard.metric_rows(result)],
             "remarks": list(scorecard.remarks(result)),
             "has_baseline": "baseline" in result or "baseline_problem" in result,
@@ -116,7 +118,8 @@ class Evidence:
             "responses": responses,
         }
         margins, grid = scorecard.margin_rows(result), _grid(result)
-        strength = "verdict" in result, bool(record["hardware"]), not changes, is_unseen
+        on_hardware = bool(record["hardware"])
+        strength = not earlier, "verdict" in result, on_hardware, not changes, is_unseen
         self._trials.append(((*strength, len(seeds), len(self._trials)), trial))
         if margins or grid:
             varied = repr([changes, sorted(scorecard.grid_keys(result))])
@@ -124,12 +127,24 @@ class Evidence:
             more = {"margins": margins, "grid": grid, "episodes": len(seeds)}
             self._robustness[varied] = common | more
 
+    def _earlier_settings(self, record: dict[str, Any]) -> str:
+        """Those that the run has changed since."""
+        then = record.get("run_settings")
+        if not (
+            then and self._settings and (keys := differing_keys([then, scored(self._settings)]))
+        ):
+            return ""
+        said = [f"{key} = {then[key]}" if key in then else f"no {key}" for key in keys[:_MOST_KEYS]]
+        more = f" and {len(keys) - len(said)} more" * (len(keys) > len(said))
+        return f"the run's earlier settings ({', '.join(said)}{more})"
+
     def _facts(
-        self, name: str, record: dict[str, Any], seeds: range, is_unseen: bool
+        self, name: str, record: dict[str, Any], changes: str, seeds: range, is_unseen: bool
     ) -> list[tuple[str, str]]:
         assert self._policy is not None
         result = record["result"]
-        where = "on hardware" if record["hardware"] else "on a simulator"
+        simulator = "a plant model" if "outside_data" in result else "a simulator"
+        where = "on hardware" if record["hardware"] else f"on {simulator}"
         is_alike = result.get("same_references") and result["tracking"]
         each = " each" * ("baseline" in result) + ", with the"
         each += " same references and the" * bool(is_alike)
@@ -141,7 +156,7 @@ class Evidence:
         )
         facts = [
             ("Source", f"{name}, {where}"),
-            ("Changed", _changes(record)),
+            ("Changed", changes),
             ("Episodes", f"{len(seeds):,}{each} {span}.{chosen}"),
             ("Task", ", ".join(tolerances)),
             ("Policy", f"Version {self._policy.version}, checksum {(self._checksum or '')[:12]}"),

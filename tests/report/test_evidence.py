@@ -8,6 +8,7 @@ import subprocess
 
 import numpy as np
 import pytest
+import yaml
 
 import lexci
 from tests.fixtures.linear_plant import sections
@@ -77,6 +78,17 @@ def test_the_strongest_evidence_comes_first_and_every_grid_is_shown(run, show):
     assert trace(page, "robustness", "Policy")["x"] == [1, 2]
     choose(page, "#verdict select", 3)
     assert "target.kwargs.gain = 0.9" in page.text(".facts")
+
+
+def test_a_result_from_before_a_change_of_the_run_says_so_and_comes_last(run, show):
+    evaluate(run, seed=7, episodes=3)
+    config = yaml.safe_load((run / "config.yaml").read_text())
+    before, config["task"]["smoothness"] = config["task"]["smoothness"], 9
+    (run / "config.yaml").write_text(yaml.safe_dump(config))
+    page = show(run)
+    assert "The run's validation" in page.text(".facts")
+    choose(page, "#verdict select", 1)
+    assert f"earlier settings (task.smoothness = {before})" in page.text(".facts")
 
 
 def test_a_stored_result_opens_and_belongs_to_its_policy(run, show):
