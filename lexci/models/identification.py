@@ -1,5 +1,6 @@
 """Identifies a plant from recorded episodes, and judges the model on steps that it has not seen."""
 
+import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
@@ -17,10 +18,13 @@ from lexci.models.regression import DYNAMICS, REWARD, Regression, fit_regression
 from lexci.models.roles import feedback_share
 from lexci.models.structure import Series
 
+log = logging.getLogger(__name__)
+
 FEWEST_STEPS = 100
 _OPEN_LOOP = 0.2  # the largest `feedback_share` that counts as none
 _SHORT_ORDERS, _CLEARLY = (2, 1), 0.8  # one is taken if it leaves this share of the error
 _SATURATED = 0.01  # the share of the steps that a signal must spend at its limit
+_COARSE = 0.002  # of a signal's span, for one count of its sensor
 
 Revision = Callable[[Dynamics, Sequence[Series]], Dynamics]
 
@@ -40,9 +44,13 @@ def identify(
     roles: Roles,
     episode_steps: int,
     test: Sequence[Series] = (),
+    has_feedback: bool = False,
 ) -> Identification:
     """The model is fitted to all records. Without a `test`, the judgement is a cross-validation:
-    each step is predicted by a model that has not seen it. Nothing is chosen by the `test`."""
+    each step is predicted by a model that has not seen it. Nothing is chosen by the `test`.
+
+    Unless the records are known to have feedback, it tells that from the data.
+    """
     rng, series = np.random.default_rng(0), [roles.series(record) for record in records]
     saturation = _saturation(series)
     limits = _limits(spec, roles, series, saturation)
@@ -62,7 +70,8 @@ def identify(
             dynamics, twins, judgement = shorten(dynamics, series), changed, found
     # Under feedback, later actions betray the loads, and a free run would learn the controller.
     replayed = [place for place in range(spec.observation_size) if place not in roles.predicted]
-    if feedback_share(records, roles.predicted, replayed).max() < _OPEN_LOOP:
+    if not has_feedback and feedback_share(records, roles.predicted, replayed).max() < _OPEN_LOOP:
+        log.info("the actions were set without feedback, so it also fits free runs, which is slow")
         _, found = tried(partial(refined, rng=rng))
         if _ratio(found.model, judgement.model) < 1:  # otherwise it has fitted the loads
             dynamics, judgement = refined(dynamics, series, rng), found
@@ -107,13 +116,22 @@ def _saturation(series: Sequence[Series]) -> Array:
     inputs = np.vstack([each.inputs for each in series])
     found = np.array([[-np.inf], [np.inf]]).repeat(outputs.shape[1], axis=1)
     for signal, values in enumerate(outputs.T):
+        # A coarse sensor also stays at its extreme in the highest hold, while loads come and go.
+        is_coarse = np.diff(np.unique(values)).min(initial=np.inf) > _COARSE * np.ptp(values)
+        moving = (0.5 if is_coarse else 0.1) * inputs.std(axis=0)
         for side, extreme in enumerate((values.min(), values.max())):
             there = values == extreme
             near = np.count_nonzero(np.abs(values - extreme) < 0.02 * np.ptp(values))
             is_common = there.sum() >= max(_SATURATED * len(values), near / 2, 5)
-            if is_common and np.any(inputs[there].std(axis=0) > 0.1 * inputs.std(axis=0)):
+            if is_common and np.any(inputs[_first_halves(there)].std(axis=0) > moving):
                 found[side, signal] = extreme
     return found
+
+
+def _first_halves(is_staying: Array) -> list[int]:
+    """The steps in that half of each stay. The last inputs of one are those that end it."""
+    stays = np.flatnonzero(np.diff(is_staying, prepend=False, append=False)).reshape(-1, 2)
+    return [step for start, stop in stays for step in range(start, (start + stop + 1) // 2)]
 
 
 def _limits(spec: Spec, roles: Roles, series: Sequence[Series], saturation: Array) -> Array:

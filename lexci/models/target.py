@@ -36,6 +36,9 @@ def find(config: Config) -> Callable[[], "ModelTarget"]:
     if stated and own and not np.isclose(stated, own, rtol=0.01, atol=0):
         problem = f"is {stated:g} s, and the model's is {own:g} s; remove it"
         raise config.error("realtime.period", problem)
+    if stated:
+        advice = "remove it" if own else "give it to lexci identify instead, with --config"
+        log.warning("realtime.period slows the plant model down to real time; %s", advice)
     steps = config.target.max_episode_steps or plant.episode_steps
     return partial(ModelTarget, plant, Coverage(plant), steps, section.noise)
 

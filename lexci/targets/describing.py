@@ -132,14 +132,15 @@ def with_names(config: Config, spec: Spec, target: Any = None) -> Spec:
     """Those of the config, in their order."""
     return replace(
         spec,
-        observations=_named(config, target, "observation_names", spec.observations),
-        action=_named(config, target, "action_names", (spec.action,))[0],
+        observations=named_signals(config, "observation_names", spec.observations, target),
+        action=named_signals(config, "action_names", (spec.action,), target)[0],
     )
 
 
-def _named(
-    config: Config, target: Any, key: str, signals: tuple[Signal, ...]
+def named_signals(
+    config: Config, key: str, signals: tuple[Signal, ...], target: Any = None
 ) -> tuple[Signal, ...]:
+    """By that key of the config's `target`."""
     texts, size = getattr(config.target, key), sum(signal.size for signal in signals)
     if texts is None and target is not None and config.target.plant:
         texts = extra(target, key)  # a registered kind may know them

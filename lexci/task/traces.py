@@ -13,6 +13,11 @@ from lexci.task.naming import name_at
 OUTSIDE_DATA = "outside_data"  # in the aux of a plant model's episode
 
 
+def is_simulated(episode: Episode) -> bool:
+    """By a plant model."""
+    return OUTSIDE_DATA in episode.aux
+
+
 def noiseless_name(signal: str) -> str:
     """Under which an episode's aux has a signal without the noise of `target.perturb`."""
     return f"{signal}.noiseless"

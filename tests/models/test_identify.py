@@ -1,4 +1,5 @@
 import re
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,8 @@ from lexci.models.refinement import _Runs, refined
 from lexci.models.roles import scenario_signals
 from lexci.models.step_response import step_response
 from lexci.models.structure import Series
+from lexci.offline.adapting import recorded_spec
+from lexci.storage.episode_log import EpisodeLog
 from tests.models import logs
 from tests.models.logs import OVEN, held, oven, write_log, write_oven_log
 
@@ -237,3 +240,68 @@ def test_names_stay_text_in_the_plot(tmp_path):
     page = identify(tmp_path, log).plot.read_text("utf-8")
     assert "<b>T" not in page and "u003cb\\u003eT" not in page and "lt;b&gt;T" in page
     assert load_model(tmp_path / "plant.model").spec.observations[0].labels[0] == "</script><b>T"
+
+
+def test_a_coarse_sensor_in_its_highest_hold_does_not_saturate(tmp_path):
+    level, integral, waiting, rows = 50.0, 50.0, [50.0] * 3, []
+    for setpoint in np.repeat([60, 40, 78, 30, 55, 78, 20, 45], 70):
+        error = setpoint - round(level)
+        integral += 0.08 * error
+        waiting.append(np.clip(integral + 0.9 * error, 0, 100))
+        rows.append([round(level), setpoint, waiting[-1]])
+        level += 0.1 * (waiting.pop(0) - level)
+    rows = np.array(rows)
+    assert (rows[:, 0] == rows[:, 0].max()).sum() > 30
+    log = write_log(
+        tmp_path / "log", ["level", "setpoint"], ["pump"], [(rows[:, :2], rows[:-1, 2:])]
+    )
+    assert np.isinf(identify(tmp_path, log).found.saturation).all()
+
+
+def oven_episodes(count, steps=150, gain=1.0, **fields):
+    """They show the temperature alone, as under a task whose reference lexci makes."""
+    for seed in range(count):
+        signals, actions = oven(np.random.default_rng(seed), steps)
+        aux = {"temperature.reference": signals[:-1, 1], **fields.get("aux", {})}
+        yield logs.episode(gain * signals[:, :1], actions, **fields | {"aux": aux})
+
+
+def oven_dataset(folder, episodes):
+    signals = (
+        logs.signal("observation", ["temperature K"]),
+        logs.signal("action", ["heater"], 0, 100),
+    )
+    return logs.write_dataset(folder, Spec(signals[:1], signals[1], False, logs.PERIOD), episodes)
+
+
+def test_a_loop_whose_reference_is_not_observed_is_not_fitted_by_free_runs(tmp_path, monkeypatch):
+    monkeypatch.setattr("lexci.models.identification.refined", None)
+    assert identify(tmp_path, oven_dataset(tmp_path / "log", oven_episodes(4))).steps == 600
+
+
+def test_episodes_of_a_varied_or_simulated_plant_are_left_out(tmp_path, caplog):
+    def kept_at(point, **fields):
+        return oven_episodes(1, source="policy", minion=f"policy at {point}", **fields)
+
+    episodes = [
+        *oven_episodes(2),
+        *kept_at("baseline.pid.temperature.kp=2"),
+        *kept_at("task.smoothness=1 target.perturb.gain=2", gain=2),
+        *oven_episodes(1, 100, gain=3, aux={"outside_data": np.zeros(100)}),
+    ]
+    outcome = identify(tmp_path, oven_dataset(tmp_path / "log", episodes))
+    assert outcome.steps == 450 and outcome.found.judgement.model[0] < 2 * logs.NOISE
+    assert "left out 150 steps, which lexci eval ran on a changed plant" in caplog.text
+    assert "left out 100 steps, which a plant model has simulated" in caplog.text
+
+
+def test_a_run_whose_bounds_have_narrowed_gives_all_its_steps(tmp_path):
+    episodes = list(oven_episodes(4))
+    folder = oven_dataset(tmp_path / "log", episodes)
+    spec = recorded_spec(folder)
+    narrow = replace(spec, action=replace(spec.action, high=np.array([50.0])))
+    with closing(EpisodeLog(folder / "episodes")) as log:
+        log.begin(narrow, 1, "")
+    assert recorded_spec(folder).action.high == 50 < max(each.actions.max() for each in episodes)
+    outcome = identify(tmp_path, folder)
+    assert (outcome.steps, outcome.found.plant.spec.action.high) == (600, 100)

@@ -89,7 +89,8 @@ def test_a_dict_a_choice_and_the_plant_s_own_reward_are_modelled_too(tmp_path):
     relay = Signal("action", "int64", np.array(0.0), np.array(1.0))
     spec = Spec((Signal("warm", "float64", np.zeros(1), np.full(1, 200.0)), count), relay, True)
     log = logs.write_dataset(tmp_path / "log", spec, episodes)
-    (warning,) = identify_plant([log], tmp_path / "plant.model").warnings
+    warning, of_period = identify_plant([log], tmp_path / "plant.model").warnings
+    assert "state no period" in of_period
     assert warning.startswith("the plant itself ended 1 of the episodes")
     config = config_of(str(tmp_path / "plant.model"), {}, algorithm={"name": "ppo"})
     target = find_target(config)()
@@ -141,3 +142,8 @@ def test_a_setpoint_that_only_the_last_observation_shows_is_not_replayed(identif
     for seed in range(5):
         changes = np.flatnonzero(np.diff(run(target, seed, 50)[0][:, 1]))
         assert len(changes) > 3 and np.diff(changes).min() >= 25
+
+
+def test_a_period_in_the_config_is_said_to_slow_it_down(identified_oven, caplog):
+    find_target(config_of(str(identified_oven[0]), realtime={"period": logs.PERIOD}))
+    assert "slows the plant model down to real time" in caplog.text
