@@ -26,6 +26,7 @@ from lexci.storage.run_files import is_run
 from lexci.targets.describing import describe_recorded
 from lexci.task.references import References, constant_references
 from lexci.task.reward import TARGET_REWARD, Scorer, TargetReward, reward_of
+from lexci.task.traces import is_simulated
 
 log = logging.getLogger(__name__)
 
@@ -124,16 +125,20 @@ def _episodes(config: Config, spec: Spec, role: str) -> Iterator[Episode]:
     reward, constants = _reward(config, spec), constant_references(config)
     try:
         for path in dict.fromkeys(getattr(config.recordings, role)):
-            allowances, is_rescored = _allowances(config, spec, Path(path)), False
+            allowances, is_rescored, simulated = _allowances(config, spec, Path(path)), False, 0
             for episode in adapted_episodes(
                 path, spec, cut=True, reward=reward, constants=constants, allowances=allowances
             ):
                 is_rescored |= reward is not None and TARGET_REWARD in episode.aux
+                simulated += len(episode) * (episode.kind == "training" and is_simulated(episode))
                 for start in range(0, len(episode) * (episode.kind == "training"), FRAGMENT_STEPS):
                     yield episode.part(start, min(start + FRAGMENT_STEPS, len(episode)))
             if is_rescored:
                 whose = "this run's task" if config.task.given else "the target, not of their task"
                 log.info("%s: its steps get the rewards of %s", path, whose)
+            if simulated and not config.target.model:
+                steps = f"a plant model has simulated {simulated:,} of its steps"
+                log.warning("%s: %s, and the learner takes them for real ones", path, steps)
     except LexciError as error:
         raise config.error(f"recordings.{role}", f"cannot be used: {error}") from None
 

@@ -10,6 +10,7 @@ from gymnasium.spaces import Box
 
 import lexci
 from lexci.app.exporting import export_episodes, export_policy
+from lexci.app.identifying import identify_plant
 from lexci.app.importing import import_episodes
 from lexci.app.learners import check_learner
 from lexci.config.loader import load_config
@@ -250,3 +251,15 @@ def test_a_baseline_policy_is_only_clipped_by_tighter_bounds(run):
     found = [limited.replace().act([300, 5, level])[0] for level in (2, 5, 8)]
     assert max(expected) > 5.5
     np.testing.assert_allclose(found, np.minimum(expected, 5.5), atol=1e-4)
+
+
+def test_a_plant_model_s_steps_are_not_taken_for_real_ones_in_silence(trained, tmp_path, caplog):
+    model = tmp_path / "plant.model"
+    identify_plant([trained], model)
+    real = config_of(OLD, STEPS, training={"updates_per_step": 0.05})
+    lexci.train(real | {"target": {"model": str(model)}}, run := tmp_path / "on_model")
+    assert "for real ones" not in caplog.text
+    lexci.train(real | {"recordings": {"prefill": str(run)}}, tmp_path / "new")
+    assert f"a plant model has simulated {STEPS} of its steps" in caplog.text
+    lexci.train(real, run, resume=True)
+    assert "a plant model has simulated the stored steps" in caplog.text

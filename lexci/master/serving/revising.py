@@ -1,6 +1,7 @@
 """Lets a resume change the run's spec and task, and keeps out minions that have not changed."""
 
 import contextlib
+import logging
 from itertools import islice
 from operator import attrgetter
 from typing import Any
@@ -18,6 +19,8 @@ from lexci.targets.describing import describe_recorded
 from lexci.targets.mapping import check_same_plant, map_controller
 from lexci.targets.matching import observed_values, values_of
 from lexci.task.reward import reward_of
+
+log = logging.getLogger(__name__)
 
 # With the section of a kind of plant, these say what a spec has beyond the target's own spaces.
 _SHAPING_KEYS = (
@@ -39,10 +42,13 @@ class Reviser:
         self._config, self._folder, self._log = config, folder, folder.episodes
         self._task = checksum_of_task(conditions_of(config))
         self._earlier = folder.last_config()
-        self._is_restated = self._earlier is not None and _shaping(self._earlier) != _shaping(
-            config
-        )
+        self._is_restated = _shaping(self._earlier or config) != _shaping(config)
         self.is_open = self._log.spec is not None
+        if self.is_open and (self._earlier or config).target.model and not config.target.model:
+            log.warning(
+                "a plant model has simulated the stored steps, and the learner takes them for real "
+                "ones; a new run with init_from takes only the policy"
+            )
         self._new_task = self._changed_task() if self.is_open else None
         self.awaits_target = self.is_open and (self._is_restated or self._new_task is not None)
         if self._new_task is not None:
