@@ -11,13 +11,13 @@ from lexci.config.schema import Config
 from lexci.core.episode import Episode
 from lexci.core.errors import DataError, UsageError
 from lexci.core.spec import ACTION_MASK, DESIRED_GOAL, Loop, Signal, Spec
-from lexci.core.text import suggestion
+from lexci.core.text import name_and_unit, suggestion
 from lexci.models.identified import Roles, observed_labels
 from lexci.models.roles import find_roles, scenario_signals
 from lexci.models.structure import Series
 from lexci.offline.adapting import recorded_spec, spec_without_references
 from lexci.storage.episodes import stored_revisions
-from lexci.targets.describing import name_and_unit, named_signals
+from lexci.targets.describing import named_signals
 from lexci.targets.matching import Element, match, values_of
 from lexci.task.naming import places_named
 from lexci.task.reward import reference_name

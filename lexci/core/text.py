@@ -42,3 +42,8 @@ def same_unit(one: str, other: str) -> bool:
     """A unit that is not stated fits any. Modelica's N.m is the same as N m and Nm."""
     plain = {"".join(c for c in unit if c not in " .*\N{MIDDLE DOT}") for unit in (one, other)}
     return len(plain - {""}) < 2
+
+
+def name_and_unit(text: str) -> tuple[str, str]:
+    match = re.fullmatch(r"(.*\S)\s+\[(.*)\]", text.strip())
+    return (match[1], match[2]) if match else (text.strip(), "")

@@ -1,6 +1,5 @@
 """The spec of an open target, as its config narrows and names it."""
 
-import re
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -12,6 +11,7 @@ from lexci.config.schema import Config
 from lexci.core.arrays import Array
 from lexci.core.errors import DataError
 from lexci.core.spec import UNBOUNDED, Loop, Signal, Spec
+from lexci.core.text import name_and_unit
 from lexci.targets.opening import is_on_device, target_key
 from lexci.targets.results import extra
 from lexci.task.naming import kept_bounds, tracks_of
@@ -155,8 +155,3 @@ def named_signals(
         result.append(replace(signal, labels=labels, units=units))
         pairs = pairs[signal.size :]
     return tuple(result)
-
-
-def name_and_unit(text: str) -> tuple[str, str]:
-    match = re.fullmatch(r"(.*\S)\s+\[(.*)\]", text.strip())
-    return (match[1], match[2]) if match else (text.strip(), "")

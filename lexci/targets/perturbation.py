@@ -12,6 +12,7 @@ from lexci.config.perturb import MOST_DELAY_STEPS, Perturb
 from lexci.config.schema import Config
 from lexci.core.arrays import Array
 from lexci.core.spec import ACTION_MASK, DESIRED_GOAL, UNBOUNDED, Spec
+from lexci.core.text import name_and_unit
 from lexci.targets.examples.valve import DeadTime
 from lexci.targets.results import extra
 from lexci.task.naming import kept_bounds, name_at, single_place, tracks_of
@@ -129,8 +130,7 @@ def _observed(config: Config, target: Any) -> Spec:
         return spec
     if len(texts) != (size := spec.observation_size):
         raise config.error("target.observation_names", f"needs {size} names, one for each value")
-    names = [(t.rpartition(" [")[0] if t.rstrip().endswith("]") else "") or t for t in texts]
-    labels = tuple(map(str.strip, names))
+    labels = tuple(name_and_unit(text)[0] for text in texts)
     named = (replace(each, labels=labels[spec.places[each.name]]) for each in spec.observations)
     return replace(spec, observations=tuple(named))
 
