@@ -82,7 +82,7 @@ def _import(arguments: Namespace) -> None:
     episodes, steps = import_episodes(
         arguments.files, arguments.out, arguments.map, arguments.config
     )
-    say(f"Wrote {arguments.out}: {episodes:,} episodes, {steps:,} steps.")
+    say(f"Wrote {arguments.out}: {episodes:,} episode{'s' * (episodes != 1)}, {steps:,} steps.")
 
 
 def _export(arguments: Namespace) -> None:

@@ -68,11 +68,8 @@ class Run:
         folder.accept()  # nothing after this refuses the config
         folder.episodes.repair()
         self.config, self.board, self.agent, self.checkpointer = config, board, agent, checkpointer
-        self._read, self._roster, self._outside_stop = (
-            agent.trainer.stored.logged,
-            roster,
-            outside_stop,
-        )
+        self._read = agent.trainer.stored.logged
+        self._roster, self._outside_stop = roster, outside_stop
         self.progress, track = checkpointer.progress, checkpointer.track
         self.pending: list[Receipt] = []  # of training uploads that the learner has yet to get
         # Of the cycle under way.
