@@ -1,6 +1,5 @@
 """The spec of an open target, as its config narrows and names it."""
 
-import re
 from dataclasses import replace
 from numbers import Real
 from typing import Any
@@ -12,6 +11,7 @@ from lexci.config.schema import Config
 from lexci.core.arrays import Array
 from lexci.core.errors import DataError
 from lexci.core.spec import UNBOUNDED, Loop, Signal, Spec
+from lexci.core.text import name_and_unit
 from lexci.targets.opening import is_on_device, target_key
 from lexci.targets.results import extra
 from lexci.task.naming import kept_bounds, tracks_of
@@ -132,14 +132,15 @@ def with_names(config: Config, spec: Spec, target: Any = None) -> Spec:
     """Those of the config, in their order."""
     return replace(
         spec,
-        observations=_named(config, target, "observation_names", spec.observations),
-        action=_named(config, target, "action_names", (spec.action,))[0],
+        observations=named_signals(config, "observation_names", spec.observations, target),
+        action=named_signals(config, "action_names", (spec.action,), target)[0],
     )
 
 
-def _named(
-    config: Config, target: Any, key: str, signals: tuple[Signal, ...]
+def named_signals(
+    config: Config, key: str, signals: tuple[Signal, ...], target: Any = None
 ) -> tuple[Signal, ...]:
+    """By that key of the config's `target`."""
     texts, size = getattr(config.target, key), sum(signal.size for signal in signals)
     if texts is None and target is not None and config.target.plant:
         texts = extra(target, key)  # a registered kind may know them
@@ -154,8 +155,3 @@ def _named(
         result.append(replace(signal, labels=labels, units=units))
         pairs = pairs[signal.size :]
     return tuple(result)
-
-
-def name_and_unit(text: str) -> tuple[str, str]:
-    match = re.fullmatch(r"(.*\S)\s+\[(.*)\]", text.strip())
-    return (match[1], match[2]) if match else (text.strip(), "")
