@@ -1,34 +1,34 @@
-"""What each part of the efficient preset is worth: steps to the goal with that one part changed.
+"""What each part of the efficient preset is worth: the same runs with that one part changed.
 
-Tasks and goals are those of benchmarks.learning.efficient. A figure is the geometric mean over the
-seeds, and a run that diverges, or has not got there at the task's limit, counts as that limit. The
-preset follows from these figures, so the seeds are those for tuning.
+On Gymnasium's tasks a figure is the geometric mean of the steps to the goal, and a run that
+diverges, or has not got there at the task's limit, counts as that limit. On the DeepMind Control
+Suite it is the mean return of the last policy, as in benchmarks.learning.control_suite. The preset
+follows from these figures, so the tasks and the seeds are those for tuning.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from statistics import geometric_mean
+from functools import partial
+from statistics import geometric_mean, mean
 from typing import Any
 
 from benchmarks.harness.figures import Figure, Result
 from benchmarks.harness.lab import Lab
-from benchmarks.harness.training import steps_to, train
+from benchmarks.harness.training import side_by_side, steps_to, train
+from benchmarks.learning import control_suite
 from benchmarks.plants.tasks import TASKS
 
 _CHANGES: dict[str, dict[str, Any]] = {
     "nothing": {},
-    "one update a step": {"training.updates_per_step": 1},
+    "version 1": {"defaults_version": 1},
+    "no weight norm": {"algorithm.critic_weight_norm": False},
+    "no bounds on values": {"algorithm.bound_values": False},
     "no imagined steps": {"replay.imagined_share": 0},
-    "no layer norm": {"algorithm.critic_layer_norm": False},
-    "no reward scaling": {"algorithm.scale_rewards": False},
-    "the lower critic": {"algorithm.pessimism": 1},
-    "no actor delay": {"algorithm.actor_delay": 1},
-    "the usual warm-up and cycle": {
-        "exploration.warmup_steps": 400,
-        "training.steps_per_cycle": 200,
-    },
+    "no correlation": {"exploration.correlation": 0},
+    "no novelty bonus": {"algorithm.novelty_bonus": 0},
+    "less entropy": {"algorithm.target_entropy": -1, "algorithm.saturation_penalty": 0.01},
 }
-_LIMITS = {"Pendulum-v1": 3000, "InvertedPendulum-v5": 3000, "Reacher-v5": 10_000}
+_LIMITS = {"Pendulum-v1": 3000, "MountainCarContinuous-v0": 10_000}
 
 
 @dataclass(frozen=True)
@@ -36,8 +36,8 @@ class Size:
     seeds: Mapping[str, Sequence[int]] = field(
         default_factory=lambda: {
             "Pendulum-v1": tuple(range(8)),
-            "InvertedPendulum-v5": tuple(range(5)),
-            "Reacher-v5": tuple(range(3)),
+            "MountainCarContinuous-v0": (0, 1, 2),
+            **dict.fromkeys(("reacher-easy", "finger-spin", "walker-walk"), (0,)),
         }
     )
     changes: Sequence[str] = tuple(_CHANGES)
@@ -47,15 +47,23 @@ SHORT = Size({"Pendulum-v1": (0,)}, ("nothing",))
 
 
 def measure(lab: Lab, size: Size) -> Result:
-    figures, details = [], {}
-    for name, seeds in size.seeds.items():
-        task, limit = TASKS[name], _LIMITS[name]
-        for change in size.changes:
-            common = {**task.overrides(), "stop.steps": limit, **_CHANGES[change]}
-            variants = [{**common, "seed": seed} for seed in seeds]
-            runs = train(lab, "pendulum_efficient", variants, may_diverge=True)
-            steps = details[f"{name}: {change}"] = [
-                steps_to(r, task.score, task.goal) for r in runs
-            ]
-            figures.append(Figure(f"{name}: {change}", geometric_mean(s or limit for s in steps)))
+    cases = [(name, change) for name in size.seeds for change in size.changes]
+    runs = [(*case, seed) for case in cases for seed in size.seeds[case[0]]]
+    found = dict(zip(runs, side_by_side(partial(_score, lab), runs), strict=True))
+    details = {f"{n}: {c}": [found[n, c, seed] for seed in size.seeds[n]] for n, c in cases}
+    figures = [
+        Figure(title, geometric_mean(scores) if name in _LIMITS else mean(scores))
+        for (name, _), (title, scores) in zip(cases, details.items(), strict=True)
+    ]
     return Result(figures, details)
+
+
+def _score(lab: Lab, case: tuple[str, str, int]) -> float:
+    name, change, seed = case
+    if name not in _LIMITS:
+        size = control_suite.Size(rounds=1, settings=_CHANGES[change])
+        return control_suite.run_task(lab, size, name, seed)[0][-1]
+    task, limit = TASKS[name], _LIMITS[name]
+    settings = {**task.overrides(), "stop.steps": limit, "seed": seed, **_CHANGES[change]}
+    (run,) = train(lab, "pendulum_efficient", [settings], may_diverge=True)
+    return steps_to(run, task.score, task.goal) or limit

@@ -14,7 +14,7 @@ from benchmarks.harness.lab import ROOT, Lab, Master
 from benchmarks.harness.training import curve, first_at, side_by_side, train
 from benchmarks.plants.tasks import FIRST_VALIDATION_SEED, TASKS
 
-_REPEAT, _ROUNDS = 2, 5
+_REPEAT = 2
 _SPARSE, _SPARSE_GOAL = "cartpole-swingup_sparse", 400
 _CAR = TASKS["MountainCarContinuous-v0"]
 
@@ -29,7 +29,8 @@ class Size:
     car_seeds: Sequence[int] = tuple(range(10, 15))
     steps: int = 25_000  # of the simulator
     car_steps: int = 10_000
-    episodes: int = 10  # of a validation round
+    rounds: int = 5  # of validation
+    episodes: int = 10  # of a round
     settings: Mapping[str, Any] = field(default_factory=dict)  # to try beside the preset
 
 
@@ -75,7 +76,7 @@ def run_task(lab: Lab, size: Size, task: str, seed: int) -> tuple[list[float], f
         },
         algorithm={"preset": "efficient"},
         validation={
-            "every_steps": steps // _ROUNDS,
+            "every_steps": steps // size.rounds,
             "episodes": size.episodes,
             "seed": FIRST_VALIDATION_SEED,
         },

@@ -1,9 +1,10 @@
 """Training steps that the efficient preset needs, unchanged, on four tasks.
 
-Pendulum is measured as in benchmarks.learning.pendulum, and then goes on to 10,000 steps. On the
-others, SAC with SB3's defaults, run by SBX, must reach the same score from the same reset seeds;
-both sides use HER on FetchReach. benchmarks.plants.tasks has the scores. lexci validates only
-between episodes, so it may be counted a little late.
+Pendulum is measured as in benchmarks.learning.pendulum, and some of its runs go on to 10,000 steps.
+On the others, the peers must reach the same score from the same reset seeds: the preset of version
+1 of the defaults, and SAC with SB3's defaults, run by SBX. All use HER on FetchReach.
+benchmarks.plants.tasks has the scores. lexci validates only between episodes, so it may be counted
+a little late.
 """
 
 from collections.abc import Sequence
@@ -23,48 +24,59 @@ _PENDULUM = TASKS["Pendulum-v1"]
 
 @dataclass(frozen=True)
 class Size:
-    pendulum_seeds: Sequence[int] = tuple(range(10, 20))
+    pendulum_seeds: Sequence[int] = tuple(range(100, 120))
+    long_seeds: Sequence[int] = tuple(range(10, 15))
     pendulum_steps: int = 10_000
     tasks: Sequence[str] = ("InvertedPendulum-v5", "Reacher-v5", "FetchReach-v4")
     seeds: Sequence[int] = (10, 11, 12)
     steps: int = 50_000
+    with_sac: bool = True
     picture: str = "docs/steps.png"
 
 
-SHORT = Size((0,), 400, seeds=(0,), steps=200, picture="benchmarks/out/steps.png")
+SHORT = Size((0,), (0,), 400, seeds=(0,), steps=200, picture="benchmarks/out/steps.png")
 
 
 def measure(lab: Lab, size: Size) -> Result:
-    on_and_on = {"stop": {"steps": size.pendulum_steps}}
-    runs = train(lab, _CONFIG, [{**on_and_on, "seed": seed} for seed in size.pendulum_seeds])
+    limit = {"stop.steps": size.pendulum_steps}
+    runs = train(lab, _CONFIG, [{**limit, "seed": seed} for seed in size.pendulum_seeds])
     curves = {_PENDULUM.id: {"lexci": [curve(run, _PENDULUM.score) for run in runs]}}
     steps = [first_at(points, _PENDULUM.goal) for points in curves[_PENDULUM.id]["lexci"]]
-    last = [points[-1][1] for points in curves[_PENDULUM.id]["lexci"]]
+    on_and_on = {**limit, "stop.validation_return": None, "validation.every_steps": 10**9}
+    runs = train(lab, _CONFIG, [{**on_and_on, "seed": seed} for seed in size.long_seeds])
+    last = [curve(run, _PENDULUM.score)[-1][1] for run in runs]
     worst = None if None in steps else max(filter(None, steps))
     figures = [
-        Figure("Pendulum-v1: median steps", median_steps(steps), at_most=1000),
-        Figure("Pendulum-v1: worst", worst, at_most=2500),
+        Figure("Pendulum-v1: median steps", median_steps(steps), at_most=600),
+        Figure("Pendulum-v1: worst", worst, at_most=1600),
         Figure("Pendulum-v1: return at the end, mean", mean(last)),
         Figure("Pendulum-v1: return at the end, worst", min(last), at_least=-170),
     ]
     found = {}
     for task in map(TASKS.__getitem__, size.tasks):
         common = {**task.overrides(), "stop.steps": size.steps}
-        runs = train(lab, _CONFIG, [{**common, "seed": seed} for seed in size.seeds])
-        curves[task.id] = {
-            "lexci": [curve(run, task.score) for run in runs],
-            "SAC": sbx_sac(lab, task.id, size.seeds, size.steps),
-        }
+        curves[task.id] = {}
+        for system, more in (("lexci", {}), ("version 1", {"defaults_version": 1})):
+            runs = train(lab, _CONFIG, [{**common, **more, "seed": seed} for seed in size.seeds])
+            curves[task.id][system] = [curve(run, task.score) for run in runs]
+        if size.with_sac:
+            curves[task.id]["SAC"] = sbx_sac(lab, task.id, size.seeds, size.steps)
         found[task.id] = {
             system: [first_at(points, task.goal) for points in each]
             for system, each in curves[task.id].items()
         }
-        ours, theirs = map(median_steps, found[task.id].values())
-        share = ours / (theirs or size.steps) if ours else None  # SAC may not get there
+        ours, former, *sac = map(median_steps, found[task.id].values())
         figures += [
-            Figure(f"{task.id}: median steps", ours),
-            Figure(f"{task.id}: of SAC", theirs),
-            Figure(f"{task.id}: ratio", share, at_most=1 / 3),
+            Figure(f"{task.id}: median steps", ours, at_most=former),
+            Figure(f"{task.id}: of version 1", former),
         ]
-    draw_steps(found, ROOT / size.picture)
+        for theirs in sac:
+            share = ours / (theirs or size.steps) if ours else None  # SAC may not get there
+            figures += [
+                Figure(f"{task.id}: of SAC", theirs),
+                Figure(f"{task.id}: ratio", share, at_most=1 / 3),
+            ]
+    if size.with_sac:
+        shown = {task: {s: each[s] for s in ("lexci", "SAC")} for task, each in found.items()}
+        draw_steps(shown, ROOT / size.picture)
     return Result(figures, {"steps": {_PENDULUM.id: {"lexci": steps}, **found}, "curves": curves})

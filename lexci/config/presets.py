@@ -71,12 +71,16 @@ def _off_policy(given: Values, cases: dict[str, Values], is_offline: bool) -> Va
 def _unfit(implied: Values, given: Values) -> dict[str, object]:
     """What the user has left no use for must not be refused as if they had written it."""
     values, own_critic = implied | given, given.get("algorithm.critic")
+    is_stochastic = kind_of(values.get("algorithm.name")).stochastic
     widest = max(implied.get("algorithm.critic_hidden", [0]))
     hidden, capacity = given.get("algorithm.hidden"), given.get("replay.capacity")
     is_wider = isinstance(hidden, list) and any(is_number(n) and n > widest for n in hidden)
     is_small = is_number(capacity) and capacity < implied.get("algorithm.batch_size", 0)
     return {
         "algorithm.pessimism": values.get("algorithm.critics", 1) == 1,
+        "algorithm.target_entropy": not is_stochastic,
+        # The entropy keeps a stochastic actor from sticking at a bound.
+        "algorithm.saturation_penalty": not is_stochastic,
         "algorithm.critic_hidden": own_critic or is_wider,
         "algorithm.critic_weight_norm": own_critic
         or given.get("algorithm.critic_layer_norm") is False,

@@ -16,7 +16,7 @@ _LONGEST_SEARCH = 200_000  # rows
 
 
 class Novelty:
-    """Of one state of the memory. It fades out over as many rows as it took to find a reward."""
+    """Of one state of the memory."""
 
     def __init__(self, memory: ReplayMemory, weight: float) -> None:
         self._weight, self.largest = weight, _CLIP * weight
@@ -32,9 +32,7 @@ class Novelty:
         """None once the reward can lead the way."""
         if not _FIRST_ROWS <= len(memory) < min(memory.capacity, _LONGEST_SEARCH):
             return None
-        found = _first_rewarded(memory)
-        share = 1.0 if found is None else 2 - len(memory) / (found + 1)
-        return cls(memory, weight * min(share, 1.0)) if share > 0 else None
+        return None if _has_reward(memory) else cls(memory, weight)
 
     def bonus(self, inputs: Array) -> Array:
         """Over the memory, it has a mean of 0 and a deviation of `weight`."""
@@ -55,8 +53,8 @@ class Novelty:
         return distances
 
 
-def _first_rewarded(memory: ReplayMemory) -> int | None:
-    """The first row that ends an episode, or whose reward is more than a price of its action."""
+def _has_reward(memory: ReplayMemory) -> bool:
+    """Whether a row ends an episode, or has a reward that is more than a price of its action."""
     slots = memory.filled_slots()
     for some in (slots[:_FIRST_ROWS], slots):  # a dense reward shows at once
         actions, rewards, discounts = (
@@ -67,6 +65,6 @@ def _first_rewarded(memory: ReplayMemory) -> int | None:
         first = slice(_FIRST_ROWS)
         price = terms @ np.linalg.lstsq(terms[first], rewards[first], rcond=None)[0]
         differs = np.abs(rewards - price) > 1e-3 * np.abs(rewards[first]).max() + 1e-12
-        if (found := np.flatnonzero(differs | (discounts == 0))).size:
-            return int(found[0])
-    return None
+        if np.any(differs | (discounts == 0)):
+            return True
+    return False

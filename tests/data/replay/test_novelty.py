@@ -41,13 +41,11 @@ def test_the_bonus_is_centred_on_the_memory_and_grows_beyond_it():
 
 @pytest.mark.parametrize("price", [0.0, 0.1])
 @pytest.mark.parametrize("event", ["rewarded", "ended"])
-def test_it_fades_over_as_many_steps_as_it_took_to_find_a_reward(price, event):
-    def share(count, row):
-        novelty = learner(steps(count, price, **{event: row})).memory.novelty(1.0)
-        return novelty.largest / 4 if novelty else 0
+def test_it_ends_with_the_first_reward_or_ending_that_is_no_price_of_an_action(price, event):
+    def is_on(count, row):
+        return learner(steps(count, price, **{event: row})).memory.novelty(1.0) is not None
 
-    assert [share(count, 399) for count in (399, 400, 600, 800)] == [1, 1, 0.5, 0]
-    assert share(200, 10) == 0
+    assert [is_on(399, 399), is_on(400, 399), is_on(200, 10)] == [True, False, False]
 
 
 def test_a_dense_reward_or_a_demonstration_leaves_no_bonus():
