@@ -45,7 +45,7 @@ _NEWEST = Defaults(
             "replay.imagined_share": 0.8,
             "exploration.correlation": 0.7,
             "exploration.warmup_steps": 200,
-            "training.updates_per_step": 10.0,
+            "training.updates_per_step": 20.0,
             "training.steps_per_cycle": 50,
         },
         "model_based": {
