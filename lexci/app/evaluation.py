@@ -90,6 +90,14 @@ class Evaluation:
         assert self.config.validation is not None
         return self.config.validation.episodes
 
+    @property
+    def is_flattered(self) -> bool:
+        """Whether its run has chosen the policy by these very episodes."""
+        request, keys = self._request, [each.key for each in self._request.overrides]
+        is_reseeded = request.seed is not None or {"validation", "validation.seed"} & set(keys)
+        is_best = self._file is not None and self._file.name == "best.lexci"
+        return is_best and request.config is None and not is_reseeded
+
     def __enter__(self) -> "Evaluation":
         if out := self._request.out:
             self.dataset = GrowingDataset(out.expanduser())

@@ -101,8 +101,7 @@ def _run(evaluation: "Evaluation", arguments: Namespace) -> None:
     else:
         _say_all(_robustness(evaluation.result))
         verdict = [*scorecard.verdict(evaluation.result), *scorecard.caveats(evaluation.result)]
-        is_validation = arguments.seed is None and arguments.config is None
-        if is_validation and evaluation.result.get("verdict") in ("better", "undecided"):
+        if evaluation.is_flattered and evaluation.result.get("verdict") in ("better", "undecided"):
             verdict += [scorecard.FLATTERED, "Another --seed gives a fair test."]
         _say_all(_paragraph(verdict))
     try:
