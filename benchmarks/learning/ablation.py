@@ -29,6 +29,7 @@ _CHANGES: dict[str, dict[str, Any]] = {
     "less entropy": {"algorithm.target_entropy": -1, "algorithm.saturation_penalty": 0.01},
 }
 _LIMITS = {"Pendulum-v1": 3000, "MountainCarContinuous-v0": 10_000}
+_CAR_ONLY, _PENDULUM_ONLY = "no novelty bonus", "no imagined steps"
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ SHORT = Size({"Pendulum-v1": (0,)}, ("nothing",))
 
 
 def measure(lab: Lab, size: Size) -> Result:
-    cases = [(name, change) for name in size.seeds for change in size.changes]
+    cases = [(n, change) for n in size.seeds for change in size.changes if _matters(n, change)]
     runs = [(*case, seed) for case in cases for seed in size.seeds[case[0]]]
     found = dict(zip(runs, side_by_side(partial(_score, lab), runs), strict=True))
     details = {f"{n}: {c}": [found[n, c, seed] for seed in size.seeds[n]] for n, c in cases}
@@ -56,6 +57,13 @@ def measure(lab: Lab, size: Size) -> Result:
         for (name, _), (title, scores) in zip(cases, details.items(), strict=True)
     ]
     return Result(figures, details)
+
+
+def _matters(name: str, change: str) -> bool:
+    """The bonus needs a sparse reward, and imagined steps a plant that their model can follow."""
+    if name == "MountainCarContinuous-v0":
+        return change in ("nothing", "version 1", _CAR_ONLY)
+    return change != _CAR_ONLY and (change != _PENDULUM_ONLY or name == "Pendulum-v1")
 
 
 def _score(lab: Lab, case: tuple[str, str, int]) -> float:
