@@ -1,6 +1,5 @@
 """The file of a plant model: one checksummed record that holds named arrays, and no pickle."""
 
-import io
 from pathlib import Path
 
 import numpy as np
@@ -13,7 +12,8 @@ from lexci.models.regression import Regression
 from lexci.models.structure import Series, Structure
 from lexci.storage.records import Format, read_record, read_records, write_record
 from lexci.wire import codec
-from lexci.wire.v1 import data_pb2
+from lexci.wire.tensors import decode_tensor, encode_tensor
+from lexci.wire.v1 import data_pb2, storage_pb2
 
 MODEL = Format("plant model", b"MODL", newest=1)
 
@@ -44,17 +44,19 @@ def save_model(plant: IdentifiedPlant, path: Path) -> None:
     }
     if plant.reward is not None:
         arrays |= {"reward_hidden": plant.reward.hidden, "reward_output": plant.reward.output}
-    content = io.BytesIO()
-    np.savez_compressed(content, **arrays)  # type: ignore[arg-type]
+    tensors = {name: encode_tensor(np.asarray(values)) for name, values in arrays.items()}
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_record(path, MODEL, content.getvalue())
+    write_record(
+        path, MODEL, storage_pb2.ModelRecord(arrays=tensors).SerializeToString(deterministic=True)
+    )
 
 
 def load_model(path: Path) -> IdentifiedPlant:
     try:
-        arrays = dict(np.load(io.BytesIO(read_record(path, MODEL)), allow_pickle=False))
+        record = storage_pb2.ModelRecord.FromString(read_record(path, MODEL))
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    arrays = {name: decode_tensor(tensor, name) for name, tensor in record.arrays.items()}
 
     def numbers(name: str) -> tuple[int, ...]:
         return tuple(arrays[name].tolist())

@@ -256,6 +256,7 @@ OPTIONS = {
     "critic_hidden": [9],
     "activation": "tanh",
     "critic_layer_norm": False,
+    "critic_weight_norm": True,
     "batch_size": 4,
     "actor_learning_rate": 0.1,
     "critic_learning_rate": 0.1,
@@ -279,7 +280,7 @@ OPTIONS = {
 
 def test_every_option_changes_what_is_learned():
     tested_elsewhere = {"name", "preset", "gamma", "huber_delta", "device", "threads", "fused"}
-    tested_elsewhere.update(("gru_size", "critic", "options"))
+    tested_elsewhere.update(("gru_size", "critic", "options", "bound_values", "novelty_bonus"))
     assert OPTIONS.keys() == Algorithm.model_fields.keys() - tested_elsewhere - {*PPO_KEYS}
     for name, value in OPTIONS.items():
         usual = {"name": "td3" if "noise" in name else "sac", "scale_rewards": False}

@@ -45,7 +45,7 @@ def test_the_efficient_preset_swings_up_and_another_run_starts_from_there(lab):
 
 @pytest.mark.parametrize(
     ("source", "problem"),
-    [("nowhere", "does not exist"), ("other.lexci", "has observations of size 1")],
+    [("nowhere", "does not exist"), ("other.lexci", "its observation has 1 values, not 3")],
 )
 def test_a_start_that_cannot_be_used_is_refused_before_anything_is_written(lab, source, problem):
     lexci.save_policy(lexci.DDPG(make_spec()).policy(), lab.folder / "other.lexci")

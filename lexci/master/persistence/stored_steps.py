@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from copy import deepcopy
 from dataclasses import replace
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -18,7 +19,6 @@ from lexci.core.job import Job, Upload
 from lexci.core.spec import Spec
 from lexci.data.postprocess.pipeline import Pipeline, make_batch
 from lexci.data.postprocess.trips import trip_penalty
-from lexci.master.persistence.run_folder import RunFolder
 from lexci.offline.adaptation import (
     Adaptation,
     Allowances,
@@ -32,6 +32,9 @@ from lexci.targets.mapping import names_at
 from lexci.task.references import References, constant_references
 from lexci.task.reward import Scorer, TargetReward, reward_of
 
+if TYPE_CHECKING:  # `lexci check` imports this module, and the light install has no checkpoints
+    from lexci.master.persistence.run_folder import RunFolder
+
 log = logging.getLogger(__name__)
 
 _RECORDINGS = -1  # as the number of a revision: the run's copy does not say under which it was made
@@ -44,7 +47,7 @@ class StoredSteps:
     """
 
     def __init__(
-        self, config: Config, folder: RunFolder, pipeline: Callable[[Spec], Pipeline] = Pipeline
+        self, config: Config, folder: "RunFolder", pipeline: Callable[[Spec], Pipeline] = Pipeline
     ) -> None:
         self._config, self._folder, self._log = config, folder, folder.episodes
         self._make_pipeline = pipeline

@@ -25,17 +25,23 @@ _sym_db = _symbol_database.Default()
 from lexci.wire.v1 import data_pb2 as lexci_dot_v1_dot_data__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16lexci/v1/storage.proto\x12\x08lexci.v1\x1a\x13lexci/v1/data.proto\"/\n\x08SetAside\x12\x13\n\x0b\x65pisode_ids\x18\x01 \x03(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"\xde\x01\n\rEpisodeRecord\x12\x1e\n\x04spec\x18\x01 \x01(\x0b\x32\x0e.lexci.v1.SpecH\x00\x12\"\n\x06upload\x18\x02 \x01(\x0b\x32\x10.lexci.v1.UploadH\x00\x12\'\n\tset_aside\x18\x03 \x01(\x0b\x32\x12.lexci.v1.SetAsideH\x00\x12\x11\n\x07padding\x18\x04 \x01(\x0cH\x00\x12\x10\n\x08revision\x18\x05 \x01(\r\x12\x1c\n\x14\x66irst_policy_version\x18\x06 \x01(\x04\x12\x15\n\rtask_checksum\x18\x07 \x01(\tB\x06\n\x04kind\"N\n\x0cPolicyRecord\x12\x1c\n\x04spec\x18\x01 \x01(\x0b\x32\x0e.lexci.v1.Spec\x12 \n\x06policy\x18\x02 \x01(\x0b\x32\x10.lexci.v1.Policyb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x16lexci/v1/storage.proto\x12\x08lexci.v1\x1a\x13lexci/v1/data.proto\"/\n\x08SetAside\x12\x13\n\x0b\x65pisode_ids\x18\x01 \x03(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"\xde\x01\n\rEpisodeRecord\x12\x1e\n\x04spec\x18\x01 \x01(\x0b\x32\x0e.lexci.v1.SpecH\x00\x12\"\n\x06upload\x18\x02 \x01(\x0b\x32\x10.lexci.v1.UploadH\x00\x12\'\n\tset_aside\x18\x03 \x01(\x0b\x32\x12.lexci.v1.SetAsideH\x00\x12\x11\n\x07padding\x18\x04 \x01(\x0cH\x00\x12\x10\n\x08revision\x18\x05 \x01(\r\x12\x1c\n\x14\x66irst_policy_version\x18\x06 \x01(\x04\x12\x15\n\rtask_checksum\x18\x07 \x01(\tB\x06\n\x04kind\"N\n\x0cPolicyRecord\x12\x1c\n\x04spec\x18\x01 \x01(\x0b\x32\x0e.lexci.v1.Spec\x12 \n\x06policy\x18\x02 \x01(\x0b\x32\x10.lexci.v1.Policy\"\x81\x01\n\x0bModelRecord\x12\x31\n\x06\x61rrays\x18\x01 \x03(\x0b\x32!.lexci.v1.ModelRecord.ArraysEntry\x1a?\n\x0b\x41rraysEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\x1f\n\x05value\x18\x02 \x01(\x0b\x32\x10.lexci.v1.Tensor:\x02\x38\x01\x62\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
 _builder.BuildTopDescriptorsAndMessages(DESCRIPTOR, 'lexci.wire.v1.storage_pb2', _globals)
 if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
+  _globals['_MODELRECORD_ARRAYSENTRY']._loaded_options = None
+  _globals['_MODELRECORD_ARRAYSENTRY']._serialized_options = b'8\001'
   _globals['_SETASIDE']._serialized_start=57
   _globals['_SETASIDE']._serialized_end=104
   _globals['_EPISODERECORD']._serialized_start=107
   _globals['_EPISODERECORD']._serialized_end=329
   _globals['_POLICYRECORD']._serialized_start=331
   _globals['_POLICYRECORD']._serialized_end=409
+  _globals['_MODELRECORD']._serialized_start=412
+  _globals['_MODELRECORD']._serialized_end=541
+  _globals['_MODELRECORD_ARRAYSENTRY']._serialized_start=478
+  _globals['_MODELRECORD_ARRAYSENTRY']._serialized_end=541
 # @@protoc_insertion_point(module_scope)

@@ -40,3 +40,16 @@ class PolicyRecord(_message.Message):
     spec: _data_pb2.Spec
     policy: _data_pb2.Policy
     def __init__(self, spec: _Optional[_Union[_data_pb2.Spec, _Mapping]] = ..., policy: _Optional[_Union[_data_pb2.Policy, _Mapping]] = ...) -> None: ...
+
+class ModelRecord(_message.Message):
+    __slots__ = ("arrays",)
+    class ArraysEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: _data_pb2.Tensor
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[_data_pb2.Tensor, _Mapping]] = ...) -> None: ...
+    ARRAYS_FIELD_NUMBER: _ClassVar[int]
+    arrays: _containers.MessageMap[str, _data_pb2.Tensor]
+    def __init__(self, arrays: _Optional[_Mapping[str, _data_pb2.Tensor]] = ...) -> None: ...
