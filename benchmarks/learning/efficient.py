@@ -25,7 +25,7 @@ _PENDULUM = TASKS["Pendulum-v1"]
 @dataclass(frozen=True)
 class Size:
     pendulum_seeds: Sequence[int] = tuple(range(100, 120))
-    long_seeds: Sequence[int] = tuple(range(10, 15))
+    long_seeds: Sequence[int] = (10, 11, 12)
     pendulum_steps: int = 10_000
     tasks: Sequence[str] = ("InvertedPendulum-v5", "Reacher-v5", "FetchReach-v4")
     seeds: Sequence[int] = (10, 11, 12)
