@@ -9,7 +9,7 @@ import numpy as np
 
 from lexci.core.arrays import Array
 
-CLEAR_EFFECT = 25.0  # of the evidence for an input: about five standard errors
+CLEAR_EFFECT = 25.0  # an input's evidence, in twice the log-likelihood: five standard errors
 _ORDERS = (1, 2, 3, 4, 6, 8)
 _LONGEST_LAG = 40
 _ROWS_PER_LAG = 4  # of a typical episode, so that most of its steps have a whole past

@@ -4,9 +4,9 @@ import numpy as np
 
 from lexci.core.arrays import Array
 from lexci.learn.model_based.experience import Experience
+from lexci.models.structure import CLEAR_EFFECT
 
 _POOR = 0.8  # of the signal's own change
-_CLEAR_EFFECT = 25.0  # in twice the log-likelihood: about five standard errors
 
 
 def model_error(known: Experience) -> float:
@@ -37,7 +37,7 @@ def describe(known: Experience) -> str:
 def shortcoming(known: Experience) -> str:
     """Why no policy should be trusted that was trained through it, or nothing."""
     size, shares = known.spec.action.size, _shares(known)
-    if (known.model.evidence[:size] > _CLEAR_EFFECT).sum() < min(size, max(len(known.tracked), 1)):
+    if (known.model.evidence[:size] > CLEAR_EFFECT).sum() < min(size, max(len(known.tracked), 1)):
         return "the plant model is too poor: the actions' effect does not stand out from the noise"
     if model_error(known) > _POOR:
         name, _ = _label(known, _judged(known)[int(shares.argmax())])
