@@ -124,7 +124,13 @@ class Fmu(NamedSignals):
 class SignalHardware(NamedSignals):
     """What all real plants have, however their signals travel."""
 
-    unscored_keys: ClassVar[tuple[str, ...]] = ("address", "recorded", "stale_seconds")
+    unscored_keys: ClassVar[tuple[str, ...]] = (
+        "address",
+        "recorded",
+        "stale_seconds",
+        "heartbeat",
+        "plant_heartbeat",
+    )
 
     safe: _Values
     """The safe state: a value for every signal that lexci sends."""
@@ -137,7 +143,18 @@ class SignalHardware(NamedSignals):
     running: _Values = {}
     """Values that differ from the safe ones during an episode."""
     stale_seconds: Seconds = 0.1
-    """A signal that has not come for this long, nor for three of its cycles, is a fault."""
+    """A signal that has not come for this long, nor for three of its cycles, is a fault. So is a
+    request that has had no answer for this long."""
+    heartbeat: str | None = None
+    """A signal that lexci counts up with each write, for the plant's watchdog. It stands still if
+    the control loop hangs."""
+    plant_heartbeat: str | None = None
+    """A signal that the plant's program keeps changing. If it stands still, that is a fault."""
+
+    @property
+    def sent(self) -> list[str]:
+        """The names of all signals that lexci writes."""
+        return [*self.safe, *([] if self.heartbeat is None else [self.heartbeat])]
 
 
 class Can(SignalHardware):

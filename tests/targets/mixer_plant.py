@@ -8,7 +8,7 @@ from lexci.config.plants import PlantKind
 from lexci.config.section import FilePath
 from lexci.config.signals import SignalHardware
 from lexci.core.errors import DataError
-from lexci.targets.signals.hardware import HardwareTarget
+from lexci.targets.signals.hardware import SignalPlant
 from lexci.targets.signals.phases import Phases
 from lexci.targets.signals.quantity import Quantity
 
@@ -58,7 +58,7 @@ def among(quantities, name):
 
 def find(config):
     phases = Phases(config, readable=partial(among, INPUTS), writable=partial(among, OUTPUTS))
-    return partial(HardwareTarget, phases, partial(Driver, config.target.plant))
+    return SignalPlant(phases, partial(Driver, config.target.plant))
 
 
 def reward(signals, before):

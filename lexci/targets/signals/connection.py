@@ -1,28 +1,14 @@
-"""The seam for drivers, and an open one with the thread that keeps its plant at rest."""
+"""An open driver, with the thread that keeps its plant at rest."""
 
-import contextlib
 import threading
 import time
-from collections.abc import Callable, Iterator
-from typing import Protocol
+from collections.abc import Callable
 
-from lexci.core.errors import DataError, describe
+from lexci.core.errors import DataError
+from lexci.targets.signals.driver import Driver, close_quietly, fault, open_checked, read_values
 from lexci.targets.signals.inbox import Inbox
 from lexci.targets.signals.phases import Phases
 from lexci.targets.signals.quantity import Settings
-
-
-class Driver(Protocol):
-    """Moves values to and from hardware, by `Quantity.key`. It gets one call at a time.
-
-    Its method `read()` asks the plant and returns the signals; one that it leaves out grows stale.
-    If the plant sends unasked, the driver has an `Inbox` as `inbox` instead, and fills that.
-    """
-
-    def write(self, values: Settings) -> None:
-        """A value for every signal under `safe`."""
-
-    def close(self) -> None: ...
 
 
 class Connection:
@@ -31,14 +17,13 @@ class Connection:
     It never repeats anything else: when the control loop hangs, the plant's watchdog must notice.
     """
 
-    def __init__(self, phases: Phases, open_driver: Callable[[], Driver]) -> None:
-        self._phases = phases
+    def __init__(self, phases: Phases, open_driver: Callable[[], Driver], beats: int = 0) -> None:
+        self.beats = beats  # the writes that have succeeded, so that no other moves the heartbeat
         self._lock = threading.Lock()
         self._is_resting = True
         self._closing = threading.Event()
-        with self._blamed("does not open"):
-            self._driver = open_driver()
-        self.inbox: Inbox = getattr(self._driver, "inbox", None) or Inbox(phases, self._poll)
+        self._driver, self.phases = open_checked(phases, open_driver)
+        self.inbox: Inbox = getattr(self._driver, "inbox", None) or Inbox(self.phases, self._poll)
         self._thread = threading.Thread(target=self._repeat_safe_state, daemon=True)
         self._thread.start()
 
@@ -52,37 +37,32 @@ class Connection:
         if not self._closing.is_set():
             self._closing.set()
             self._thread.join()
-            with contextlib.suppress(Exception):  # it may be unplugged
-                self._driver.close()
+            close_quietly(self._driver)
 
     def _write(self, settings: Settings) -> None:
-        with self._blamed("cannot be written to"):
-            self._driver.write({**self._phases.safe, **settings})
+        values = {**self.phases.safe, **settings}
+        if heartbeat := self.phases.heartbeat:
+            values[heartbeat.key] = heartbeat.value(self.beats)
+        try:
+            self._driver.write(values)
+        except Exception as error:
+            raise fault(self.phases, "cannot be written to", error) from None
+        self.beats += 1
 
     def _poll(self) -> Settings:
-        with self._lock, self._blamed("cannot be read"):
-            values = self._driver.read()  # type: ignore[attr-defined]
-            return {key: float(values[key]) for key in self._phases.longest_age if key in values}
+        with self._lock:
+            return read_values(self._driver, self.phases)
 
     def _repeat_safe_state(self) -> None:
         due = 0.0
         try:
             while not self._closing.wait(max(due - time.perf_counter(), 0)):
-                due = time.perf_counter() + self._phases.send_cycle
+                due = time.perf_counter() + self.phases.send_cycle
                 if self._is_resting:  # so that a step never waits for this thread
                     with self._lock:
                         if self._is_resting:
                             self._write({})
+                # On a slow line too, others must get their turn at the lock.
+                due = max(due, time.perf_counter() + self.phases.send_cycle / 2)
         except DataError as error:
             self.inbox.break_off(str(error))
-
-    @contextlib.contextmanager
-    def _blamed(self, problem: str) -> Iterator[None]:
-        """A driver's DataError says all by itself."""
-        try:
-            yield
-        except DataError:
-            raise
-        except Exception as error:
-            address = self._phases.config.target.address
-            raise DataError(f"{address} {problem}: {describe(error)}") from None

@@ -2,21 +2,25 @@
 
 import time
 from collections.abc import Callable
+from typing import NamedTuple
 
 from lexci.core.arrays import Array
 from lexci.core.errors import DataError
-from lexci.targets.signals.connection import Connection, Driver
+from lexci.targets.signals.connection import Connection
+from lexci.targets.signals.driver import Driver
 from lexci.targets.signals.phases import Phases
 from lexci.targets.signals.quantity import Settings, Values
 from lexci.targets.signals.target import SignalTarget
 
-_FIRST_VALUE_SECONDS = 2.0
+FIRST_VALUE_SECONDS = 2.0
 _REOPEN_SECONDS = 10.0  # a USB adapter that has dropped out is back within a few
 _REOPEN_PAUSE = 0.2
 
 
 class HardwareTarget(SignalTarget):
     def __init__(self, phases: Phases, open_driver: Callable[[], Driver]) -> None:
+        self._connection = Connection(phases, open_driver)
+        phases = self._connection.phases
         super().__init__(phases.selection)
         self._phases, self._open_driver = phases, open_driver
         # Without a period, the plant sets the pace.
@@ -30,9 +34,8 @@ class HardwareTarget(SignalTarget):
         self._sent_at = 0.0
         self._has_begun = False
         self._lost = ""
-        self._connection = Connection(phases, open_driver)
         try:
-            self._connection.inbox.wait_for_first(_FIRST_VALUE_SECONDS)
+            self._connection.inbox.wait_for_first(FIRST_VALUE_SECONDS)
         except BaseException:
             self.close()
             raise
@@ -40,6 +43,7 @@ class HardwareTarget(SignalTarget):
     def start_plant(self, start: Values) -> Values:
         phases, inbox = self._phases, self._connection.inbox
         inbox.forgive_garbled()  # while nothing moved; a serial line often opens in mid-frame
+        inbox.wait_for_heartbeat()
         inbox.read()  # a plant that cannot be seen must not be moved
         held = phases.keyed(start)
         self._during_episode = held | phases.running
@@ -88,7 +92,8 @@ class HardwareTarget(SignalTarget):
         while time.perf_counter() < deadline:
             self._connection.close()
             try:
-                self._connection = Connection(self._phases, self._open_driver)
+                beats = self._connection.beats
+                self._connection = Connection(self._phases, self._open_driver, beats)
                 self._send({})
             except DataError:
                 time.sleep(_REOPEN_PAUSE)
@@ -110,3 +115,13 @@ class HardwareTarget(SignalTarget):
                 span = f"{quantity.low:g} to {quantity.high:g}"
                 raise DataError(f"{quantity.key} is {value:g}, outside its range, {span}")
         return named
+
+
+class SignalPlant(NamedTuple):
+    """What `find` gives for such hardware. Calling it opens the target."""
+
+    phases: Phases
+    open_driver: Callable[[], Driver]
+
+    def __call__(self) -> HardwareTarget:
+        return HardwareTarget(self.phases, self.open_driver)

@@ -19,6 +19,7 @@ class Inbox:
     def __init__(self, phases: Phases, poll: Callable[[], Settings] = dict) -> None:
         self._longest_age, self._poll = phases.longest_age, poll
         self._address = phases.config.target.address
+        self._heartbeat = phases.plant_heartbeat
         self._changed = threading.Condition()
         self._values: dict[Any, float] = {}
         self._times = dict.fromkeys(self._longest_age, -math.inf)
@@ -26,6 +27,9 @@ class Inbox:
 
     def put(self, values: Settings) -> None:
         with self._changed:
+            beat = self._heartbeat
+            if beat in values and values[beat] == self._values.get(beat):  # only a change is news
+                values = {key: value for key, value in values.items() if key != beat}
             self._values |= values
             self._times |= dict.fromkeys(values, time.perf_counter())
             self._changed.notify_all()
@@ -50,6 +54,15 @@ class Inbox:
         self._wait(lambda: len(self._values) == len(self._times), seconds)
         if missing := [key for key in self._times if key not in self._values]:
             raise DataError(self._silence(missing[0], seconds))
+
+    def wait_for_heartbeat(self) -> None:
+        """Until the plant's heartbeat changes. Nobody has watched it during the rest."""
+        if (beat := self._heartbeat) is not None:
+            self._wait(lambda: True, 0)
+            began, seconds = time.perf_counter(), self._longest_age[beat]
+            self._wait(lambda: self._times[beat] > began, seconds)
+            if self._times[beat] <= began:
+                raise DataError(f"a signal is stale: {self._silence(beat, seconds)}")
 
     def read(self, awaited: Collection[Any] = (), since: float = 0.0) -> dict[Any, float]:
         """All values, once the awaited ones are newer than `since`. Raises if one is stale."""
@@ -88,5 +101,10 @@ class Inbox:
         return [key for key, most in self._longest_age.items() if now - self._times[key] > most]
 
     def _silence(self, key: Any, seconds: float) -> str:
+        if key == self._heartbeat and key in self._values:
+            return (
+                f"{key}, the plant's heartbeat, has not changed on {self._address} for "
+                f"{seconds:.2g} s; check that the plant's program runs"
+            )
         hint = self._garbled or self.hint(key)
         return f"{key} has not come on {self._address} for {seconds:.2g} s; {hint}"

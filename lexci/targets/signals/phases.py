@@ -8,6 +8,7 @@ from lexci.config.schema import Config
 from lexci.config.signals import SignalHardware
 from lexci.core.errors import DataError
 from lexci.core.text import suggestion
+from lexci.targets.signals.heartbeat import Heartbeat
 from lexci.targets.signals.quantity import Lookup, Quantity, Settings
 from lexci.targets.signals.selection import Selection, blaming
 
@@ -26,12 +27,26 @@ class Phases:
         self.keys: dict[str, Any] = {}  # by the names that the config uses
         self.quantities: dict[Any, Quantity] = {}  # by key, as all below is
         self.safe = self._settings("safe", writable)
+        self.heartbeat: Heartbeat | None = None
+        if section.heartbeat is not None:
+            with blaming(config, f"{self._prefix}.heartbeat"):
+                self.heartbeat = self._heartbeat(section.heartbeat)
+            self.safe[self.heartbeat.key] = self.heartbeat.value(0)
         self.resetting = self._settings("resetting", self._sent)
         self.running = self._settings("running", self._sent)
         self.ready = self._settings("ready", self._shown)
         self.selection = Selection(config, self._shown, self._sent, self._start)
         self._refuse_overridden()
         read = [*(quantity.key for quantity in self.selection.read.values()), *self.ready]
+        self.plant_heartbeat: Any = None  # its key
+        if section.plant_heartbeat is not None:
+            with blaming(config, f"{self._prefix}.plant_heartbeat"):
+                self.plant_heartbeat = self._noted(readable(section.plant_heartbeat)).key
+                if self.plant_heartbeat in self.safe:
+                    raise DataError(
+                        f"{section.plant_heartbeat} is a signal that lexci itself sends"
+                    )
+            read.append(self.plant_heartbeat)
         # Seconds after which each signal that the plant sends is stale.
         self.longest_age = {
             key: max(section.stale_seconds, STALE_CYCLES * self.quantities[key].cycle)
@@ -48,6 +63,11 @@ class Phases:
     def keyed(self, values: Mapping[str, float]) -> dict[Any, float]:
         return {self.keys[name]: value for name, value in values.items()}
 
+    def is_safe(self, values: Settings) -> bool:
+        """Whether these are the safe state, whatever the heartbeat has come to."""
+        beat = self.heartbeat and self.heartbeat.key
+        return all(values[key] == value for key, value in self.safe.items() if key != beat)
+
     def unready(self, values: Settings) -> str:
         """What keeps a reset from being over, if anything does."""
         for key, wanted in self.ready.items():
@@ -61,16 +81,26 @@ class Phases:
         self.keys[quantity.name], self.quantities[quantity.key] = quantity.key, quantity
         return quantity
 
+    def _heartbeat(self, name: str) -> Heartbeat:
+        if (quantity := self._noted(self._writable(name))).key in self.safe:
+            raise DataError(f"lexci counts {name} up by itself; remove it from {self._prefix}.safe")
+        return Heartbeat(quantity)
+
     def _sent(self, name: str) -> Quantity:
         if (quantity := self._writable(name)).key not in self.safe:
             raise DataError(f"{name} has no value under {self._prefix}.safe; add it there")
+        return self._other_than_heartbeat(quantity)
+
+    def _other_than_heartbeat(self, quantity: Quantity) -> Quantity:
+        if self.heartbeat and quantity.key == self.heartbeat.key:
+            raise DataError(f"{quantity.name} is the heartbeat, which has no other use")
         return self._noted(quantity)
 
     def _shown(self, name: str) -> Quantity:
         """A signal that lexci sends is not read back: it has the value that was sent."""
         with suppress(DataError):
             return self._sent(name)
-        return self._noted(self._readable(name))
+        return self._other_than_heartbeat(self._readable(name))
 
     def _start(self, name: str) -> Quantity:
         """A master's parameter can reach only what the bench's config leaves open to it."""

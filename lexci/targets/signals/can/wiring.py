@@ -45,6 +45,9 @@ class Wiring:
             for name in getattr(section, key):
                 with blaming(config, f"target.can.{key}.{name}"):
                     self._database.place(name).refuse_overlap()
+        if section.heartbeat is not None:
+            with blaming(config, "target.can.heartbeat"):
+                self._database.place(section.heartbeat).refuse_overlap()
         self.packer = self._packer()
         self._rehearse()
         if multiprocessing.parent_process() is None:  # a control process would say it again
@@ -63,7 +66,7 @@ class Wiring:
 
     def _readable(self, name: str) -> Quantity:
         place = self._database.place(name)
-        for sent in (self._database.place(other).message for other in self.section.safe):
+        for sent in (self._database.place(other).message for other in self.section.sent):
             if sent.key == place.message.key:
                 raise DataError(f"{name} is in {sent}, which lexci itself sends")
         place.refuse_overlap()
@@ -104,6 +107,7 @@ class Wiring:
                 values = _extremes(quantity, *value) if isinstance(value, list) else [value]
                 starts.setdefault(quantity.key, []).extend(values)
         varying = {*actions, *starts, *phases.resetting, *phases.running}
+        varying |= {phases.heartbeat.key} if phases.heartbeat else set()
         with blaming(self.config, "target.can.safe"):
             self.packer.check({}, varying)
             for settings in _variations(starts):
