@@ -11,7 +11,7 @@ from lexci.core.text import printable
 
 SCHEMA_FILE = "lexci.schema.json"
 _DEVICE = "YOURS: names the bench. Use the same name in every config that drives it"
-_SUFFIXES = (".yaml", ".py", ".c", ".xml", ".dbc")
+_SUFFIXES = (".yaml", ".py", ".c", ".xml", ".dbc", ".a2l")
 
 
 def write_starter(folder: Path, kind: str) -> list[Path]:
