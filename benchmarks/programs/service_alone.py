@@ -22,6 +22,7 @@ from lexci.master.serving.minion_service import MinionService
 from lexci.master.serving.operator_service import OperatorService
 from lexci.master.serving.roster import Roster
 from lexci.master.serving.server import Server
+from lexci.master.serving.shared_files import SharedFiles
 
 
 def main(folder: Path) -> None:
@@ -31,10 +32,9 @@ def main(folder: Path) -> None:
     intake = Intake(config, episodes, board, roster)
     intake.settle_spec(pendulum_spec())
     server = Server(Address("127.0.0.1", 0), None)
-    server.serve(
-        MinionService(config, "alone", intake, board, roster, ExportWorker(episodes)),
-        OperatorService(Commands(board, roster, run, StopRequest(board)), RunStatus),
-    )
+    minions = MinionService(config, "alone", intake, board, roster, ExportWorker(episodes))
+    commands, files = Commands(board, roster, run, StopRequest(board)), SharedFiles(folder)
+    server.serve(minions, OperatorService("alone", commands, RunStatus, minions.scope, files))
     print(server.address, flush=True)
     while True:
         time.sleep(1)

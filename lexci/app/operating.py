@@ -3,16 +3,19 @@
 import contextlib
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from lexci.app.operator_calls import Caller
+from lexci.app.operator_calls import NoMasterError as NoMasterError
 from lexci.app.run_dirs import RUNS, newest_run_dir
 from lexci.core.episode import Episode
-from lexci.core.errors import LexciError, UsageError
+from lexci.core.errors import UsageError
 from lexci.core.shell import command_line
 from lexci.core.status import RunStatus
+from lexci.core.text import printable
 from lexci.storage.episode_log import EpisodeLog
 from lexci.storage.episodes import stored_uploads
 from lexci.storage.files import InUseError
@@ -20,18 +23,13 @@ from lexci.storage.join_file import OPERATOR_FILE, read_join_file
 from lexci.storage.locked_folder import LockedFolder, is_in_use
 from lexci.storage.run_files import CONFIG_FILE, RUN_FILE, is_run, read_summary
 from lexci.wire.session_codec import VERBS, decode_status
-from lexci.wire.transport import Endpoint, grpc, open_channel, why_unreachable
+from lexci.wire.transport import Endpoint
 from lexci.wire.v1 import operator_pb2 as pb
-from lexci.wire.v1.operator_pb2_grpc import OperatorServiceStub
 
 log = logging.getLogger(__name__)
 
 _TIMEOUT_SECONDS = 10.0
 _RETRY_SECONDS = 0.1
-
-
-class NoMasterError(LexciError):
-    pass
 
 
 @dataclass(frozen=True)
@@ -64,15 +62,9 @@ class Operator:
         assert self.folder is not None
         episodes = (upload.episode for _, upload in stored_uploads(self.folder))
         usable = (e for e in episodes if e.kind == "training" and not e.set_aside)
-        if ids := list(dict.fromkeys(episode.id for episode in usable if chosen(episode))):
-            try:
-                with (
-                    contextlib.closing(LockedFolder(self.folder, "")),
-                    contextlib.closing(EpisodeLog(self.folder / "episodes")) as stored,
-                ):
-                    stored.set_aside(ids, reason)
-            except InUseError:
-                self._call("SetAside", pb.SetAsideRequest(episode_ids=ids, reason=reason))
+        ids = list(dict.fromkeys(episode.id for episode in usable if chosen(episode)))
+        if ids and not set_aside_in_folder(self.folder, ids, reason):
+            self._call("SetAside", pb.SetAsideRequest(episode_ids=ids, reason=reason))
         return ids
 
     def _call(self, method: str, request: Any) -> Any:
@@ -91,25 +83,29 @@ class Operator:
                 if time.monotonic() > deadline:
                     raise
             time.sleep(_RETRY_SECONDS)
-        again = ["lexci-master", str(self.folder / CONFIG_FILE), "--resume"]
-        raise NoMasterError(
-            f"no master is running in {self.folder}; to go on with that run: {command_line(again)}"
-        )
+        raise no_master_in(self.folder)
 
     def _call_at(self, endpoint: Endpoint, method: str, request: Any) -> Any:
-        problems = []
-        for address in endpoint.addresses:
-            with open_channel(endpoint, address) as channel:
-                try:
-                    call = getattr(OperatorServiceStub(channel), method)
-                    return call(request, timeout=_TIMEOUT_SECONDS, metadata=endpoint.metadata)
-                except grpc.RpcError as error:
-                    if error.code() == grpc.StatusCode.RESOURCE_EXHAUSTED:  # no fault of the user's
-                        raise LexciError(f"the master has failed: {error.details()}") from None
-                    problems.append(why_unreachable(endpoint, address, error, OPERATOR_FILE))
-        if problem := next(filter(None, problems), None):
-            raise UsageError(f"the master refuses: {problem}")
-        raise NoMasterError(f"no master answers at {' or '.join(endpoint.addresses)}")
+        with contextlib.closing(Caller()) as caller:
+            return caller.call(endpoint, method, request, _TIMEOUT_SECONDS)
+
+
+def set_aside_in_folder(folder: Path, episode_ids: Iterable[str], reason: str) -> bool:
+    """False if a master holds the folder."""
+    try:
+        with (
+            contextlib.closing(LockedFolder(folder, "")),
+            contextlib.closing(EpisodeLog(folder / "episodes")) as stored,
+        ):
+            stored.set_aside(episode_ids, printable(reason))
+    except InUseError:
+        return False
+    return True
+
+
+def no_master_in(folder: Path) -> NoMasterError:
+    again = command_line(["lexci-master", str(folder / CONFIG_FILE), "--resume"])
+    return NoMasterError(f"no master is running in {folder}; to go on with that run: {again}")
 
 
 def meant_run() -> Path:

@@ -40,6 +40,7 @@ from lexci.master.serving.minion_service import MinionService
 from lexci.master.serving.operator_service import OperatorService
 from lexci.master.serving.revising import Reviser
 from lexci.master.serving.roster import Roster
+from lexci.master.serving.shared_files import SharedFiles
 from lexci.master.serving.status import StatusMaker
 from lexci.minion.arming import Arm
 from lexci.minion.postprocessing import pipeline_maker
@@ -159,11 +160,10 @@ class Training:
             elif not self._minions:
                 reviser.close()
             self._checkpoint = pick_up(folder, board)
-            serving = stack.enter_context(contextlib.ExitStack())
-            self._serve(intake, serving)
+            stop_serving = self._serve(intake, stack)
             fleet = self._start_fleet(stack)
             parts = config, folder, board, roster, self.status, self.request
-            calls = fleet.check, self.gateway, serving.close, lambda: reviser.awaits_target
+            calls = fleet.check, self.gateway, stop_serving, lambda: reviser.awaits_target
             self._lifecycle = Lifecycle(*parts, *calls)
             yield
 
@@ -188,19 +188,23 @@ class Training:
         run = Run(*parts, lifecycle.stop_reason, observers)
         return lifecycle.conduct(run, SCHEDULES[config.training.schedule](run))
 
-    def _serve(self, intake: Intake, stack: contextlib.ExitStack) -> None:
+    def _serve(self, intake: Intake, stack: contextlib.ExitStack) -> Callable[[], None]:
+        """Returns what ends the service to minions. That to operators lasts as long as `stack`."""
         config, folder, board, roster = self.config, self.folder, self._board, self._roster
         server, exports = self.listener.server, ExportWorker(folder.episodes)
         self.status = StatusMaker(config, self.path, str(server.address), board, roster, intake)
         minions = MinionService(config, folder.id, intake, board, roster, exports)
-        stack.callback(minions.close)
-        stack.callback(server.close)
+        files = SharedFiles(self.path)
+        for last_step in (files.close, minions.close, server.close, files.linger):
+            stack.callback(last_step)
         commands = Commands(board, roster, folder, self.request)
         self.listener.write_files()
-        server.serve(minions, OperatorService(commands, self.status.now))
+        operator = OperatorService(folder.id, commands, self.status.now, minions.scope, files)
+        server.serve(minions, operator)
         if self.gateway and (spec := folder.episodes.spec):
             stack.callback(self.gateway.close)  # before the log that it writes to
             self.gateway.serve(spec, board, intake, roster, lambda: self.status.now().cycles)
+        return minions.close
 
     def _start_fleet(self, stack: contextlib.ExitStack) -> LocalFleet | RayFleet:
         config, path, names = self.config, self.path.resolve(), [m.name for m in self._minions]

@@ -8,6 +8,7 @@ from lexci.cli import command
 from lexci.cli.command import say
 from lexci.cli.verdict import bad_news, remarks
 from lexci.core.errors import INTERRUPTED, LexciError, UsageError
+from lexci.core.shell import command_line
 from lexci.storage.run_files import CONFIG_FILE
 
 if TYPE_CHECKING:
@@ -53,6 +54,7 @@ def main() -> int:
         at_end_of_stdin(training.request.stop)
     with training.prepared(command.arming(arguments)):
         _greet(training)
+        say(f"Watch it in a browser with: {command_line(['lexci', 'ui', str(path)])}")
         try:
             with watching(training.status.now):
                 summary = training.run()

@@ -176,6 +176,7 @@ class Hello:
     has_task: bool = False  # its rewards are those of a `task` section
     task_checksum: str = ""  # of that section
     baselines: tuple[str, ...] = ()  # the kinds that it can run, besides a policy
+    has_scope: bool = False  # it sends samples while somebody watches
 
     @property
     def tag(self) -> str:
@@ -192,6 +193,7 @@ class Report:
     spooled: int = 0
     kept_aside: int = 0
     errors: tuple[str, ...] = ()  # since the last report
+    latch: str = ""  # why its bench is latched, and what to do
 
 
 def forbidden_parameter(

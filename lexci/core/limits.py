@@ -21,6 +21,7 @@ CSV_ROW_LINES = 10_000  # which quotes may hold together
 CSV_COLUMNS = 100_000
 JSON_LINE_CHARACTERS = 64 * 2**20
 JSON_BYTES = 256 * 2**20  # of a file that is read at once
+FILE_PART_BYTES = 2**20  # of a run's file, in one answer to an operator
 JOIN_FILE_BYTES = 2**20
 YAML_BYTES = 2**20
 YAML_DEPTH = 32

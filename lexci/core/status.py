@@ -20,6 +20,10 @@ class MinionStatus:
     missed_ticks: int = 0
     lateness_p99: float | None = None  # seconds, over its last episode
     source: str = ""
+    latch: str = ""  # why its bench is latched, and what to do
+    paused: bool = False  # by its name; its episode may still be running
+    has_scope: bool = False
+    last_error_time: float | None = None  # Unix seconds
 
 
 @dataclass
@@ -51,3 +55,4 @@ class RunStatus:
     objection: str = ""  # why its newest policy is kept off the bench
     baseline_return: float | None = None
     minions: list[MinionStatus] = field(default_factory=list)
+    run_id: str = ""

@@ -84,11 +84,21 @@ class Lifecycle:
         summary = EMPTY_SUMMARY | read_summary(self.folder.path)
         summary |= {"status": status, "stop_reason": reason}
         self._try_writing(summary)
+        self.status.ended = status
         return summary
 
     def conduct(self, run: Run, schedule: Schedule) -> dict[str, Any]:
         """Follow the schedule until something says stop, and return the summary."""
         self.status.watch(run, schedule)
+        status = "failed"
+        try:
+            summary = self._follow(run, schedule)
+            status = summary["status"]
+        finally:
+            self.status.ended = status  # only now, so that whoever sees it finds the last files
+        return summary
+
+    def _follow(self, run: Run, schedule: Schedule) -> dict[str, Any]:
         self._try_writing(run.summary("running", None))
         try:
             reason = run.catch_up() or schedule.run()
@@ -123,7 +133,6 @@ class Lifecycle:
             while any(self.board.running_jobs().values()) and self.request.interrupts < 2:
                 time.sleep(WAIT_SECONDS)
         self._dismiss(Finish(f"the run is {status}", resumable=interrupted))
-        self.status.ended = status
         return status
 
     def _dismiss_after(self, error: Exception) -> str:

@@ -31,4 +31,5 @@ def introduce(
         has_task=config.task.given,
         task_checksum=checksum_of_task(conditions_of(config)),
         baselines=() if opened.on_device else tuple(filter(can_run.get, can_run)),
+        has_scope=True,
     )

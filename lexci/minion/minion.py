@@ -16,8 +16,17 @@ from lexci.minion.control.process.backup import SpoolAddress
 from lexci.minion.departure import Departure
 from lexci.minion.hello import introduce
 from lexci.minion.link.activity import ActivityLog
-from lexci.minion.link.connection import Connection, Joined, LinkEvent, Lost, Refused, Session
+from lexci.minion.link.connection import (
+    Connection,
+    Joined,
+    LinkEvent,
+    Lost,
+    Refused,
+    Session,
+    Watched,
+)
 from lexci.minion.link.job_requests import JobRequests
+from lexci.minion.link.scope import Scope
 from lexci.minion.link.spool import Spool
 from lexci.minion.link.uploader import Uploaded, Uploader
 from lexci.minion.postprocessing import RemoteJudge, pipeline_maker
@@ -63,6 +72,7 @@ class Minion:
         self._judge = RemoteJudge(lambda question: self._supervisor.send(question))
         self._make_pipeline = pipeline_maker(config, self._judge)
         self._activity = ActivityLog()
+        self._scope = Scope(name, self._supervisor.ring)
         self._requests = JobRequests()
         self._departure = Departure()
 
@@ -77,6 +87,7 @@ class Minion:
         self._control_runs = False
         self._restart_at = math.inf
         self._fault = ""  # until the control side is open again
+        self._latch = ""
         self._halting = False  # a Halt is not answered yet
         self._closing = False
 
@@ -103,6 +114,8 @@ class Minion:
                     self._uploader.wake()
         finally:
             self._supervisor.close()
+            self._latch = self._supervisor.latch()  # for the last report
+            self._scope.close()
             for part in (self._connection, self._uploader):
                 if part is not None:
                     part.close()
@@ -125,9 +138,10 @@ class Minion:
 
     def _from_control(self, event: control.Event) -> None:
         self._judge.hear(event)
+        self._scope.hear(event)
         if isinstance(event, control.Doing):
             self._activity.switch(event.activity)
-        else:
+        elif not isinstance(event, control.Labelled):
             self._sent += isinstance(event, control.Recorded)
             self._events.put(event)
 
@@ -149,6 +163,8 @@ class Minion:
                 self._closed()
             case Joined(session):
                 self._joined(session)
+            case Watched():
+                self._scope.watch(event)
             case Lost():
                 self._use(None)
                 if self._departure.error:
@@ -244,6 +260,7 @@ class Minion:
         self._spool.recover_journal(fault.message)
         self._activity.switch("faulted")
         if fault.fatal:
+            self._latch = self._supervisor.latch()
             self._activity.note_error(fault.message)
             error = UsageError if fault.usage else LexciError
             self._leave(error(fault.message))
@@ -334,4 +351,5 @@ class Minion:
         # So these are read in the order in which an episode passes them.
         if report.activity == "waiting" and self._sent > self._spooled:
             report = replace(report, activity="running")
-        return replace(report, spooled=len(self._spool), kept_aside=self._spool.kept_aside)
+        spool = self._spool
+        return replace(report, spooled=len(spool), kept_aside=spool.kept_aside, latch=self._latch)

@@ -24,6 +24,7 @@ from lexci.minion.control.messages import Closed, Command, Event, Fault
 from lexci.minion.control.process.backup import SpoolAddress
 from lexci.minion.control.process.main import EXIT_SECONDS, main
 from lexci.minion.control.process.watch import MADE_SAFE, NOT_SAFE, Watch
+from lexci.minion.control.ring import Ring
 from lexci.minion.latch import Device
 from lexci.minion.standby import START_SECONDS, Handover, Supervised
 
@@ -35,12 +36,19 @@ _CONTEXT: Any = multiprocessing.get_context("spawn")
 _STANDBY_RESTARTS = 3
 
 
+def shared_ring() -> Ring:
+    ring: Ring = _CONTEXT.RawValue(Ring)
+    return ring
+
+
 class ProcessMonitor:
     """A standby process watches too, and does the same where this thread falls silent."""
 
-    def __init__(self, config: Config, device: Device | None, note: Callable[[Fault], None]):
+    def __init__(
+        self, config: Config, device: Device | None, note: Callable[[Fault], None], ring: Ring
+    ):
         """`note` gets the faults that the control process cannot report, and latches."""
-        self._config, self._device, self._note = config, device, note
+        self._config, self._device, self._note, self._ring = config, device, note, ring
         self._confirmed = _CONTEXT.RawArray("d", 1)
         self._handover = _CONTEXT.RawValue(Handover)
         self._control, self._rescue = _Launch(), _Launch()
@@ -127,7 +135,7 @@ class ProcessMonitor:
         watch.expect("opening the target", START_SECONDS)
         with far_end, launch.own.lifeline:
             arguments = (self._config, self._device, far_end, launch.own, commands is None)
-            child = _start(main, *arguments, self._confirmed)
+            child = _start(main, *arguments, self._confirmed, self._ring)
         watch.pid = child.pid
         # The pipe has threads of its own here too: a child that hangs half way through a message
         # must not block the watch.

@@ -6,12 +6,14 @@ from collections.abc import Callable
 from dataclasses import replace
 
 from lexci.config.schema import Config
+from lexci.core.errors import LexciError
 from lexci.minion.control.loop import run_control
 from lexci.minion.control.messages import Closed, Command, Event, Fault, Halt, Opened, Recorded
 from lexci.minion.control.port import Port
 from lexci.minion.control.process.backup import SpoolAddress
+from lexci.minion.control.ring import Ring
 from lexci.minion.latch import HOW_TO_CLEAR, Device
-from lexci.minion.monitor import Commands, ProcessMonitor
+from lexci.minion.monitor import Commands, ProcessMonitor, shared_ring
 
 
 class Supervisor:
@@ -26,6 +28,7 @@ class Supervisor:
         self._device = Device(config) if hardware else None
         self._post = post
         self.isolated = hardware or config.realtime.period is not None
+        self.ring = shared_ring() if self.isolated else Ring()
         self._fault: Fault | None = None
         self._faults_in_a_row = 0
         self._ever_opened = False
@@ -47,10 +50,19 @@ class Supervisor:
             self._watch = threading.Thread(target=self._supervise, args=(commands,), daemon=True)
             self._watch.start()
         else:
-            port = Port(self._relay)
+            port = Port(self._relay, ring=self.ring)
             self.send = port.deliver
             arguments = (self._config, False, port)
             threading.Thread(target=run_control, args=arguments, daemon=True).start()
+
+    def latch(self) -> str:
+        """Why the bench is latched and what to do, or nothing. It reads the disk."""
+        try:
+            if self._device:
+                self._device.require_unlatched()
+        except (LexciError, OSError) as error:
+            return str(error) if isinstance(error, LexciError) else ""
+        return ""
 
     def back_up_to(self, spool: SpoolAddress) -> None:
         """If this process dies, a control process spools the uploads that are not confirmed."""
@@ -114,7 +126,7 @@ class Supervisor:
 
     def _supervise(self, commands: Commands) -> None:
         try:
-            self._monitor = ProcessMonitor(self._config, self._device, self._note)
+            self._monitor = ProcessMonitor(self._config, self._device, self._note, self.ring)
             self._monitor.run(self._relay, commands)
         except OSError as error:
             self._note(Fault(f"the control process could not be started: {error}", fatal=True))

@@ -11,8 +11,8 @@ from lexci.core.arrays import Array
 from lexci.core.episode import Episode
 from lexci.core.loop_state import input_places
 from lexci.core.policy import Policy
+from lexci.core.signal_values import Value, is_image, observed_values, values_of
 from lexci.core.spec import ACTION_MASK
-from lexci.report.signals import Value, is_image, observed_values, values_of
 
 _SETTLING_STEPS = 10  # for which a recurrent policy gets each input
 _LEVELS = 2**16 - 1

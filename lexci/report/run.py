@@ -14,6 +14,7 @@ from lexci.config.source import Source
 from lexci.core.arrays import Array
 from lexci.core.errors import LexciError
 from lexci.core.policy import Policy
+from lexci.core.signal_values import observed_values
 from lexci.core.spec import Spec
 from lexci.core.status import RunStatus
 from lexci.master.persistence.recordings import DEMONSTRATIONS, PREFILL, Recordings
@@ -21,7 +22,7 @@ from lexci.report.configs import flattened
 from lexci.report.curves import by_scoring, read_columns, thinned
 from lexci.report.evidence import Evidence
 from lexci.report.policy_map import PolicyMap
-from lexci.report.signals import describe_episode, observed_values
+from lexci.report.signals import describe_episode
 from lexci.report.survey import Piece, Survey
 from lexci.storage.episodes import SUFFIX
 from lexci.storage.evaluations import evaluation_files

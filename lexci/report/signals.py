@@ -2,14 +2,15 @@
 
 import base64
 import math
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from lexci.core.arrays import Array, named
 from lexci.core.episode import Episode
 from lexci.core.loop_state import input_places
-from lexci.core.spec import ACTION_MASK, UNBOUNDED, Signal, Spec
+from lexci.core.signal_values import Value, is_image, observed_values, values_of
+from lexci.core.spec import Spec
 from lexci.master.scheduling.receipt import BY_GUARD
 from lexci.task.reward import reference_names
 
@@ -17,44 +18,6 @@ _POINTS = 2000
 _MOST = {"observation": 32, "action": 16, "info": 8}
 _FRAMES = 8
 _PIXELS = 128  # along a side of a frame
-
-
-class Value(NamedTuple):
-    """One element of a signal."""
-
-    place: int  # in the flat observation or action
-    name: str
-    unit: str
-    low: float
-    high: float
-    whole: bool
-
-
-def is_image(signal: Signal) -> bool:
-    return len(signal.shape) in (2, 3) and (signal.dtype == "uint8" or signal.size > 64)
-
-
-def values_of(signal: Signal, start: int = 0) -> list[Value]:
-    low, high = (np.where(abs(b) < UNBOUNDED, b, np.nan).flat for b in (signal.low, signal.high))
-    whole = np.dtype(signal.dtype).kind != "f"
-    return [
-        Value(
-            start + i,
-            signal.label(i) if signal.labels or signal.size > 1 else signal.name,
-            signal.units[i] if signal.units else "",
-            low[i],
-            high[i],
-            whole,
-        )
-        for i in range(signal.size)
-    ]
-
-
-def observed_values(spec: Spec) -> list[Value]:
-    """All but the pixels. A mask may be long, so it comes last."""
-    signals = [signal for signal in spec.observations if not is_image(signal)]
-    signals.sort(key=lambda signal: signal.name == ACTION_MASK)
-    return [value for s in signals for value in values_of(s, spec.places[s.name].start)]
 
 
 def describe_episode(episode: Episode, spec: Spec, limits: tuple[Array, Array]) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """The files of a run folder that others than its master look for, or that a sweep has too."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,21 @@ CONFIG_FILE = "config.yaml"
 SUMMARY_FILE = "summary.json"
 EVALUATIONS = "evaluations"
 LOCK_FILE = ".lock"
+
+_SHARED_PATTERNS = (
+    RUN_FILE,
+    CONFIG_FILE,
+    SUMMARY_FILE,
+    f"{EVALUATIONS}/*.json",
+    "policies/*.lexci",
+    "log.csv",
+    "validation.csv",
+    "episodes/log.episodes",
+    "recordings/*.episodes",
+)
+_SHARED = re.compile(
+    "|".join(re.escape(each).replace(r"\*", "[a-z0-9-]{1,64}") for each in _SHARED_PATTERNS)
+)
 
 
 def is_run(folder: Path) -> bool:
@@ -33,3 +49,18 @@ def keep_config(folder: Path, content: bytes, suffix: str = ".yaml") -> None:
     if not kept or kept[last].read_bytes() != content:
         history.mkdir(exist_ok=True)
         write_atomically(history / f"{last + 1:03d}{suffix}", content)
+
+
+def is_shared(name: str) -> bool:
+    """Whether an operator elsewhere may read this file of a run folder. None holds credentials."""
+    return _SHARED.fullmatch(name) is not None
+
+
+def shared_files(folder: Path) -> list[str]:
+    """Each comes before those that it refers to, so a copy made in this order lacks nothing."""
+    return [
+        name
+        for pattern in _SHARED_PATTERNS
+        for name in sorted(file.relative_to(folder).as_posix() for file in folder.glob(pattern))
+        if is_shared(name)
+    ]

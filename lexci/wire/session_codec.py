@@ -92,6 +92,7 @@ def decode_report(message: pb.Report) -> Report:
         spooled=message.spooled,
         kept_aside=message.kept_aside,
         errors=tuple(map(printable, message.errors[:_ERRORS_IN_A_REPORT])),
+        latch=printable(message.latch),
     )
 
 

@@ -47,7 +47,7 @@ def test_a_run_whose_last_minion_is_stopped_says_why_it_waits(start, caplog):
 
 def test_a_pause_on_a_full_disk_holds_and_warns_but_does_not_fail(start, caplog, monkeypatch):
     rig = start()
-    service = OperatorService(commands_of(rig), None)
+    service = OperatorService("run", commands_of(rig), None, None, None)
 
     def call(operator, method, request):
         with disk_full_at(0):

@@ -49,7 +49,7 @@ def master(tmp_path, request):
     intake = Intake(config, episodes, board, roster)
     service = MinionService(config, "run", intake, board, roster, ExportWorker(episodes))
     server = Server(Address("127.0.0.1", 0), None)
-    server.serve(service, OperatorService(None, None))
+    server.serve(service, OperatorService("run", None, None, None, None))
     address = str(server.address)
     with contextlib.closing(server), open_channel(Endpoint((address,)), address) as channel:
         yield SimpleNamespace(address=address, board=board, channel=channel, folder=tmp_path)

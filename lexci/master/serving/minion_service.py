@@ -17,6 +17,7 @@ from lexci.master.serving.admission import simulator_id
 from lexci.master.serving.export_worker import ExportWorker
 from lexci.master.serving.intake import Intake
 from lexci.master.serving.roster import Roster
+from lexci.master.serving.scope_relay import ScopeRelay
 from lexci.wire import codec, session_codec
 from lexci.wire.policy_codec import encode_policy
 from lexci.wire.transport import grpc
@@ -24,7 +25,7 @@ from lexci.wire.v1 import minion_pb2 as pb
 
 log = logging.getLogger(__name__)
 
-_Outbox = asyncio.Queue[Assignment | Wave | Finish | None]
+_Outbox = asyncio.Queue[Assignment | Wave | Finish | pb.Watch | None]
 
 
 class MinionService:
@@ -51,20 +52,29 @@ class MinionService:
         )
         self._writer = ThreadPoolExecutor(1, "episode-log")
         self._encode_policy = lru_cache(maxsize=2)(encode_policy)
+        self._closed = False
+        self.scope = ScopeRelay(board)
 
     def close(self) -> None:
-        """Wait for the write in progress."""
+        """Wait for the write in progress. To a minion, the master is gone from here on."""
+        self._closed = True
         self._writer.shutdown(cancel_futures=True)
         self._exporter.close()
 
     async def Describe(self, request: pb.DescribeRequest, context: Any) -> pb.DescribeResponse:
+        await self._require_open(context)
         return self._description
+
+    async def Show(self, request: pb.ShowRequest, context: Any) -> pb.ShowResponse:
+        self.scope.show(request)
+        return pb.ShowResponse()
 
     async def Store(self, request: pb.StoreRequest, context: Any) -> pb.StoreResponse:
         if request.run_id != self._run_id:
             return pb.StoreResponse(verdict=pb.VERDICT_REFUSED, reason="it is of another run")
         while self._roster.awaited:  # a refused resume must leave the log as it was
             await asyncio.sleep(0.05)
+        await self._require_open(context)
         try:
             stored = await asyncio.wrap_future(
                 self._writer.submit(self._intake.store, request.upload)
@@ -87,7 +97,7 @@ class MinionService:
             with contextlib.suppress(RuntimeError):  # the server has stopped
                 loop.call_soon_threadsafe(outbox.put_nowait, message)
 
-        if (finish := self._board.finish_message) and finish.resumable:
+        if self._closed or ((finish := self._board.finish_message) and finish.resumable):
             await context.abort(grpc.StatusCode.UNAVAILABLE, "the master is closing")
         try:
             seat = Seat(await self._hello(context), send)
@@ -108,7 +118,8 @@ class MinionService:
             asyncio.create_task(self._speak(seat, outbox, context)),
         ]
         try:
-            await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+            with self.scope.session(name, outbox.put_nowait if seat.hello.has_scope else None):
+                await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
         finally:
             self._board.leave(seat)
             errors = [task.exception() for task in tasks if task.done() and not task.cancelled()]
@@ -124,6 +135,10 @@ class MinionService:
                 await context.abort(grpc.StatusCode.FAILED_PRECONDITION, printable(str(problem)))
             elif not isinstance(problem, None | TimeoutError | grpc.aio.BaseError):
                 log.error("the session with %s has failed", name, exc_info=problem)
+
+    async def _require_open(self, context: Any) -> None:
+        if self._closed:
+            await context.abort(grpc.StatusCode.UNAVAILABLE, "the master is closing")
 
     async def _hello(self, context: Any) -> Hello:
         async with asyncio.timeout(self._timeout):
@@ -166,6 +181,9 @@ class MinionService:
                 return
             if isinstance(message, Finish):
                 await context.write(pb.JoinResponse(finish=pb.Finish(**vars(message))))
+                continue
+            if isinstance(message, pb.Watch):
+                await context.write(pb.JoinResponse(watch=message))
                 continue
             encoded = []
             for assignment in assignments_in(message):

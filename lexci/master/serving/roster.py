@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from dataclasses import replace
 from typing import get_args
 
@@ -33,6 +34,7 @@ class Roster:
                 self._rows = {name: row for name, row in self._rows.items() if name in present}
             row = self._rows.setdefault(hello.name, MinionStatus(hello.name))
             row.hardware, row.source = hello.hardware, hello.tag
+            row.has_scope, row.latch = hello.has_scope, ""
             self._stopped.discard(hello.name)
             self.last_is_stopped = False
             if hello.name in self.awaited:
@@ -59,7 +61,9 @@ class Roster:
                 row.activity, row.reason = report.activity, report.reason
                 row.spooled, row.kept_aside = report.spooled, report.kept_aside
                 row.errors += len(report.errors)
-                row.last_error = report.errors[-1] if report.errors else row.last_error
+                row.latch = report.latch
+                if report.errors:
+                    row.last_error, row.last_error_time = report.errors[-1], time.time()
         for error in report.errors:
             log.warning("%s: %s", name, error)
 
@@ -91,10 +95,11 @@ class Roster:
         return name in self._rows
 
     def rows(self, why_no_job: str) -> list[MinionStatus]:
-        present = self._board.running_jobs()
+        present, paused = self._board.running_jobs(), self._board.pauses()
         with self._lock:
             rows = [replace(row) for row in self._rows.values()]
         for row in rows:
+            row.paused = row.name in paused
             if row.name not in present:
                 row.activity = "gone"
                 row.reason = "stopped by the operator" if row.name in self._stopped else ""

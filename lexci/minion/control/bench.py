@@ -16,6 +16,8 @@ from lexci.core.stop_signals import stop_signals_held
 from lexci.core.user_code import resolve
 from lexci.minion.control.guard import Ending, Guard
 from lexci.minion.control.port import Port
+from lexci.minion.control.probe import Probe
+from lexci.minion.control.sampling import Sampling
 from lexci.offline.cycles import read_cycle
 from lexci.targets.describing import describe_target
 from lexci.targets.opening import is_on_device, longest_episode, target_key
@@ -74,6 +76,8 @@ class Bench:
         # Nothing but the action's bounds stands between the policy and the plant.
         is_bare = all(part is None for part in (hook, controller, baseline, self.reward))
         self.only_clips = is_bare and not self.spec.context_size
+        self.sampling = Sampling.of(self.spec, self.guard.observation_limits)
+        self.probe = Probe(self.sampling, port)
         self._id_prefix = secrets.token_hex(8)
         self._id_counter = itertools.count()
 

@@ -87,7 +87,8 @@ def _obey(bench: Bench) -> None:
     port = bench.port
     runner = _runner(bench)
     permitted = permitted_parameters(bench.config, bench.hardware)
-    port.send(Opened(bench.spec, bench.max_episode_steps, bench.on_device, _export_request(bench)))
+    export = _export_request(bench)
+    port.send(Opened(bench.spec, bench.max_episode_steps, bench.on_device, export, bench.sampling))
     asked = False
     while True:
         if port.peek() is None:

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 
 from lexci.core.arrays import Array
+from lexci.core.episode import Kind
 from lexci.core.job import Activity, Assignment, ExportRequest, Upload, Wave
 from lexci.core.spec import Spec
+from lexci.minion.control.sampling import Sampling
 
 
 @dataclass(frozen=True)
@@ -34,6 +36,7 @@ class Opened:
     max_episode_steps: int | None
     on_device: bool
     export: ExportRequest | None = None
+    sampling: Sampling | None = None
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,16 @@ class Journalled:
     """The newest steps of a running episode, in case it never gets to be Recorded."""
 
     upload: Upload
+
+
+@dataclass(frozen=True)
+class Labelled:
+    """What the scope's rows show, from this one on. Each of them holds `first_row`."""
+
+    first_row: int
+    episode_id: str
+    kind: Kind
+    info_names: tuple[str, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,4 +97,6 @@ class Closed:
     """The last message."""
 
 
-Event = Opened | Doing | WantsJob | Journalled | Recorded | Rewards | Halted | Fault | Closed
+Event = (
+    Opened | Doing | WantsJob | Journalled | Labelled | Recorded | Rewards | Halted | Fault | Closed
+)

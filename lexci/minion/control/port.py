@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from lexci.minion.control.messages import Command, Event, Halt
 from lexci.minion.control.process.watch import Watch
+from lexci.minion.control.ring import Ring
 
 _POLL_SECONDS = 0.1
 
@@ -12,7 +13,10 @@ _POLL_SECONDS = 0.1
 class Port:
     """`watch(call, seconds)` tells the supervisors, if there are any, when a call has hung."""
 
-    def __init__(self, send: Callable[[Event], None], watch: Watch | None = None) -> None:
+    def __init__(
+        self, send: Callable[[Event], None], watch: Watch | None = None, ring: Ring | None = None
+    ) -> None:
+        self.ring = ring or Ring()
         self._send = send
         self._held: list[Event] | None = None
         self.watch = (watch or Watch()).expect

@@ -9,9 +9,11 @@ from dataclasses import dataclass
 
 from lexci.core.errors import DataError, UsageError
 from lexci.core.job import Assignment, Finish, Hello, JobKey, Report, Wave
+from lexci.core.scope import Samples
 from lexci.core.text import printable
 from lexci.wire import codec, session_codec
 from lexci.wire.policy_codec import decode_policy
+from lexci.wire.scope_codec import encode_samples
 from lexci.wire.transport import Endpoint, grpc, open_channel, why_unreachable
 from lexci.wire.v1 import data_pb2, minion_pb2_grpc
 from lexci.wire.v1 import minion_pb2 as pb
@@ -84,6 +86,11 @@ class Session:
         timeout = self.timeout + upload.ByteSize() / _SLOWEST_BYTES_A_SECOND
         return self._stub.Store(request, timeout=timeout, metadata=self._metadata)  # type: ignore[no-any-return]
 
+    def show(self, minion: str, samples: list[Samples]) -> None:
+        """Raises as `store` does."""
+        request = pb.ShowRequest(minion=minion, samples=map(encode_samples, samples))
+        self._stub.Show(request, timeout=self.timeout, metadata=self._metadata)
+
     def leave(self) -> None:
         """Send a last report and hang up."""
         self._outbox.put(None)
@@ -108,7 +115,13 @@ class Refused:
     message: str
 
 
-LinkEvent = Joined | Lost | Refused | Assignment | Wave | Finish
+@dataclass(frozen=True)
+class Watched:
+    session: Session
+    seconds: float
+
+
+LinkEvent = Joined | Lost | Refused | Watched | Assignment | Wave | Finish
 
 
 def describe_master(endpoint: Endpoint, stop: Callable[[], bool]) -> pb.DescribeResponse | None:
@@ -209,6 +222,8 @@ class Connection:
                     if not 0 < len(jobs) <= self._hello.copies:
                         raise DataError(f"{len(jobs)} jobs for {self._hello.copies} copies")
                     self._post(Wave(tuple(last := self._decode(j, last, session) for j in jobs)))
+                elif response.HasField("watch"):
+                    self._post(Watched(session, response.watch.seconds))
                 elif response.HasField("finish"):
                     session.finished = True
                     self._post(Finish(printable(response.finish.reason), response.finish.resumable))

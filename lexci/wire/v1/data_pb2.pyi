@@ -67,6 +67,16 @@ class Strategy(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
     STRATEGY_FUTURE: _ClassVar[Strategy]
     STRATEGY_EPISODE: _ClassVar[Strategy]
     STRATEGY_RANDOM: _ClassVar[Strategy]
+
+class Role(int, metaclass=_enum_type_wrapper.EnumTypeWrapper):
+    __slots__ = ()
+    ROLE_UNSPECIFIED: _ClassVar[Role]
+    ROLE_OBSERVATION: _ClassVar[Role]
+    ROLE_REFERENCE: _ClassVar[Role]
+    ROLE_ACTION: _ClassVar[Role]
+    ROLE_PROPOSED: _ClassVar[Role]
+    ROLE_REWARD: _ClassVar[Role]
+    ROLE_INFO: _ClassVar[Role]
 DATA_TYPE_UNSPECIFIED: DataType
 DATA_TYPE_FLOAT32: DataType
 DATA_TYPE_FLOAT64: DataType
@@ -107,6 +117,13 @@ STRATEGY_FINAL: Strategy
 STRATEGY_FUTURE: Strategy
 STRATEGY_EPISODE: Strategy
 STRATEGY_RANDOM: Strategy
+ROLE_UNSPECIFIED: Role
+ROLE_OBSERVATION: Role
+ROLE_REFERENCE: Role
+ROLE_ACTION: Role
+ROLE_PROPOSED: Role
+ROLE_REWARD: Role
+ROLE_INFO: Role
 
 class Tensor(_message.Message):
     __slots__ = ("dtype", "shape", "data")
@@ -537,3 +554,49 @@ class Upload(_message.Message):
     batch: Batch
     noise_distance: float
     def __init__(self, episode: _Optional[_Union[Episode, _Mapping]] = ..., job: _Optional[_Union[Job, _Mapping]] = ..., completes_job: _Optional[bool] = ..., hardware: _Optional[bool] = ..., batch: _Optional[_Union[Batch, _Mapping]] = ..., noise_distance: _Optional[float] = ...) -> None: ...
+
+class Channel(_message.Message):
+    __slots__ = ("name", "role", "unit", "low", "high", "tolerance")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    ROLE_FIELD_NUMBER: _ClassVar[int]
+    UNIT_FIELD_NUMBER: _ClassVar[int]
+    LOW_FIELD_NUMBER: _ClassVar[int]
+    HIGH_FIELD_NUMBER: _ClassVar[int]
+    TOLERANCE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    role: Role
+    unit: str
+    low: float
+    high: float
+    tolerance: float
+    def __init__(self, name: _Optional[str] = ..., role: _Optional[_Union[Role, str]] = ..., unit: _Optional[str] = ..., low: _Optional[float] = ..., high: _Optional[float] = ..., tolerance: _Optional[float] = ...) -> None: ...
+
+class Samples(_message.Message):
+    __slots__ = ("episode_id", "kind", "policy_version", "period", "channels", "steps", "times", "values", "interventions", "after_gap", "ended", "cause", "detail")
+    EPISODE_ID_FIELD_NUMBER: _ClassVar[int]
+    KIND_FIELD_NUMBER: _ClassVar[int]
+    POLICY_VERSION_FIELD_NUMBER: _ClassVar[int]
+    PERIOD_FIELD_NUMBER: _ClassVar[int]
+    CHANNELS_FIELD_NUMBER: _ClassVar[int]
+    STEPS_FIELD_NUMBER: _ClassVar[int]
+    TIMES_FIELD_NUMBER: _ClassVar[int]
+    VALUES_FIELD_NUMBER: _ClassVar[int]
+    INTERVENTIONS_FIELD_NUMBER: _ClassVar[int]
+    AFTER_GAP_FIELD_NUMBER: _ClassVar[int]
+    ENDED_FIELD_NUMBER: _ClassVar[int]
+    CAUSE_FIELD_NUMBER: _ClassVar[int]
+    DETAIL_FIELD_NUMBER: _ClassVar[int]
+    episode_id: str
+    kind: Kind
+    policy_version: int
+    period: float
+    channels: _containers.RepeatedCompositeFieldContainer[Channel]
+    steps: Tensor
+    times: Tensor
+    values: Tensor
+    interventions: Tensor
+    after_gap: bool
+    ended: bool
+    cause: Cause
+    detail: str
+    def __init__(self, episode_id: _Optional[str] = ..., kind: _Optional[_Union[Kind, str]] = ..., policy_version: _Optional[int] = ..., period: _Optional[float] = ..., channels: _Optional[_Iterable[_Union[Channel, _Mapping]]] = ..., steps: _Optional[_Union[Tensor, _Mapping]] = ..., times: _Optional[_Union[Tensor, _Mapping]] = ..., values: _Optional[_Union[Tensor, _Mapping]] = ..., interventions: _Optional[_Union[Tensor, _Mapping]] = ..., after_gap: _Optional[bool] = ..., ended: _Optional[bool] = ..., cause: _Optional[_Union[Cause, str]] = ..., detail: _Optional[str] = ...) -> None: ...

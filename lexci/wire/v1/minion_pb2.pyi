@@ -69,7 +69,7 @@ class ExportRequest(_message.Message):
     def __init__(self, format: _Optional[str] = ..., max_bytes: _Optional[int] = ..., points: _Optional[int] = ..., without_recurrent: _Optional[bool] = ...) -> None: ...
 
 class Hello(_message.Message):
-    __slots__ = ("protocol_version", "name", "identity", "spec", "hardware", "own_config", "custom_steps", "max_episode_steps", "lists_parameters", "parameters", "export_request", "source", "copies", "process", "target_checksum", "baselines", "has_task", "task_checksum")
+    __slots__ = ("protocol_version", "name", "identity", "spec", "hardware", "own_config", "custom_steps", "max_episode_steps", "lists_parameters", "parameters", "export_request", "source", "copies", "process", "target_checksum", "baselines", "has_task", "task_checksum", "has_scope")
     class ParametersEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -95,6 +95,7 @@ class Hello(_message.Message):
     BASELINES_FIELD_NUMBER: _ClassVar[int]
     HAS_TASK_FIELD_NUMBER: _ClassVar[int]
     TASK_CHECKSUM_FIELD_NUMBER: _ClassVar[int]
+    HAS_SCOPE_FIELD_NUMBER: _ClassVar[int]
     protocol_version: int
     name: str
     identity: str
@@ -113,7 +114,8 @@ class Hello(_message.Message):
     baselines: _containers.RepeatedScalarFieldContainer[str]
     has_task: bool
     task_checksum: str
-    def __init__(self, protocol_version: _Optional[int] = ..., name: _Optional[str] = ..., identity: _Optional[str] = ..., spec: _Optional[_Union[_data_pb2.Spec, _Mapping]] = ..., hardware: _Optional[bool] = ..., own_config: _Optional[bool] = ..., custom_steps: _Optional[int] = ..., max_episode_steps: _Optional[int] = ..., lists_parameters: _Optional[bool] = ..., parameters: _Optional[_Mapping[str, Range]] = ..., export_request: _Optional[_Union[ExportRequest, _Mapping]] = ..., source: _Optional[str] = ..., copies: _Optional[int] = ..., process: _Optional[str] = ..., target_checksum: _Optional[str] = ..., baselines: _Optional[_Iterable[str]] = ..., has_task: _Optional[bool] = ..., task_checksum: _Optional[str] = ...) -> None: ...
+    has_scope: bool
+    def __init__(self, protocol_version: _Optional[int] = ..., name: _Optional[str] = ..., identity: _Optional[str] = ..., spec: _Optional[_Union[_data_pb2.Spec, _Mapping]] = ..., hardware: _Optional[bool] = ..., own_config: _Optional[bool] = ..., custom_steps: _Optional[int] = ..., max_episode_steps: _Optional[int] = ..., lists_parameters: _Optional[bool] = ..., parameters: _Optional[_Mapping[str, Range]] = ..., export_request: _Optional[_Union[ExportRequest, _Mapping]] = ..., source: _Optional[str] = ..., copies: _Optional[int] = ..., process: _Optional[str] = ..., target_checksum: _Optional[str] = ..., baselines: _Optional[_Iterable[str]] = ..., has_task: _Optional[bool] = ..., task_checksum: _Optional[str] = ..., has_scope: _Optional[bool] = ...) -> None: ...
 
 class Ready(_message.Message):
     __slots__ = ()
@@ -126,7 +128,7 @@ class Release(_message.Message):
     def __init__(self, key: _Optional[_Union[_data_pb2.JobKey, _Mapping]] = ...) -> None: ...
 
 class Report(_message.Message):
-    __slots__ = ("activity", "reason", "seconds", "spooled", "kept_aside", "errors")
+    __slots__ = ("activity", "reason", "seconds", "spooled", "kept_aside", "errors", "latch")
     class SecondsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -140,13 +142,15 @@ class Report(_message.Message):
     SPOOLED_FIELD_NUMBER: _ClassVar[int]
     KEPT_ASIDE_FIELD_NUMBER: _ClassVar[int]
     ERRORS_FIELD_NUMBER: _ClassVar[int]
+    LATCH_FIELD_NUMBER: _ClassVar[int]
     activity: Activity
     reason: str
     seconds: _containers.ScalarMap[str, float]
     spooled: int
     kept_aside: int
     errors: _containers.RepeatedScalarFieldContainer[str]
-    def __init__(self, activity: _Optional[_Union[Activity, str]] = ..., reason: _Optional[str] = ..., seconds: _Optional[_Mapping[str, float]] = ..., spooled: _Optional[int] = ..., kept_aside: _Optional[int] = ..., errors: _Optional[_Iterable[str]] = ...) -> None: ...
+    latch: str
+    def __init__(self, activity: _Optional[_Union[Activity, str]] = ..., reason: _Optional[str] = ..., seconds: _Optional[_Mapping[str, float]] = ..., spooled: _Optional[int] = ..., kept_aside: _Optional[int] = ..., errors: _Optional[_Iterable[str]] = ..., latch: _Optional[str] = ...) -> None: ...
 
 class JoinRequest(_message.Message):
     __slots__ = ("hello", "ready", "release", "report")
@@ -198,19 +202,27 @@ class Heartbeat(_message.Message):
     __slots__ = ()
     def __init__(self) -> None: ...
 
+class Watch(_message.Message):
+    __slots__ = ("seconds",)
+    SECONDS_FIELD_NUMBER: _ClassVar[int]
+    seconds: float
+    def __init__(self, seconds: _Optional[float] = ...) -> None: ...
+
 class JoinResponse(_message.Message):
-    __slots__ = ("welcome", "assignment", "finish", "heartbeat", "wave")
+    __slots__ = ("welcome", "assignment", "finish", "heartbeat", "wave", "watch")
     WELCOME_FIELD_NUMBER: _ClassVar[int]
     ASSIGNMENT_FIELD_NUMBER: _ClassVar[int]
     FINISH_FIELD_NUMBER: _ClassVar[int]
     HEARTBEAT_FIELD_NUMBER: _ClassVar[int]
     WAVE_FIELD_NUMBER: _ClassVar[int]
+    WATCH_FIELD_NUMBER: _ClassVar[int]
     welcome: Welcome
     assignment: Assignment
     finish: Finish
     heartbeat: Heartbeat
     wave: Wave
-    def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., assignment: _Optional[_Union[Assignment, _Mapping]] = ..., finish: _Optional[_Union[Finish, _Mapping]] = ..., heartbeat: _Optional[_Union[Heartbeat, _Mapping]] = ..., wave: _Optional[_Union[Wave, _Mapping]] = ...) -> None: ...
+    watch: Watch
+    def __init__(self, welcome: _Optional[_Union[Welcome, _Mapping]] = ..., assignment: _Optional[_Union[Assignment, _Mapping]] = ..., finish: _Optional[_Union[Finish, _Mapping]] = ..., heartbeat: _Optional[_Union[Heartbeat, _Mapping]] = ..., wave: _Optional[_Union[Wave, _Mapping]] = ..., watch: _Optional[_Union[Watch, _Mapping]] = ...) -> None: ...
 
 class StoreRequest(_message.Message):
     __slots__ = ("run_id", "upload")
@@ -227,3 +239,15 @@ class StoreResponse(_message.Message):
     verdict: Verdict
     reason: str
     def __init__(self, verdict: _Optional[_Union[Verdict, str]] = ..., reason: _Optional[str] = ...) -> None: ...
+
+class ShowRequest(_message.Message):
+    __slots__ = ("minion", "samples")
+    MINION_FIELD_NUMBER: _ClassVar[int]
+    SAMPLES_FIELD_NUMBER: _ClassVar[int]
+    minion: str
+    samples: _containers.RepeatedCompositeFieldContainer[_data_pb2.Samples]
+    def __init__(self, minion: _Optional[str] = ..., samples: _Optional[_Iterable[_Union[_data_pb2.Samples, _Mapping]]] = ...) -> None: ...
+
+class ShowResponse(_message.Message):
+    __slots__ = ()
+    def __init__(self) -> None: ...

@@ -49,6 +49,11 @@ class MinionServiceStub:
                 request_serializer=lexci_dot_v1_dot_minion__pb2.StoreRequest.SerializeToString,
                 response_deserializer=lexci_dot_v1_dot_minion__pb2.StoreResponse.FromString,
                 _registered_method=True)
+        self.Show = channel.unary_unary(
+                '/lexci.v1.MinionService/Show',
+                request_serializer=lexci_dot_v1_dot_minion__pb2.ShowRequest.SerializeToString,
+                response_deserializer=lexci_dot_v1_dot_minion__pb2.ShowResponse.FromString,
+                _registered_method=True)
 
 
 class MinionServiceServicer:
@@ -80,6 +85,14 @@ class MinionServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def Show(self, request, context):
+        """Optional: passes samples on to those who watch, while a Watch lasts. Make one call at a time,
+        so that a slow link never fills up with them, and do not repeat one that has failed.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_MinionServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -97,6 +110,11 @@ def add_MinionServiceServicer_to_server(servicer, server):
                     servicer.Store,
                     request_deserializer=lexci_dot_v1_dot_minion__pb2.StoreRequest.FromString,
                     response_serializer=lexci_dot_v1_dot_minion__pb2.StoreResponse.SerializeToString,
+            ),
+            'Show': grpc.unary_unary_rpc_method_handler(
+                    servicer.Show,
+                    request_deserializer=lexci_dot_v1_dot_minion__pb2.ShowRequest.FromString,
+                    response_serializer=lexci_dot_v1_dot_minion__pb2.ShowResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -180,6 +198,33 @@ class MinionService:
             '/lexci.v1.MinionService/Store',
             lexci_dot_v1_dot_minion__pb2.StoreRequest.SerializeToString,
             lexci_dot_v1_dot_minion__pb2.StoreResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def Show(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/lexci.v1.MinionService/Show',
+            lexci_dot_v1_dot_minion__pb2.ShowRequest.SerializeToString,
+            lexci_dot_v1_dot_minion__pb2.ShowResponse.FromString,
             options,
             channel_credentials,
             insecure,

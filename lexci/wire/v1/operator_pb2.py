@@ -22,9 +22,10 @@ _runtime_version.ValidateProtobufRuntimeVersion(
 _sym_db = _symbol_database.Default()
 
 
+from lexci.wire.v1 import data_pb2 as lexci_dot_v1_dot_data__pb2
 
 
-DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17lexci/v1/operator.proto\x12\x08lexci.v1\"\x12\n\x10GetStatusRequest\"\xce\x02\n\x0cMinionStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08hardware\x18\x02 \x01(\x08\x12\x10\n\x08\x61\x63tivity\x18\x03 \x01(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x10\n\x08\x65pisodes\x18\x05 \x01(\x04\x12\r\n\x05steps\x18\x06 \x01(\x04\x12\x18\n\x0blast_return\x18\x07 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\x0epolicy_version\x18\x08 \x01(\x04\x12\x0f\n\x07spooled\x18\t \x01(\r\x12\x12\n\nkept_aside\x18\n \x01(\r\x12\x0e\n\x06\x65rrors\x18\x0b \x01(\x04\x12\x12\n\nlast_error\x18\x0c \x01(\t\x12\x14\n\x0cmissed_ticks\x18\r \x01(\x04\x12\x19\n\x0clateness_p99\x18\x0e \x01(\x01H\x01\x88\x01\x01\x12\x0e\n\x06source\x18\x0f \x01(\tB\x0e\n\x0c_last_returnB\x0f\n\r_lateness_p99\"*\n\nCurvePoint\x12\r\n\x05steps\x18\x01 \x01(\x04\x12\r\n\x05value\x18\x02 \x01(\x01\"\x81\x06\n\x11GetStatusResponse\x12\x0f\n\x07run_dir\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x0e\n\x06status\x18\x03 \x01(\t\x12\r\n\x05\x64oing\x18\x04 \x01(\t\x12\r\n\x05steps\x18\x05 \x01(\x04\x12\x10\n\x08\x65pisodes\x18\x06 \x01(\x04\x12\x0e\n\x06\x63ycles\x18\x07 \x01(\x04\x12\x0f\n\x07updates\x18\x08 \x01(\x04\x12\x14\n\x0cwall_seconds\x18\t \x01(\x01\x12\x1a\n\rfraction_done\x18\n \x01(\x01H\x00\x88\x01\x01\x12\x19\n\x0cseconds_left\x18\x0b \x01(\x01H\x01\x88\x01\x01\x12#\n\x16\x62\x65st_validation_return\x18\x0c \x01(\x01H\x02\x88\x01\x01\x12$\n\x17validation_success_rate\x18\r \x01(\x01H\x03\x88\x01\x01\x12@\n\x0b\x62\x65nch_hours\x18\x0e \x03(\x0b\x32+.lexci.v1.GetStatusResponse.BenchHoursEntry\x12,\n\x0etraining_curve\x18\x0f \x03(\x0b\x32\x14.lexci.v1.CurvePoint\x12.\n\x10validation_curve\x18\x10 \x03(\x0b\x32\x14.lexci.v1.CurvePoint\x12\'\n\x07minions\x18\x11 \x03(\x0b\x32\x16.lexci.v1.MinionStatus\x12\x0c\n\x04gate\x18\x12 \x01(\t\x12\x18\n\x0bmodel_error\x18\x13 \x01(\x01H\x04\x88\x01\x01\x12\x11\n\tobjection\x18\x14 \x01(\t\x12\x1c\n\x0f\x62\x61seline_return\x18\x15 \x01(\x01H\x05\x88\x01\x01\x1a\x31\n\x0f\x42\x65nchHoursEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x10\n\x0e_fraction_doneB\x0f\n\r_seconds_leftB\x19\n\x17_best_validation_returnB\x1a\n\x18_validation_success_rateB\x0e\n\x0c_model_errorB\x12\n\x10_baseline_return\">\n\x0e\x43ommandRequest\x12\x1c\n\x04verb\x18\x01 \x01(\x0e\x32\x0e.lexci.v1.Verb\x12\x0e\n\x06minion\x18\x02 \x01(\t\"\"\n\x0f\x43ommandResponse\x12\x0f\n\x07warning\x18\x01 \x01(\t\"6\n\x0fSetAsideRequest\x12\x13\n\x0b\x65pisode_ids\x18\x01 \x03(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\"\x12\n\x10SetAsideResponse*L\n\x04Verb\x12\x14\n\x10VERB_UNSPECIFIED\x10\x00\x12\x0e\n\nVERB_PAUSE\x10\x01\x12\x0f\n\x0bVERB_RESUME\x10\x02\x12\r\n\tVERB_STOP\x10\x03\x32\xda\x01\n\x0fOperatorService\x12\x44\n\tGetStatus\x12\x1a.lexci.v1.GetStatusRequest\x1a\x1b.lexci.v1.GetStatusResponse\x12>\n\x07\x43ommand\x12\x18.lexci.v1.CommandRequest\x1a\x19.lexci.v1.CommandResponse\x12\x41\n\x08SetAside\x12\x19.lexci.v1.SetAsideRequest\x1a\x1a.lexci.v1.SetAsideResponseb\x06proto3')
+DESCRIPTOR = _descriptor_pool.Default().AddSerializedFile(b'\n\x17lexci/v1/operator.proto\x12\x08lexci.v1\x1a\x13lexci/v1/data.proto\"\"\n\x10GetStatusRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"\xb2\x03\n\x0cMinionStatus\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x10\n\x08hardware\x18\x02 \x01(\x08\x12\x10\n\x08\x61\x63tivity\x18\x03 \x01(\t\x12\x0e\n\x06reason\x18\x04 \x01(\t\x12\x10\n\x08\x65pisodes\x18\x05 \x01(\x04\x12\r\n\x05steps\x18\x06 \x01(\x04\x12\x18\n\x0blast_return\x18\x07 \x01(\x01H\x00\x88\x01\x01\x12\x16\n\x0epolicy_version\x18\x08 \x01(\x04\x12\x0f\n\x07spooled\x18\t \x01(\r\x12\x12\n\nkept_aside\x18\n \x01(\r\x12\x0e\n\x06\x65rrors\x18\x0b \x01(\x04\x12\x12\n\nlast_error\x18\x0c \x01(\t\x12\x14\n\x0cmissed_ticks\x18\r \x01(\x04\x12\x19\n\x0clateness_p99\x18\x0e \x01(\x01H\x01\x88\x01\x01\x12\x0e\n\x06source\x18\x0f \x01(\t\x12\r\n\x05latch\x18\x10 \x01(\t\x12\x0e\n\x06paused\x18\x11 \x01(\x08\x12\x11\n\thas_scope\x18\x12 \x01(\x08\x12\x1c\n\x0flast_error_time\x18\x13 \x01(\x01H\x02\x88\x01\x01\x42\x0e\n\x0c_last_returnB\x0f\n\r_lateness_p99B\x12\n\x10_last_error_time\"*\n\nCurvePoint\x12\r\n\x05steps\x18\x01 \x01(\x04\x12\r\n\x05value\x18\x02 \x01(\x01\"\x91\x06\n\x11GetStatusResponse\x12\x0f\n\x07run_dir\x18\x01 \x01(\t\x12\x0f\n\x07\x61\x64\x64ress\x18\x02 \x01(\t\x12\x0e\n\x06status\x18\x03 \x01(\t\x12\r\n\x05\x64oing\x18\x04 \x01(\t\x12\r\n\x05steps\x18\x05 \x01(\x04\x12\x10\n\x08\x65pisodes\x18\x06 \x01(\x04\x12\x0e\n\x06\x63ycles\x18\x07 \x01(\x04\x12\x0f\n\x07updates\x18\x08 \x01(\x04\x12\x14\n\x0cwall_seconds\x18\t \x01(\x01\x12\x1a\n\rfraction_done\x18\n \x01(\x01H\x00\x88\x01\x01\x12\x19\n\x0cseconds_left\x18\x0b \x01(\x01H\x01\x88\x01\x01\x12#\n\x16\x62\x65st_validation_return\x18\x0c \x01(\x01H\x02\x88\x01\x01\x12$\n\x17validation_success_rate\x18\r \x01(\x01H\x03\x88\x01\x01\x12@\n\x0b\x62\x65nch_hours\x18\x0e \x03(\x0b\x32+.lexci.v1.GetStatusResponse.BenchHoursEntry\x12,\n\x0etraining_curve\x18\x0f \x03(\x0b\x32\x14.lexci.v1.CurvePoint\x12.\n\x10validation_curve\x18\x10 \x03(\x0b\x32\x14.lexci.v1.CurvePoint\x12\'\n\x07minions\x18\x11 \x03(\x0b\x32\x16.lexci.v1.MinionStatus\x12\x0c\n\x04gate\x18\x12 \x01(\t\x12\x18\n\x0bmodel_error\x18\x13 \x01(\x01H\x04\x88\x01\x01\x12\x11\n\tobjection\x18\x14 \x01(\t\x12\x1c\n\x0f\x62\x61seline_return\x18\x15 \x01(\x01H\x05\x88\x01\x01\x12\x0e\n\x06run_id\x18\x16 \x01(\t\x1a\x31\n\x0f\x42\x65nchHoursEntry\x12\x0b\n\x03key\x18\x01 \x01(\t\x12\r\n\x05value\x18\x02 \x01(\x01:\x02\x38\x01\x42\x10\n\x0e_fraction_doneB\x0f\n\r_seconds_leftB\x19\n\x17_best_validation_returnB\x1a\n\x18_validation_success_rateB\x0e\n\x0c_model_errorB\x12\n\x10_baseline_return\"N\n\x0e\x43ommandRequest\x12\x1c\n\x04verb\x18\x01 \x01(\x0e\x32\x0e.lexci.v1.Verb\x12\x0e\n\x06minion\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\"\"\n\x0f\x43ommandResponse\x12\x0f\n\x07warning\x18\x01 \x01(\t\"F\n\x0fSetAsideRequest\x12\x13\n\x0b\x65pisode_ids\x18\x01 \x03(\t\x12\x0e\n\x06reason\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\"\x12\n\x10SetAsideResponse\"B\n\x10ReadScopeRequest\x12\x0e\n\x06minion\x18\x01 \x01(\t\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\x12\x0e\n\x06run_id\x18\x03 \x01(\t\"l\n\x11ReadScopeResponse\x12#\n\x05state\x18\x01 \x01(\x0e\x32\x14.lexci.v1.ScopeState\x12\x0e\n\x06\x63ursor\x18\x02 \x01(\t\x12\"\n\x07samples\x18\x03 \x03(\x0b\x32\x11.lexci.v1.Samples\"\"\n\x10ListFilesRequest\x12\x0e\n\x06run_id\x18\x01 \x01(\t\"9\n\tFileEntry\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0c\n\x04size\x18\x02 \x01(\x04\x12\x10\n\x08modified\x18\x03 \x01(\x03\"7\n\x11ListFilesResponse\x12\"\n\x05\x66iles\x18\x01 \x03(\x0b\x32\x13.lexci.v1.FileEntry\"O\n\x0fReadFileRequest\x12\x0c\n\x04name\x18\x01 \x01(\t\x12\x0e\n\x06offset\x18\x02 \x01(\x04\x12\x0e\n\x06length\x18\x03 \x01(\x04\x12\x0e\n\x06run_id\x18\x04 \x01(\t\"C\n\x10ReadFileResponse\x12!\n\x04\x66ile\x18\x01 \x01(\x0b\x32\x13.lexci.v1.FileEntry\x12\x0c\n\x04\x64\x61ta\x18\x02 \x01(\x0c*L\n\x04Verb\x12\x14\n\x10VERB_UNSPECIFIED\x10\x00\x12\x0e\n\nVERB_PAUSE\x10\x01\x12\x0f\n\x0bVERB_RESUME\x10\x02\x12\r\n\tVERB_STOP\x10\x03*t\n\nScopeState\x12\x1b\n\x17SCOPE_STATE_UNSPECIFIED\x10\x00\x12\x14\n\x10SCOPE_STATE_LIVE\x10\x01\x12\x1b\n\x17SCOPE_STATE_UNSUPPORTED\x10\x02\x12\x16\n\x12SCOPE_STATE_ABSENT\x10\x03\x32\xa9\x03\n\x0fOperatorService\x12\x44\n\tGetStatus\x12\x1a.lexci.v1.GetStatusRequest\x1a\x1b.lexci.v1.GetStatusResponse\x12>\n\x07\x43ommand\x12\x18.lexci.v1.CommandRequest\x1a\x19.lexci.v1.CommandResponse\x12\x41\n\x08SetAside\x12\x19.lexci.v1.SetAsideRequest\x1a\x1a.lexci.v1.SetAsideResponse\x12\x44\n\tReadScope\x12\x1a.lexci.v1.ReadScopeRequest\x1a\x1b.lexci.v1.ReadScopeResponse\x12\x44\n\tListFiles\x12\x1a.lexci.v1.ListFilesRequest\x1a\x1b.lexci.v1.ListFilesResponse\x12\x41\n\x08ReadFile\x12\x19.lexci.v1.ReadFileRequest\x1a\x1a.lexci.v1.ReadFileResponseb\x06proto3')
 
 _globals = globals()
 _builder.BuildMessageAndEnumDescriptors(DESCRIPTOR, _globals)
@@ -33,26 +34,42 @@ if not _descriptor._USE_C_DESCRIPTORS:
   DESCRIPTOR._loaded_options = None
   _globals['_GETSTATUSRESPONSE_BENCHHOURSENTRY']._loaded_options = None
   _globals['_GETSTATUSRESPONSE_BENCHHOURSENTRY']._serialized_options = b'8\001'
-  _globals['_VERB']._serialized_start=1386
-  _globals['_VERB']._serialized_end=1462
-  _globals['_GETSTATUSREQUEST']._serialized_start=37
-  _globals['_GETSTATUSREQUEST']._serialized_end=55
-  _globals['_MINIONSTATUS']._serialized_start=58
-  _globals['_MINIONSTATUS']._serialized_end=392
-  _globals['_CURVEPOINT']._serialized_start=394
-  _globals['_CURVEPOINT']._serialized_end=436
-  _globals['_GETSTATUSRESPONSE']._serialized_start=439
-  _globals['_GETSTATUSRESPONSE']._serialized_end=1208
-  _globals['_GETSTATUSRESPONSE_BENCHHOURSENTRY']._serialized_start=1033
-  _globals['_GETSTATUSRESPONSE_BENCHHOURSENTRY']._serialized_end=1082
-  _globals['_COMMANDREQUEST']._serialized_start=1210
-  _globals['_COMMANDREQUEST']._serialized_end=1272
-  _globals['_COMMANDRESPONSE']._serialized_start=1274
-  _globals['_COMMANDRESPONSE']._serialized_end=1308
-  _globals['_SETASIDEREQUEST']._serialized_start=1310
-  _globals['_SETASIDEREQUEST']._serialized_end=1364
-  _globals['_SETASIDERESPONSE']._serialized_start=1366
-  _globals['_SETASIDERESPONSE']._serialized_end=1384
-  _globals['_OPERATORSERVICE']._serialized_start=1465
-  _globals['_OPERATORSERVICE']._serialized_end=1683
+  _globals['_VERB']._serialized_start=2051
+  _globals['_VERB']._serialized_end=2127
+  _globals['_SCOPESTATE']._serialized_start=2129
+  _globals['_SCOPESTATE']._serialized_end=2245
+  _globals['_GETSTATUSREQUEST']._serialized_start=58
+  _globals['_GETSTATUSREQUEST']._serialized_end=92
+  _globals['_MINIONSTATUS']._serialized_start=95
+  _globals['_MINIONSTATUS']._serialized_end=529
+  _globals['_CURVEPOINT']._serialized_start=531
+  _globals['_CURVEPOINT']._serialized_end=573
+  _globals['_GETSTATUSRESPONSE']._serialized_start=576
+  _globals['_GETSTATUSRESPONSE']._serialized_end=1361
+  _globals['_GETSTATUSRESPONSE_BENCHHOURSENTRY']._serialized_start=1186
+  _globals['_GETSTATUSRESPONSE_BENCHHOURSENTRY']._serialized_end=1235
+  _globals['_COMMANDREQUEST']._serialized_start=1363
+  _globals['_COMMANDREQUEST']._serialized_end=1441
+  _globals['_COMMANDRESPONSE']._serialized_start=1443
+  _globals['_COMMANDRESPONSE']._serialized_end=1477
+  _globals['_SETASIDEREQUEST']._serialized_start=1479
+  _globals['_SETASIDEREQUEST']._serialized_end=1549
+  _globals['_SETASIDERESPONSE']._serialized_start=1551
+  _globals['_SETASIDERESPONSE']._serialized_end=1569
+  _globals['_READSCOPEREQUEST']._serialized_start=1571
+  _globals['_READSCOPEREQUEST']._serialized_end=1637
+  _globals['_READSCOPERESPONSE']._serialized_start=1639
+  _globals['_READSCOPERESPONSE']._serialized_end=1747
+  _globals['_LISTFILESREQUEST']._serialized_start=1749
+  _globals['_LISTFILESREQUEST']._serialized_end=1783
+  _globals['_FILEENTRY']._serialized_start=1785
+  _globals['_FILEENTRY']._serialized_end=1842
+  _globals['_LISTFILESRESPONSE']._serialized_start=1844
+  _globals['_LISTFILESRESPONSE']._serialized_end=1899
+  _globals['_READFILEREQUEST']._serialized_start=1901
+  _globals['_READFILEREQUEST']._serialized_end=1980
+  _globals['_READFILERESPONSE']._serialized_start=1982
+  _globals['_READFILERESPONSE']._serialized_end=2049
+  _globals['_OPERATORSERVICE']._serialized_start=2248
+  _globals['_OPERATORSERVICE']._serialized_end=2673
 # @@protoc_insertion_point(module_scope)

@@ -49,6 +49,21 @@ class OperatorServiceStub:
                 request_serializer=lexci_dot_v1_dot_operator__pb2.SetAsideRequest.SerializeToString,
                 response_deserializer=lexci_dot_v1_dot_operator__pb2.SetAsideResponse.FromString,
                 _registered_method=True)
+        self.ReadScope = channel.unary_unary(
+                '/lexci.v1.OperatorService/ReadScope',
+                request_serializer=lexci_dot_v1_dot_operator__pb2.ReadScopeRequest.SerializeToString,
+                response_deserializer=lexci_dot_v1_dot_operator__pb2.ReadScopeResponse.FromString,
+                _registered_method=True)
+        self.ListFiles = channel.unary_unary(
+                '/lexci.v1.OperatorService/ListFiles',
+                request_serializer=lexci_dot_v1_dot_operator__pb2.ListFilesRequest.SerializeToString,
+                response_deserializer=lexci_dot_v1_dot_operator__pb2.ListFilesResponse.FromString,
+                _registered_method=True)
+        self.ReadFile = channel.unary_unary(
+                '/lexci.v1.OperatorService/ReadFile',
+                request_serializer=lexci_dot_v1_dot_operator__pb2.ReadFileRequest.SerializeToString,
+                response_deserializer=lexci_dot_v1_dot_operator__pb2.ReadFileResponse.FromString,
+                _registered_method=True)
 
 
 class OperatorServiceServicer:
@@ -75,6 +90,29 @@ class OperatorServiceServicer:
         context.set_details('Method not implemented!')
         raise NotImplementedError('Method not implemented!')
 
+    def ReadScope(self, request, context):
+        """One minion's newest samples. It answers as soon as there are any, or else after half a second.
+        The minion sends samples until 3 s after the last of these calls. The master keeps only the
+        last few seconds, so a caller that falls behind misses some.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ListFiles(self, request, context):
+        """The run folder's results, config and episodes. Never its credentials.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
+    def ReadFile(self, request, context):
+        """A part of one of those. Any other name gets NOT_FOUND.
+        """
+        context.set_code(grpc.StatusCode.UNIMPLEMENTED)
+        context.set_details('Method not implemented!')
+        raise NotImplementedError('Method not implemented!')
+
 
 def add_OperatorServiceServicer_to_server(servicer, server):
     rpc_method_handlers = {
@@ -92,6 +130,21 @@ def add_OperatorServiceServicer_to_server(servicer, server):
                     servicer.SetAside,
                     request_deserializer=lexci_dot_v1_dot_operator__pb2.SetAsideRequest.FromString,
                     response_serializer=lexci_dot_v1_dot_operator__pb2.SetAsideResponse.SerializeToString,
+            ),
+            'ReadScope': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadScope,
+                    request_deserializer=lexci_dot_v1_dot_operator__pb2.ReadScopeRequest.FromString,
+                    response_serializer=lexci_dot_v1_dot_operator__pb2.ReadScopeResponse.SerializeToString,
+            ),
+            'ListFiles': grpc.unary_unary_rpc_method_handler(
+                    servicer.ListFiles,
+                    request_deserializer=lexci_dot_v1_dot_operator__pb2.ListFilesRequest.FromString,
+                    response_serializer=lexci_dot_v1_dot_operator__pb2.ListFilesResponse.SerializeToString,
+            ),
+            'ReadFile': grpc.unary_unary_rpc_method_handler(
+                    servicer.ReadFile,
+                    request_deserializer=lexci_dot_v1_dot_operator__pb2.ReadFileRequest.FromString,
+                    response_serializer=lexci_dot_v1_dot_operator__pb2.ReadFileResponse.SerializeToString,
             ),
     }
     generic_handler = grpc.method_handlers_generic_handler(
@@ -175,6 +228,87 @@ class OperatorService:
             '/lexci.v1.OperatorService/SetAside',
             lexci_dot_v1_dot_operator__pb2.SetAsideRequest.SerializeToString,
             lexci_dot_v1_dot_operator__pb2.SetAsideResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadScope(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/lexci.v1.OperatorService/ReadScope',
+            lexci_dot_v1_dot_operator__pb2.ReadScopeRequest.SerializeToString,
+            lexci_dot_v1_dot_operator__pb2.ReadScopeResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ListFiles(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/lexci.v1.OperatorService/ListFiles',
+            lexci_dot_v1_dot_operator__pb2.ListFilesRequest.SerializeToString,
+            lexci_dot_v1_dot_operator__pb2.ListFilesResponse.FromString,
+            options,
+            channel_credentials,
+            insecure,
+            call_credentials,
+            compression,
+            wait_for_ready,
+            timeout,
+            metadata,
+            _registered_method=True)
+
+    @staticmethod
+    def ReadFile(request,
+            target,
+            options=(),
+            channel_credentials=None,
+            call_credentials=None,
+            insecure=False,
+            compression=None,
+            wait_for_ready=None,
+            timeout=None,
+            metadata=None):
+        return grpc.experimental.unary_unary(
+            request,
+            target,
+            '/lexci.v1.OperatorService/ReadFile',
+            lexci_dot_v1_dot_operator__pb2.ReadFileRequest.SerializeToString,
+            lexci_dot_v1_dot_operator__pb2.ReadFileResponse.FromString,
             options,
             channel_credentials,
             insecure,

@@ -21,6 +21,7 @@ from lexci.minion.control.process.backup import SpoolAddress, UploadBackup
 from lexci.minion.control.process.scheduling import ask_for_prompt_wakeups
 from lexci.minion.control.process.terminal import leave_the_terminal
 from lexci.minion.control.process.watch import NOT_SAFE
+from lexci.minion.control.ring import Ring
 from lexci.minion.latch import Device
 from lexci.minion.standby import Supervised
 
@@ -37,6 +38,7 @@ def main(
     own: Supervised,
     only_safe_state: bool,
     confirmed: Sequence[float],
+    ring: Ring,
 ) -> None:
     """`device` is None for a simulator. The pipe carries events, and text to print.
 
@@ -62,7 +64,7 @@ def main(
             closed.set()
         outbox.put(event)
 
-    port = Port(send, watch)
+    port = Port(send, watch, ring)
     watch.pid, watch.unsafe = os.getpid(), only_safe_state
     if sys.platform != "win32":
         os.set_inheritable(own.lifeline.fileno(), False)  # it must end with this process

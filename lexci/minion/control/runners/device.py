@@ -259,12 +259,18 @@ class _Actor:
         self.episode.take(assignment)
         self.steps: list[tuple[Array, int, float, Array]] = []
         self.remembered: list[Array] = []
+        self._done: tuple[Array, Array, float, int] | None = None  # in the last step
 
     def __call__(self, observation: Any) -> Any:
         spec = self._bench.spec
         self.episode.observe(np.concatenate(spec.read(observation), axis=None))
+        if self._done is None:
+            self.episode.show_start(self.episode.input)
+        elif self._bench.port.ring.watched:
+            self.episode.show_step(len(self.steps), self.episode.input, self._done, {})
         proposed, likelihood = self._explorer.propose(self.episode.input)
         applied, proposed, _, flags = self.episode.act(proposed, observation)
+        self._done = applied, proposed, np.nan, flags  # only the recording has the rewards
         draw = np.full(proposed.shape, self._explorer.draw)
         self.steps.append((proposed, flags, likelihood, draw))
         self.remembered.append(self.episode.remembered)

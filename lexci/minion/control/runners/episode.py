@@ -141,6 +141,22 @@ class RunningEpisode:
         self.remembered = applied if own is None else own  # by the policy, as its action
         return applied, proposed, base, flags
 
+    def show_start(self, inputs: Array) -> None:
+        """To the scope, after `take`."""
+        if self._bench.port.ring.watched and not self.steps:
+            self._bench.probe.begin(self.id, self.assignment.job, inputs)
+
+    def show_step(
+        self,
+        steps: int,
+        inputs: Array,
+        done: tuple[Array, Array, float, int],
+        info: Mapping[str, float],
+    ) -> None:
+        """To a scope that is watched. `steps` are those of the present job."""
+        job, steps = self.assignment.job, self.steps + steps
+        self._bench.probe.step(self.id, job, steps, inputs, done, info)
+
     def upload(
         self,
         recorder: Recorder,

@@ -16,6 +16,7 @@ _FIRST_BYTES = 2**26
 _FIRST_STEPS = 2**17
 _BLANK_STEPS = 256  # of the info columns are set to NaN at a time
 _LARGEST_INFO = 1024  # values in one entry of a step's info
+_SINGLE_INFOS = 32
 
 # The Episode's columns, in the order in which `Recorder.add` takes them: actions, then numbers.
 _ACTIONS = ("actions", "proposed_actions", "base_actions", "draws")
@@ -55,6 +56,7 @@ class Recorder:
         self._context = self._new(spec.input_dtype, spec.context_size)
         self._aux: dict[str, Array] = {}
         self._aux_dtypes: dict[str, np.dtype[Any]] = {}
+        self._single: list[str] = []  # the first of those with one number a step
         self._ignored: set[Any] = set()
         for store, values in zip(self._signals, signals, strict=True):
             store[0] = values
@@ -87,6 +89,11 @@ class Recorder:
                     self._aux[name][at] = value
             except (TypeError, ValueError, OverflowError):
                 continue
+
+    def last_info(self, row: int | None = None) -> dict[str, float]:
+        """The single numbers in the last step's info, with NaN for those that it lacks."""
+        at = self.steps - 1 if row is None else (self.steps - 1, row)
+        return {name: self._aux[name][at].item() for name in self._single}
 
     def fields(self, row: int | None, without: Collection[str]) -> dict[str, Any]:
         """An Episode's, for the steps so far. Later steps leave its arrays as they are."""
@@ -128,6 +135,8 @@ class Recorder:
             return False
         self._ignored.remove(name)
         self._aux_dtypes[name] = first.dtype
+        if first.size == 1 and len(self._single) < _SINGLE_INFOS:
+            self._single.append(name)
         self._aux[name] = self._new(np.float64, *first.shape)
         self._aux[name][: self.steps + _BLANK_STEPS] = np.nan
         return True

@@ -54,6 +54,7 @@ class SteppedRunner:
         )
         self._journalled = 0  # steps
         self._port.send(Doing("running"))
+        episode.show_start(episode.input)
         try:
             ending = self._loop(episode)
         except BaseException as error:
@@ -105,7 +106,7 @@ class SteppedRunner:
     def _loop(self, episode: RunningEpisode) -> Ending:
         bench, port, guard, spec = self._bench, self._port, self._bench.guard, self._bench.spec
         ticker, explorer, recorder = self._ticker, self._explorer, self._recorder
-        is_flat = len(spec.action.shape) == 1
+        ring, is_flat = port.ring, len(spec.action.shape) == 1
         timeout = bench.config.safety.step_timeout_seconds + 2 * (spec.period or 0)
         journal_due = time.monotonic() + _JOURNAL_SECONDS
         # The change of fragment has used up much of a short period, so sending waits for the next.
@@ -143,6 +144,9 @@ class SteppedRunner:
             recorder.add(row, self._signals, episode.input)
             if info:
                 recorder.add_info(info)
+            if ring.watched:
+                done = applied, proposed, reward, flags
+                episode.show_step(recorder.steps, episode.input, done, recorder.last_info())
 
             if ending := guard.ending(flat, reward, terminated, truncated):
                 return ending

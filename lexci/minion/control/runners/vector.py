@@ -95,8 +95,9 @@ class _Lockstep:
     def __init__(self, bench: Bench, episodes: dict[int, RunningEpisode]) -> None:
         self._bench, self._spec, self._episodes = bench, bench.spec, episodes
         self._copies: Copies = bench.target
+        self._shown = min(episodes)  # on the scope
         # The policy runs on every row. One that has no job borrows another's, and is ignored.
-        self._first = episodes[min(episodes)]
+        self._first = episodes[self._shown]
         rows = [episodes.get(row, self._first) for row in range(max(episodes) + 1)]
         self._explorer = VectorExplorer([e.assignment for e in rows], [e.carryover for e in rows])
         self._lengths = np.array([episode.length for episode in rows])
@@ -146,6 +147,8 @@ class _Lockstep:
         self._recorder = Recorder(spec, self._lengths.max(), outcome.signals, inputs, without)
         self._inputs = inputs
         self._end_faulty(outcome)
+        if self._running[self._shown]:
+            self._first.show_start(inputs[self._shown])
 
     def _step(self) -> None:
         guard, recorder = self._bench.guard, self._recorder
@@ -170,6 +173,9 @@ class _Lockstep:
         recorder.add(columns, outcome.signals, inputs)
         for rows, info in outcome.info:
             recorder.add_info(info, rows)
+        if self._bench.port.ring.watched and self._running[row := self._shown]:
+            done = applied[row], proposed[row], rewards[row], flags[row]
+            self._first.show_step(recorder.steps, inputs[row], done, recorder.last_info(row))
 
         ends = terminated | truncated | (self._lengths == recorder.steps)
         for row in self._running_rows(ends | guard.bad_rows(flat, rewards)):
