@@ -23,11 +23,12 @@ def register(commands: Any) -> None:
     )
     init.add_argument(
         "--kind",
-        choices=("stepped", "tracking", "on_device", "goal", "fmu", "can"),
+        choices=("stepped", "tracking", "on_device", "goal", "fmu", "can", "xcp"),
         default="stepped",
         help="stepped (default): a Python class that the minion steps; tracking: the same, as a "
         "control loop with a setpoint and a PID to beat; goal: the same, with HER; "
-        "on_device: a device that runs the policy; fmu: a model; can: a plant on a CAN bus",
+        "on_device: a device that runs the policy; fmu: a model; can: a plant on a CAN bus; "
+        "xcp: an ECU with an A2L file",
     )
 
     check = command.add_command(

@@ -22,6 +22,7 @@ from lexci.config.section import (
     Whole,
 )
 from lexci.config.signals import Can, Fmu
+from lexci.config.xcp import Xcp
 from lexci.core import limits
 from lexci.core.errors import UsageError
 from lexci.core.job import ExportFormat
@@ -94,6 +95,8 @@ class Target(Section):
     """[FMUs and CAN buses](fmu-and-can.md) explains it."""
     can: Can | None = None
     """[FMUs and CAN buses](fmu-and-can.md) explains it."""
+    xcp: Xcp | None = None
+    """[ECUs over XCP](xcp.md) explains it."""
     serial: Serial | None = None
     """[Firmware](firmware.md) explains it."""
     model: Model | None = None

@@ -11,6 +11,7 @@ PLANTS = Registry(
     "lexci.plants",
     fmu="lexci.targets.signals.fmu:KIND",
     can="lexci.targets.signals.can:KIND",
+    xcp="lexci.targets.signals.xcp:KIND",
     serial="lexci.targets.serial.target:KIND",
     model="lexci.models.target:KIND",
 )
