@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 
 _TIMEOUT_SECONDS = 10.0
 _RETRY_SECONDS = 0.1
+_LOOK_SECONDS = 0.2  # a live page holds the lock for an instant, to see whether it is free
 
 
 @dataclass(frozen=True)
@@ -94,7 +95,7 @@ def set_aside_in_folder(folder: Path, episode_ids: Iterable[str], reason: str) -
     """False if a master holds the folder."""
     try:
         with (
-            contextlib.closing(LockedFolder(folder, "")),
+            contextlib.closing(LockedFolder(folder, "", _LOOK_SECONDS)),
             contextlib.closing(EpisodeLog(folder / "episodes")) as stored,
         ):
             stored.set_aside(episode_ids, printable(reason))

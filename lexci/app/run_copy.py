@@ -1,5 +1,6 @@
 """Keeps a copy of the results of a run on another machine."""
 
+import os
 import threading
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -28,10 +29,13 @@ class RunCopy:
                 with self._locks.setdefault(name, threading.Lock()):
                     if self._copied.get(name) != entry:
                         (self._path / name).parent.mkdir(exist_ok=True)
-                        fetch = self._extend if name.endswith(_GROWING) else self._replace
-                        self._copied[name] = fetch(name)
+                        if name.endswith(_GROWING):
+                            self._extend(name, entry.size)
+                        else:
+                            self._replace(name)
+                        self._copied[name] = entry
 
-    def _replace(self, name: str) -> pb.FileEntry:
+    def _replace(self, name: str) -> None:
         """The master may replace it between two parts, and then the copy begins again."""
         content, entry = bytearray(), None
         while entry is None or len(content) < entry.size:
@@ -41,19 +45,18 @@ class RunCopy:
             else:
                 content, entry = content + part.data, part.file
         write_atomically(self._path / name, bytes(content), sync=False)
-        return entry
 
-    def _extend(self, name: str) -> pb.FileEntry:
-        """A resume may have cut its end off, so each part repeats the end of the copy."""
-        with (self._path / name).open("a+b") as file:
-            while True:
-                start = file.seek(max(file.seek(0, 2) - _OVERLAP_BYTES, 0))
+    def _extend(self, name: str, size: int) -> None:
+        """To at least that size. A resume may have cut its end off, so the parts overlap."""
+        path = self._path / name
+        while True:
+            with path.open("a+b") as file:
+                start = file.seek(max(file.seek(0, os.SEEK_END) - _OVERLAP_BYTES, 0))
                 known = file.read()
-                part = self._read(name, start, limits.FILE_PART_BYTES)
-                if not part.data.startswith(known):
-                    file.truncate(0)
+                data = self._read(name, start, limits.FILE_PART_BYTES).data
+                if data.startswith(known):
+                    file.write(data[len(known) :])
+                    if len(data) < limits.FILE_PART_BYTES or start + len(data) >= size:
+                        return
                     continue
-                file.write(part.data[len(known) :])
-                file.flush()
-                if len(part.data) < limits.FILE_PART_BYTES:
-                    return part.file
+            path.unlink()  # not truncated, since a reader may have mapped it

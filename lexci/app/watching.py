@@ -78,7 +78,7 @@ class WatchedRun:
         return warning
 
     def set_aside(self, episode_ids: Sequence[str], reason: str) -> None:
-        if not self.is_remote:
+        if self._is_at_rest():
             with self._folder_lock:
                 if set_aside_in_folder(self.path, episode_ids, reason):
                     return

@@ -1,5 +1,6 @@
 """The single values of a spec's signals, as plots name them."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -22,7 +23,7 @@ def is_image(signal: Signal) -> bool:
     return len(signal.shape) in (2, 3) and (signal.dtype == "uint8" or signal.size > 64)
 
 
-def values_of(signal: Signal, start: int = 0) -> list[Value]:
+def values_of(signal: Signal, start: int = 0, only: Iterable[int] | None = None) -> list[Value]:
     low, high = (np.where(abs(b) < UNBOUNDED, b, np.nan).flat for b in (signal.low, signal.high))
     whole = np.dtype(signal.dtype).kind != "f"
     return [
@@ -34,7 +35,7 @@ def values_of(signal: Signal, start: int = 0) -> list[Value]:
             high[i],
             whole,
         )
-        for i in range(signal.size)
+        for i in (range(signal.size) if only is None else only)
     ]
 
 

@@ -11,7 +11,7 @@ from lexci.core.arrays import Array
 from lexci.core.episode import Episode
 from lexci.core.loop_state import input_places
 from lexci.core.scope import Channel
-from lexci.core.signal_values import observed_values, values_of
+from lexci.core.signal_values import Value, is_image, values_of
 from lexci.core.spec import Spec
 from lexci.task.reward import reference_names
 
@@ -27,19 +27,17 @@ class Sampling:
     channels: tuple[Channel, ...]  # observations, references, actions, proposals, the reward
     places: Array  # of the observations and references, in the policy's input
     actions: int
+    reference_names: frozenset[str]  # in the info
 
     @classmethod
     def of(cls, spec: Spec, limits: tuple[Array, Array]) -> "Sampling":
-        """Of many observed values, it prefers those that are tracked or have `limits`."""
-        values, (low, high) = {value.place: value for value in observed_values(spec)}, limits
+        """`limits` are those that trip, for each value of the flat observation."""
+        (low, high), shown = limits, _chosen_observations(spec, limits)
+        values, actions = {v.place: v for v in shown}, values_of(spec.action)[:_ACTIONS]
         references = input_places(spec).references if spec.loop.tracks else ()
         pairs = zip(spec.loop.tracks, references, strict=True)
         tracks = {t.signal: (t.tolerance, place) for t, place in pairs if t.signal in values}
         tracks = dict(islice(tracks.items(), _TRACKS))
-        unlimited = np.isinf(low) & np.isinf(high)
-        chosen = sorted(values, key=lambda place: (place not in tracks, bool(unlimited[place])))
-        shown = [values[place] for place in sorted(chosen[:_OBSERVATIONS])]
-        actions = values_of(spec.action)[:_ACTIONS]
         channels = (
             *(Channel(v.name, "observation", v.unit, low[v.place], high[v.place]) for v in shown),
             *(
@@ -51,7 +49,13 @@ class Sampling:
             Channel("reward", "reward"),
         )
         places = [*(value.place for value in shown), *(place for _, place in tracks.values())]
-        return cls(spec, channels, np.array(places, np.intp), len(actions))
+        return cls(
+            spec,
+            channels,
+            np.array(places, np.intp),
+            len(actions),
+            frozenset(reference_names(spec)),
+        )
 
     @property
     def width(self) -> int:
@@ -65,8 +69,7 @@ class Sampling:
 
     def info_names(self, names: Iterable[str]) -> tuple[str, ...]:
         """Those that get a column. A task also puts its references into the info."""
-        references = reference_names(self.spec)
-        return tuple(islice((name for name in names if name not in references), _INFOS))
+        return tuple(islice((name for name in names if name not in self.reference_names), _INFOS))
 
     def rows_of(self, episode: Episode) -> tuple[Array, tuple[str, ...]]:
         """A recorded episode's rows, and the names of its info columns."""
@@ -87,3 +90,18 @@ class Sampling:
         for column, name in enumerate(names, reward + 1):
             rows[1:, column] = episode.aux[name].ravel()
         return rows, names
+
+
+def _chosen_observations(spec: Spec, limits: tuple[Array, Array]) -> list[Value]:
+    """No pixels. Of too many, those that are tracked come first, then those that have limits."""
+    rank = np.isinf(limits).all(axis=0).astype(np.int8)
+    rank[[track.signal for track in spec.loop.tracks]] = -1
+    chosen = np.argsort(rank, kind="stable")
+    plain = np.concatenate([np.full(s.size, not is_image(s)) for s in spec.observations])
+    chosen = np.sort(chosen[plain[chosen]][:_OBSERVATIONS])
+    values = []
+    for signal in spec.observations:
+        places = spec.places[signal.name]
+        if own := [int(p) - places.start for p in chosen if places.start <= p < places.stop]:
+            values += values_of(signal, places.start, own)
+    return values

@@ -39,7 +39,7 @@ class SampleReader:
         self._label: control.Labelled | None = None
         self._next_row = ring.written
         self._last: Samples | None = None  # that had rows, or an ending
-        self._last_step = -1
+        self._last_step, self._last_time = -1, 0.0
         self._lost = False
 
     def hear(self, event: control.Event) -> None:
@@ -96,6 +96,7 @@ class SampleReader:
         rows, names = self._sampling.rows_of(episode)
         if self._last and self._last.episode_id == episode.id:
             rows = rows[rows[:, STEP] > self._last_step]
+        rows[:, TIME] = np.maximum(rows[:, TIME], self._last_time)  # they are only estimates
         if len(rows):
             self._add(found, control.Labelled(0, episode.id, episode.kind, names), rows)
 
@@ -121,7 +122,7 @@ class SampleReader:
             interventions=rows[:, FLAGS].astype(np.uint8),
             after_gap=bool(self._lost or steps[0] != follows),
         )
-        self._last_step, self._lost = int(steps[-1]), False
+        self._last_step, self._last_time, self._lost = int(steps[-1]), rows[-1, TIME], False
         found.append(self._last)
 
     def _add_ending(self, found: list[Samples], end: _End) -> None:
