@@ -3,12 +3,17 @@
 import sys
 from argparse import Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from lexci.cli import command, eval_command
 from lexci.cli.command import say
+from lexci.cli.tables import aligned
+from lexci.core.errors import LexciError
 from lexci.core.shell import command_line
 from lexci.core.text import printable
+
+if TYPE_CHECKING:
+    from lexci.config.schema import Config
 
 
 def register(commands: Any) -> None:
@@ -23,12 +28,23 @@ def register(commands: Any) -> None:
     )
     init.add_argument(
         "--kind",
-        choices=("stepped", "tracking", "on_device", "goal", "fmu", "can", "xcp"),
+        choices=(
+            "stepped",
+            "tracking",
+            "on_device",
+            "goal",
+            "fmu",
+            "can",
+            "modbus",
+            "xcp",
+            "signals",
+        ),
         default="stepped",
         help="stepped (default): a Python class that the minion steps; tracking: the same, as a "
         "control loop with a setpoint and a PID to beat; goal: the same, with HER; "
         "on_device: a device that runs the policy; fmu: a model; can: a plant on a CAN bus; "
-        "xcp: an ECU with an A2L file",
+        "modbus: one on Modbus; xcp: an ECU with an A2L file; "
+        "signals: a plant behind a driver of yours",
     )
 
     check = command.add_command(
@@ -36,6 +52,12 @@ def register(commands: Any) -> None:
     )
     check.add_argument("config", metavar="CONFIG", help="a YAML file, or a shipped one")
     check.add_argument("--steps", type=command.at_least(1), default=20, help="to try (default: 20)")
+    check.add_argument(
+        "--read-only",
+        action="store_true",
+        help="show the live value, unit and round-trip time of each of a bench's named signals. "
+        "This writes nothing to the bench, and needs no arming",
+    )
 
     eval_command.register(commands)
 
@@ -64,6 +86,9 @@ def _check(arguments: Namespace) -> None:
     from lexci.config.loader import load_config
 
     config = load_config(arguments.config, command.overrides(arguments))
+    if arguments.read_only:
+        _show_live_signals(config, arguments.steps)
+        return
     for finding in check(config, arguments.steps, command.arming(arguments)):
         say(printable(finding))
     program, *words = ("lexci", "sweep") if config.sweep else ("lexci-master",)
@@ -71,6 +96,18 @@ def _check(arguments: Namespace) -> None:
     words += [word for change in arguments.set for word in ("--set", change)]
     words += ["--insecure"] * config.legacy.exposed
     say(f"Ready to train: {printable(command_line(words))}")
+
+
+def _show_live_signals(config: "Config", reads: int) -> None:
+    from lexci.app import live_signals
+
+    found = live_signals.read_live(config, reads)
+    table = [list(map(printable, row)) for row in live_signals.rows(found)]
+    for line in (*aligned(table, left=3), *live_signals.remarks(config, found)):
+        say(line)
+    say("Nothing was written to the bench.")
+    if problems := live_signals.problems(found):
+        raise LexciError("\n".join(problems))
 
 
 def _clear(arguments: Namespace) -> None:

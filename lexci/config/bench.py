@@ -4,6 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import ConfigDict, Field, ValidationInfo, create_model, model_validator
 
+from lexci.config.modbus import Modbus
 from lexci.config.perturb import Perturb
 from lexci.config.plant_model import Model
 from lexci.config.plants import PLANTS, PlantSection, plant_kind
@@ -21,7 +22,7 @@ from lexci.config.section import (
     Storable,
     Whole,
 )
-from lexci.config.signals import Can, Fmu
+from lexci.config.signals import Can, Fmu, OwnDriver
 from lexci.config.xcp import Xcp
 from lexci.core import limits
 from lexci.core.errors import UsageError
@@ -97,6 +98,10 @@ class Target(Section):
     """[FMUs and CAN buses](fmu-and-can.md) explains it."""
     xcp: Xcp | None = None
     """[ECUs over XCP](xcp.md) explains it."""
+    modbus: Modbus | None = None
+    """[Modbus](modbus.md) explains it."""
+    signals: OwnDriver | None = None
+    """[A driver of your own](signal-plants.md#a-driver-of-your-own) explains it."""
     serial: Serial | None = None
     """[Firmware](firmware.md) explains it."""
     model: Model | None = None

@@ -12,6 +12,8 @@ PLANTS = Registry(
     fmu="lexci.targets.signals.fmu:KIND",
     can="lexci.targets.signals.can:KIND",
     xcp="lexci.targets.signals.xcp:KIND",
+    modbus="lexci.targets.signals.modbus:KIND",
+    signals="lexci.targets.signals.own:KIND",
     serial="lexci.targets.serial.target:KIND",
     model="lexci.models.target:KIND",
 )

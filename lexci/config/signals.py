@@ -17,8 +17,10 @@ from lexci.config.section import (
     Conflict,
     Encoding,
     FilePath,
+    Range,
     Reference,
     Seconds,
+    Section,
     Storable,
     Whole,
     is_number,
@@ -155,6 +157,36 @@ class SignalHardware(NamedSignals):
     def sent(self) -> list[str]:
         """The names of all signals that lexci writes."""
         return [*self.safe, *([] if self.heartbeat is None else [self.heartbeat])]
+
+
+class DescribedSignal(Section):
+    """What the config says about one signal."""
+
+    unit: str = ""
+    """Such as `l/min`."""
+    range: Range = [None, None]
+    """`[low, high]` of its valid values; null leaves a side open. Reading another is a fault, and
+    lexci writes no other."""
+    values: dict[str, float] = {}
+    """Names for some of its values, such as `{Stop: 0, Run: 2}`."""
+
+
+class OwnDriver(SignalHardware):
+    """A plant behind a driver of yours. It counts as hardware."""
+
+    unscored_keys = (*SignalHardware.unscored_keys, "options")
+
+    driver: Reference
+    """A class or function that gives an object with `read()`, `write(values)` and `close()`."""
+    options: dict[str, Storable] = {}
+    """Its keyword arguments. They are stored with the run, so put no password here."""
+    signals: dict[str, DescribedSignal] = {}
+    """Units and ranges, by the names that the driver uses. A signal needs no entry."""
+
+    @property
+    def address(self) -> str:
+        """Without the file, so that a copy of the project's folder takes the same lock."""
+        return f"the driver {self.driver.rpartition(':')[2]}"
 
 
 class Can(SignalHardware):

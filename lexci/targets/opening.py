@@ -37,7 +37,7 @@ def target_key(config: Config) -> str:
 
 def find_target(config: Config) -> Callable[[], Any]:
     """A function that opens the target. This imports its code but touches no device."""
-    target, opener = config.target, _find_opener(config)
+    target, opener = config.target, find_opener(config)
     if (key := "perturb" if target.perturb else target.vector_key) and is_hardware(config):
         raise config.error(f"target.{key}", FOR_SIMULATORS)
     if target.vectorized:
@@ -51,7 +51,8 @@ def find_target(config: Config) -> Callable[[], Any]:
     return opener
 
 
-def _find_opener(config: Config) -> Callable[..., Any]:
+def find_opener(config: Config) -> Callable[..., Any]:
+    """As the kind of target gives it, with nothing around it."""
     target, key = config.target, target_key(config)
     if target.factory is not None:
         return partial(resolve(config, key, target.factory), **target.kwargs)

@@ -2,7 +2,7 @@
 
 import pkgutil
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any, ClassVar
@@ -14,6 +14,7 @@ SERVERS = {
     "modbus_tcp": f"{_PACKAGE}.modbus:TcpServer",
     "modbus_rtu": f"{_PACKAGE}.modbus:RtuServer",
 }
+SAFE = {"valve": 5, "enable": 0}
 
 # Writes valve, enable and heartbeat, then reads flow and returns it.
 BareStep = Callable[[float, int, int], float]
@@ -40,6 +41,18 @@ class Server(ABC):
     @abstractmethod
     def section(self) -> dict[str, Any]:
         """The keys that only this kind has: its address, and where the four signals are."""
+
+    def target(self, **keys: Any) -> dict[str, Any]:
+        """A config's whole `target`, with these further keys in its kind's section."""
+        shared = {
+            "observations": ["flow"],
+            "actions": {"valve": [10, 90]},
+            "reward": f"{__name__}:reward",
+            "safe": SAFE,
+            "running": {"enable": 1},
+            "heartbeat": "heartbeat",
+        }
+        return {self.kind: shared | self.section() | keys, "max_episode_steps": 10**6}
 
     @abstractmethod
     def start(self) -> None:
@@ -72,3 +85,7 @@ class Server(ABC):
 def server_class(name: str) -> type[Server]:
     found: type[Server] = pkgutil.resolve_name(SERVERS[name])
     return found
+
+
+def reward(signals: Mapping[str, float]) -> float:
+    return -abs(signals["flow"] - 100)

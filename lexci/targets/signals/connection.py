@@ -5,8 +5,14 @@ import time
 from collections.abc import Callable
 
 from lexci.core.errors import DataError
-from lexci.targets.signals.driver import Driver, close_quietly, fault, open_checked, read_values
-from lexci.targets.signals.inbox import Inbox
+from lexci.targets.signals.driver import (
+    Driver,
+    close_quietly,
+    fault,
+    inbox_of,
+    open_checked,
+    read_values,
+)
 from lexci.targets.signals.phases import Phases
 from lexci.targets.signals.quantity import Settings
 
@@ -23,7 +29,7 @@ class Connection:
         self._is_resting = True
         self._closing = threading.Event()
         self._driver, self.phases = open_checked(phases, open_driver)
-        self.inbox: Inbox = getattr(self._driver, "inbox", None) or Inbox(self.phases, self._poll)
+        self.inbox = inbox_of(self._driver, self.phases, self._poll)
         self._thread = threading.Thread(target=self._repeat_safe_state, daemon=True)
         self._thread.start()
 

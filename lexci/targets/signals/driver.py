@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from lexci.core.errors import DataError, describe
+from lexci.targets.signals.inbox import Inbox
 from lexci.targets.signals.phases import Phases
 from lexci.targets.signals.quantity import Settings
 
@@ -28,6 +29,7 @@ class Driver(Protocol):
     - `readable(name)` and `writable(name)` are lookups, if only the open plant knows its signals'
       units and limits. The config is checked against them before the first write.
     - `probe(key)` asks for the value of one signal, also of one that lexci sends.
+    - `hint(key)` says why `read()` may have left that signal out.
     """
 
     def write(self, values: Settings) -> None:
@@ -55,12 +57,27 @@ def open_checked(phases: Phases, open_driver: Callable[[], Driver]) -> tuple[Dri
         raise
 
 
+def inbox_of(driver: Driver, phases: Phases, poll: Callable[[], Settings]) -> Inbox:
+    return getattr(driver, "inbox", None) or Inbox(phases, poll, getattr(driver, "hint", None))
+
+
 def read_values(driver: Driver, phases: Phases) -> Settings:
+    """None counts as left out."""
     try:
         values = driver.read()  # type: ignore[attr-defined]
-        return {key: float(values[key]) for key in phases.longest_age if key in values}
     except Exception as error:
         raise fault(phases, "cannot be read", error) from None
+    numbers = {}
+    for key in phases.longest_age:
+        if (value := values.get(key)) is not None:
+            try:
+                numbers[key] = float(value)
+            except (TypeError, ValueError):
+                address = phases.config.target.address
+                raise DataError(
+                    f"{address} gives {key} as {value!r:.60}, not as a number"
+                ) from None
+    return numbers
 
 
 def close_quietly(driver: Driver) -> None:

@@ -111,9 +111,8 @@ class HardwareTarget(SignalTarget):
         values, named = {**self._phases.safe, **self._sent, **received}, {}
         for name, quantity in self.selection.read.items():
             named[name] = value = values[quantity.key]
-            if quantity.is_outside_range(value):
-                span = f"{quantity.low:g} to {quantity.high:g}"
-                raise DataError(f"{quantity.key} is {value:g}, outside its range, {span}")
+            if problem := quantity.why_invalid(value):
+                raise DataError(problem)
         return named
 
 

@@ -24,4 +24,5 @@ class Heartbeat:
         self._count = math.floor((high - self._first) / self._step + _ROUNDING) + 1
 
     def value(self, beats: int) -> float:
-        return self._first + self._step * (beats % self._count)
+        value = self._first + self._step * (beats % self._count)
+        return int(value) if float(value).is_integer() else value

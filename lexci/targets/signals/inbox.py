@@ -16,17 +16,25 @@ _GRACE_SECONDS = 0.01  # for a receiving thread, if this whole process has been 
 class Inbox:
     """Values are `put` in by another thread, or come from `poll` whenever they are asked for."""
 
-    def __init__(self, phases: Phases, poll: Callable[[], Settings] = dict) -> None:
-        self._longest_age, self._poll = phases.longest_age, poll
+    def __init__(
+        self,
+        phases: Phases,
+        poll: Callable[[], Settings] = dict,
+        hint: Callable[[Any], str] | None = None,
+    ) -> None:
+        self._longest_age, self._poll, self._hint = phases.longest_age, poll, hint
         self._address = phases.config.target.address
         self._heartbeat = phases.plant_heartbeat
         self._changed = threading.Condition()
         self._values: dict[Any, float] = {}
         self._times = dict.fromkeys(self._longest_age, -math.inf)
         self._garbled = self._broken = ""
+        self.listener: Callable[[Settings], None] | None = None  # it gets all that is put in
 
     def put(self, values: Settings) -> None:
         with self._changed:
+            if self.listener:
+                self.listener(values)
             beat = self._heartbeat
             if beat in values and values[beat] == self._values.get(beat):  # only a change is news
                 values = {key: value for key, value in values.items() if key != beat}
@@ -83,7 +91,7 @@ class Inbox:
 
     def hint(self, key: Any) -> str:
         """Why that signal may be missing."""
-        return "check its sender and the cable"
+        return self._hint(key) if self._hint else "check its sender and the cable"
 
     def _wait(self, condition: Callable[[], bool], seconds: float) -> None:
         """Until the condition holds or the time is over. Raises if no more values will come."""

@@ -41,7 +41,7 @@ class Phases:
         self.plant_heartbeat: Any = None  # its key
         if section.plant_heartbeat is not None:
             with blaming(config, f"{self._prefix}.plant_heartbeat"):
-                self.plant_heartbeat = self._noted(readable(section.plant_heartbeat)).key
+                self.plant_heartbeat = self.note(readable(section.plant_heartbeat)).key
                 if self.plant_heartbeat in self.safe:
                     raise DataError(
                         f"{section.plant_heartbeat} is a signal that lexci itself sends"
@@ -77,12 +77,13 @@ class Phases:
                 return f"{key} is {values[key]:g}, not {wanted}"
         return ""
 
-    def _noted(self, quantity: Quantity) -> Quantity:
+    def note(self, quantity: Quantity) -> Quantity:
+        """So that `lexci check --read-only` shows it, even if the config has no use for it."""
         self.keys[quantity.name], self.quantities[quantity.key] = quantity.key, quantity
         return quantity
 
     def _heartbeat(self, name: str) -> Heartbeat:
-        if (quantity := self._noted(self._writable(name))).key in self.safe:
+        if (quantity := self.note(self._writable(name))).key in self.safe:
             raise DataError(f"lexci counts {name} up by itself; remove it from {self._prefix}.safe")
         return Heartbeat(quantity)
 
@@ -94,7 +95,7 @@ class Phases:
     def _other_than_heartbeat(self, quantity: Quantity) -> Quantity:
         if self.heartbeat and quantity.key == self.heartbeat.key:
             raise DataError(f"{quantity.name} is the heartbeat, which has no other use")
-        return self._noted(quantity)
+        return self.note(quantity)
 
     def _shown(self, name: str) -> Quantity:
         """A signal that lexci sends is not read back: it has the value that was sent."""
@@ -113,7 +114,7 @@ class Phases:
         settings = {}
         for name, value in getattr(self.section, phase).items():
             with blaming(self.config, f"{self._prefix}.{phase}.{name}"):
-                quantity = self._noted(lookup(name))
+                quantity = self.note(lookup(name))
                 checked = quantity.checked(value)
                 if quantity.key in settings:
                     raise DataError(f"{quantity.key} has a value already")

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from lexci.config.signals import is_span
+from lexci.config.signals import DescribedSignal, is_span
 from lexci.config.yaml_reader import FALSE_WORDS, TRUE_WORDS
 from lexci.core.errors import DataError
 from lexci.core.text import suggestion
@@ -38,6 +38,14 @@ class Quantity:
     def is_outside_range(self, value: float) -> bool:
         """Senders mark a failed sensor so. A stated range is often rounded, hence the slack."""
         return value < self.low - self.resolution or value > self.high + self.resolution
+
+    def why_invalid(self, value: float) -> str:
+        """Empty for a value that a working sensor can give."""
+        if not math.isfinite(value):
+            return f"{self.key} is {value}, which is no measurement"
+        if self.is_outside_range(value):
+            return f"{self.key} is {value:g}, outside its range, {self.low:g} to {self.high:g}"
+        return ""
 
     def checked(self, value: Any) -> Any:
         """A value or a `[low, high]` as the user gave it, with a value's name made a number."""
@@ -84,6 +92,19 @@ class Quantity:
             )
         count = round((value - self.offset) / self.resolution)
         return self.offset + self.resolution * min(max(count, first), last)
+
+
+def described(quantity: Quantity, signal: DescribedSignal) -> Quantity:
+    """With the config's unit and names, and within the config's range."""
+    low, high = signal.range
+    low = quantity.low if low is None else max(low, quantity.low)
+    high = quantity.high if high is None else min(high, quantity.high)
+    if low > high:
+        raise DataError(
+            f"its range lies outside what it can hold, {quantity.low:g} to {quantity.high:g}"
+        )
+    quantity = replace(quantity, unit=signal.unit, low=low, high=high)
+    return replace(quantity, choices={k: quantity.checked(v) for k, v in signal.values.items()})
 
 
 # Gives the signal of a name, or raises a DataError that says why it cannot be used so.

@@ -1,0 +1,40 @@
+# Hold a flow at its setpoint through a PLC on Modbus. Start the simulated one first: python plant.py
+target:
+  modbus:
+    address: 127.0.0.1:5020    # YOURS, like all of this section. For RTU, a port such as COM3
+    signals:                   # registers count from 0
+      flow: {table: input, register: 0, type: float32, unit: l/min, range: [-5, 150]}
+      cycles: {table: input, register: 2, type: uint16}
+      valve: {table: holding, register: 0, type: uint16, scale: 0.01, unit: "%", range: [0, 100]}
+      heartbeat: {table: holding, register: 1, type: uint16}
+      enable: {table: coil, register: 0}
+    observations: [flow]
+    actions:
+      valve: [0, 100]
+    safe: {valve: 0, enable: false}
+    resetting: {valve: 54, enable: true}
+    ready: {flow: [30, 60]}
+    settle_seconds: 1
+    running: {enable: true}
+    heartbeat: heartbeat       # lexci counts it up, and the plant closes the valve when it stops
+    plant_heartbeat: cycles    # the plant counts it up, and lexci ends the episode when it stops
+    stale_seconds: 0.5
+  max_episode_steps: 180
+
+realtime: {period: 0.1}
+
+# YOURS: the setpoints that the loop will meet, and the error that counts as "there".
+task:
+  track:
+    flow:
+      reference: {steps: [25, 65], hold_seconds: [5, 7]}
+      tolerance: 1
+
+safety:
+  observation_limits: {flow: [null, 120]}
+  rest_action: 54            # where the valve stands when an episode begins
+
+# Hardware needs this stated, since it costs bench time.
+validation: {every_steps: 540, episodes: 2}
+
+stop: {steps: 1080}
