@@ -13,14 +13,14 @@ from lexci.core.spec import Spec
 from lexci.core.text import same_unit
 from lexci.legacy.source import Lexci2Files
 from lexci.offline.source import RecordingSource, is_new, new_id
-from lexci.offline.sources import csv, mdf, minari, rllib, stored
+from lexci.offline.sources import csv, mat, mdf, minari, rllib, stored, tdms, xlsx
 from lexci.storage.episode_writer import EpisodeWriter
 from lexci.storage.episodes import SUFFIX, upload_record
 from lexci.storage.files import drafted, require_vacant
 from lexci.storage.revisions import Revision, revision_of_job
 
 # The first that claims a path reads it. `stored` takes any folder, and `csv` any file.
-SOURCES: tuple[RecordingSource, ...] = (minari, stored, mdf, rllib, csv)
+SOURCES: tuple[RecordingSource, ...] = (minari, stored, mdf, mat, tdms, xlsx, rllib, csv)
 
 
 def import_episodes(

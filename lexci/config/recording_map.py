@@ -45,6 +45,7 @@ class RecordingMap(Document):
     decimal: Literal[".", ","] | None = None
     day_first: bool | None = None
     encoding: Encoding | None = None
+    sheets: list[Name] = []
     normalized_actions: bool | None = None
 
     @model_validator(mode="after")

@@ -41,7 +41,7 @@ class Profile(Section):
     hold_steps: Annotated[list[Count], *_PAIR] | None = None
     """The same in steps, for a target that has no period."""
     file: FilePath | None = None
-    """A CSV file, such as a drive cycle. After its last row it begins again."""
+    """A CSV or xlsx file, such as a drive cycle. After its last row it begins again."""
     column: str | None = None
     """The file's column that holds the reference."""
     time: str | None = None

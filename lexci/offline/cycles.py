@@ -1,4 +1,4 @@
-"""Reads a drive cycle: a reference from a column of a CSV file."""
+"""Reads a drive cycle: a reference from a column of a CSV file or a workbook."""
 
 from pathlib import Path
 
@@ -11,7 +11,8 @@ from lexci.core.arrays import Array
 from lexci.core.errors import DataError
 from lexci.core.text import same_unit
 from lexci.offline.csv_table import CsvTable
-from lexci.offline.table import Role, joined, require
+from lexci.offline.sheet_table import is_workbook, sheet_tables
+from lexci.offline.table import Role, Table, joined, require
 
 _ROUNDING = 1e-6  # of a step
 
@@ -26,7 +27,7 @@ def read_cycle(profile: Profile, period: float | None, unit: str = "") -> Array:
     if time:
         roles[time] = "time"
     try:
-        table = CsvTable(path, roles, RecordingMap.model_construct(encoding=profile.encoding))
+        table = _table(path, roles, RecordingMap.model_construct(encoding=profile.encoding))
         parts = list(table.read(roles))
     except OSError as error:
         raise DataError(f"cannot read {path}: {error.strerror}") from None
@@ -49,3 +50,10 @@ def read_cycle(profile: Profile, period: float | None, unit: str = "") -> Array:
     nearest = np.minimum(np.searchsorted(seconds, times - _ROUNDING * period), len(seconds) - 1)
     times = np.where(seconds[nearest] - times < _ROUNDING * period, seconds[nearest], times)
     return np.asarray(np.interp(times, seconds, rows.columns[column]))
+
+
+def _table(path: Path, names: dict[str, Role], mapping: RecordingMap) -> Table:
+    with path.open("rb") as file:
+        if is_workbook(file.read(8)):
+            return next(sheet_tables(path, names, mapping, "keep only one of them in the file"))
+    return CsvTable(path, names, mapping)

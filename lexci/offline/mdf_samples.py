@@ -24,6 +24,8 @@ class ChannelReader:
 
     def __init__(self, mdf: Any, group: int, index: int) -> None:
         self._mdf, self._place = mdf, (group, index)
+        self.name = str(mdf.groups[group].channels[index].name)
+        self.count = int(mdf.groups[group].channel_group.cycles_nr)
         flags = getattr(mdf.groups[group].channels[index], "flags", 0)
         self._all_invalid = bool(flags & _ALL_INVALID)
         self._is_mdf3 = mdf.version < "4"

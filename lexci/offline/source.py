@@ -3,6 +3,7 @@
 import itertools
 import secrets
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from importlib import import_module
 from pathlib import Path
@@ -12,10 +13,11 @@ import numpy as np
 
 from lexci.config.recording_map import RecordingMap
 from lexci.core.episode import Episode, Intervention
-from lexci.core.errors import UsageError
+from lexci.core.errors import DataError, LexciError, UsageError, describe
 from lexci.core.installing import how_to_install
 from lexci.core.job import Job, JobKey, Upload
 from lexci.core.spec import Signal, Spec
+from lexci.core.text import printable
 
 FRAGMENT_STEPS = 4096  # a longer episode is stored in pieces of about this length
 
@@ -55,6 +57,18 @@ def library(name: str, extra: str) -> Any:
         raise UsageError(
             f"the format {extra} needs {error.name or name}; {how_to_install(extra)}"
         ) from None
+
+
+@contextmanager
+def reading(path: Path, kind: str, advice: str = "") -> Iterator[None]:
+    """A damaged file brings up errors of every kind in a library."""
+    try:
+        yield
+    except LexciError:
+        raise
+    except Exception as error:
+        problem = printable(describe(error), 300)
+        raise DataError(f"{path} cannot be read as {kind}: {problem}{advice}") from None
 
 
 def mapped_action(mapping: RecordingMap, dtype: str, units: tuple[str, ...] = ()) -> Signal:

@@ -11,7 +11,9 @@ import numpy as np
 from lexci.core.arrays import Array
 from lexci.offline.spelling import CellError, Spelling
 
-_SECONDS = {"ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0}
+SECONDS = {"ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0}
+SECONDS |= {"milliseconds": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9}
+SECONDS |= {"minutes": 60.0, "hours": 3600.0, "days": 86400.0, "weeks": 604800.0}
 _MOMENT = re.compile(
     r"(?:(?P<day>\w[\w ,./-]{3,20}?)(?:,? +|[T_]))?"
     r"(?P<hour>\d{1,9}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
@@ -35,7 +37,7 @@ class Times:
     def seconds(self, cells: Sequence[str], unit: str) -> Array:
         """The unit is that of plain numbers. A clock or a date needs none."""
         if ":" not in cells[0]:
-            return self._spelling.numbers(cells) * _SECONDS.get(unit, 1.0)
+            return self._spelling.numbers(cells) * SECONDS.get(unit, 1.0)
         with suppress(ValueError):
             return np.array([datetime.fromisoformat(cell.strip()).timestamp() for cell in cells])
         self._learn(cells)

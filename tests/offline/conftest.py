@@ -5,6 +5,7 @@ import yaml
 
 from lexci import load_episodes
 from lexci.app.importing import import_episodes
+from lexci.storage.episodes import episode_files, read_uploads
 
 
 @pytest.fixture
@@ -24,6 +25,8 @@ def imported(tmp_path):
         except Exception:
             assert not run.out.exists() and not list(tmp_path.glob(".*"))
             raise
+        spec = next(read_uploads(episode_files(run.out)[0]))[0]
+        run.units = spec.observations[0].units + spec.action.units
         return load_episodes(run.out)
 
     return run

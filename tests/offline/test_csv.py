@@ -116,7 +116,7 @@ def test_the_dataset_has_the_spec_that_map_and_header_give(imported):
         (LOG.replace("run", "temp,run", 1), "row 1: temp could be column 2 .temp. or 4"),
         (HEADER, "holds no step"),
         ("", "has no row with the names"),
-        (b"PK\3\4\0\0\10", "is no text"),
+        (b"\x89HDF\0\0\10", "is no text"),
     ],
     ids=lambda value: str(value)[:24],
 )
@@ -224,7 +224,7 @@ def test_a_long_log_loses_no_step_between_the_pieces_that_it_is_read_in(imported
 
 
 def test_memory_does_not_grow_with_the_file(imported, tmp_path, monkeypatch):
-    monkeypatch.setattr("lexci.offline.csv_table.CELLS", 1500)
+    monkeypatch.setattr("lexci.offline.cell_table.CELLS", 1500)
     imported(long_log(10), **BASIC)
     peaks = []
     for rows in (12_000, 48_000):
@@ -237,7 +237,7 @@ def test_memory_does_not_grow_with_the_file(imported, tmp_path, monkeypatch):
 
 
 def test_pauses_in_the_last_few_rows_are_not_taken_for_another_period(imported, monkeypatch):
-    monkeypatch.setattr("lexci.offline.csv_table.CELLS", 1)  # so 16 rows are read at once
+    monkeypatch.setattr("lexci.offline.cell_table.CELLS", 1)  # so 16 rows are read at once
     time = [*range(16), 20, 21, 30]
     log = table(t=time, temp=time, power=[0] * 19, reward=[0] * 19)
     assert [len(episode) for episode in imported(log, **BASIC, time="t", period=1)] == [15, 1]

@@ -61,7 +61,7 @@ def test_the_map_or_another_row_decides_between_day_and_month(imported):
 
 @pytest.mark.parametrize("cells", [1, 2**14])  # 1 reads 16 rows at once
 def test_rows_between_two_steps_are_left_out(imported, monkeypatch, caplog, cells):
-    monkeypatch.setattr("lexci.offline.csv_table.CELLS", cells)
+    monkeypatch.setattr("lexci.offline.cell_table.CELLS", cells)
     for at in range(11, 18):
         times = sorted([*range(30), 5 + 2e-9, 8 - 2e-9, at + 0.3, at + 0.6, at + 0.9])
         on_grid = [row for row, time in enumerate(times) if time % 1 == 0]

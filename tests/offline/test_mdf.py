@@ -69,7 +69,7 @@ def test_named_states_stay_numbers_and_an_absent_flag_ends_nothing(imported, tmp
 @pytest.mark.parametrize("keys", [{"observations": ["x", "y"]}, {"reward": "y"}])
 @pytest.mark.parametrize("how", ["code", "bit"])
 def test_no_value_is_held_through_a_long_absence(imported, tmp_path, monkeypatch, keys, how):
-    monkeypatch.setattr("lexci.offline.mdf_table.RECORDS", 4)
+    monkeypatch.setattr("lexci.offline.channel_table.RECORDS", 4)
     raw = np.array([1] * 4 + [65535] * 6 + [1] * 3)
     options = {"conversion": named("n/a")} if how == "code" else {"invalidation_bits": raw > 1}
     episodes = imported(saved(tmp_path, raw, **options), **MAP | {"observations": ["x"]} | keys)

@@ -12,7 +12,7 @@ from lexci.core.text import cell_text, printable
 from lexci.offline import logs, steps
 from lexci.offline.csv_table import CsvTable
 from lexci.offline.notes import write_note
-from lexci.offline.table import NOTE, folded
+from lexci.offline.table import NOTE, Table, folded
 
 MAP_KEYS: tuple[str, ...] = (*logs.MAP_KEYS, "decimal", "day_first", "encoding")
 
@@ -24,10 +24,13 @@ def claims(path: Path, head: bytes) -> bool:
 def read(path: Path, mapping: RecordingMap | None) -> Iterator[tuple[Spec, Upload]]:
     if mapping is not None:
         return logs.Log(CsvTable(path, logs.columns_of(mapping), mapping), mapping).read()
-    table = CsvTable(path, steps.ALWAYS, RecordingMap())
+    return read_export(CsvTable(path, steps.ALWAYS, RecordingMap()))
+
+
+def read_export(table: Table) -> Iterator[tuple[Spec, Upload]]:
     if NOTE not in map(folded, table.names):
         columns = printable(", ".join(table.names), 300)
-        raise UsageError(f"{path} is no export of lexci, so it needs --map; it has {columns}")
+        raise UsageError(f"{table.path} is no export of lexci, so it needs --map; it has {columns}")
     return steps.read_steps(table)
 
 

@@ -14,13 +14,14 @@ from typing import IO, Any
 import numpy as np
 
 from lexci.config.recording_map import RecordingMap
-from lexci.core.errors import DataError, LexciError, UsageError, describe
+from lexci.core.errors import DataError, UsageError, describe
 from lexci.core.job import Upload
 from lexci.core.spec import Spec
 from lexci.offline import logs, steps
-from lexci.offline.mdf_table import RECORDS, TIME, MdfTable
+from lexci.offline.channel_table import RECORDS, TIME, ChannelTable
+from lexci.offline.mdf_channels import MdfChannels
 from lexci.offline.notes import write_note
-from lexci.offline.source import library
+from lexci.offline.source import library, reading
 from lexci.offline.table import NOTE, Role, Rows
 
 MAP_KEYS: tuple[str, ...] = tuple(key for key in logs.MAP_KEYS if key != "time")
@@ -37,20 +38,16 @@ def claims(path: Path, head: bytes) -> bool:
 def read(path: Path, mapping: RecordingMap | None) -> Iterator[tuple[Spec, Upload]]:
     asammdf = library("asammdf", "mdf")
     logging.getLogger("asammdf").disabled = True  # it prints tracebacks, and raises as well
-    try:
-        with _finishable(path) as file, _open(asammdf, path, file) as mdf:
-            if mapping is None:
-                yield from steps.read_steps(_Export(path, mdf))
-                return
-            logs.columns_of(mapping)
-            if mapping.period is None:
-                raise mapping.error("period", "is missing; MDF needs the seconds of a step")
-            table = MdfTable(path, mdf, next(iter(mapping.actions)), mapping.period)
-            yield from logs.Log(table, mapping.model_copy(update={"time": TIME})).read()
-    except LexciError:
-        raise
-    except Exception as error:  # a damaged file brings up errors of every kind
-        raise DataError(f"{path} cannot be read as MDF: {describe(error)}") from None
+    with reading(path, "MDF"), _finishable(path) as file, _open(asammdf, path, file) as mdf:
+        if mapping is None:
+            yield from steps.read_steps(_Export(path, mdf))
+            return
+        logs.columns_of(mapping)
+        if mapping.period is None:
+            raise mapping.error("period", "is missing; MDF needs the seconds of a step")
+        find, began = MdfChannels(path, mdf).open, mdf.header.start_time.timestamp()
+        table = ChannelTable(path, find, began, next(iter(mapping.actions)), mapping.period)
+        yield from logs.Log(table, mapping.model_copy(update={"time": TIME})).read()
 
 
 @contextmanager

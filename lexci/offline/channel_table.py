@@ -1,19 +1,18 @@
-"""The channels of an MDF file, whatever their rates, as one table."""
+"""Channels that each have times of their own, whatever their rates, as one table."""
 
 import itertools
 import logging
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from typing import Any
+from typing import Protocol
 
 import numpy as np
 
 from lexci.core.arrays import Array
 from lexci.core.errors import DataError
 from lexci.core.text import printable
-from lexci.offline.mdf_samples import ChannelReader
-from lexci.offline.table import Role, Rows, find_column
+from lexci.offline.table import Role, Rows
 
 log = logging.getLogger(__name__)
 
@@ -21,21 +20,28 @@ TIME = "\0time"  # asks for the rows' own times, by a name that no channel has
 
 RECORDS = 2**16  # read at once
 
-_Place = tuple[int, int]  # of a channel: its group, and its index there
-
 _ROWS = 8192
 _SLACK = 1e-6  # seconds by which rounding may put a sample after the row that it belongs to
 _STALE = 3  # usual intervals, after which a measured channel has dropped out
 
 
+class Samples(Protocol):
+    name: str
+    unit: str
+    count: int
+    invalid: Counter[str]  # what has been read that is no measurement, by its name
+
+    def read(self, start: int, count: int) -> tuple[Array, Array, Array]:
+        """Times, values and validity."""
+
+
 class _Channel:
     """A window that moves forward through one channel."""
 
-    def __init__(self, mdf: Any, group: int, index: int, role: Role, where: str) -> None:
+    def __init__(self, samples: Samples, role: Role, where: str) -> None:
         self._where, self._role = where, role
-        records = mdf.groups[group].channel_group.cycles_nr
-        self.samples = ChannelReader(mdf, group, index)
-        self._blocks = (self.samples.read(at, RECORDS) for at in range(0, records, RECORDS))
+        self.samples = samples
+        self._blocks = (samples.read(at, RECORDS) for at in range(0, samples.count, RECORDS))
         self._ends = np.empty(0)  # when an invalid sample follows on each valid one, or infinity
         self.times, self._values = np.empty(0), np.empty(0, object if role == "label" else float)
         while len(self.times) < 100 and self.extend():
@@ -56,7 +62,7 @@ class _Channel:
             return False
         times, values, valid = block
         if values.ndim != 1 or values.dtype.kind not in (
-            "biufSU" if self._role == "label" else "biuf"
+            "biufSUO" if self._role == "label" else "biuf"
         ):
             raise DataError(f"{self._where}: holds text or arrays, not one number a sample")
         ends = np.append(np.where(valid, np.inf, times), np.inf)
@@ -91,15 +97,19 @@ class _Channel:
         return values, valid
 
 
-class MdfTable:
+class ChannelTable:
     """A row has each channel's last sample, so it holds nothing that was measured later.
 
     Rows are at the samples of `clock` if that channel runs at the period, and else on a grid.
+    `began` is the Unix time from which the samples' times count, or 0.
     """
 
-    def __init__(self, path: Path, mdf: Any, clock: str, period: float) -> None:
-        self.path, self._mdf, self._clock, self._period = path, mdf, clock, period
-        self.names = list(mdf.channels_db)
+    def __init__(
+        self, path: Path, find: Callable[[str], Samples], began: float, clock: str, period: float
+    ) -> None:
+        self.path, self._find, self._began = path, find, began
+        self._clock, self._period = clock, period
+        self.names: list[str] = []  # only an export is asked for them
         self._units: dict[str, str] = {}
 
     def unit(self, name: str) -> str:
@@ -112,11 +122,10 @@ class MdfTable:
     def read(self, roles: Mapping[str, Role]) -> Iterator[Rows]:
         channels = {name: self._open(name, role) for name, role in roles.items() if name != TIME}
         self._units = {name: channel.samples.unit for name, channel in channels.items()}
-        began = self._mdf.header.start_time.timestamp()
         earlier = -np.inf
         lacking: Counter[str] = Counter()
         for times in self._times():
-            columns, valid = {TIME: began + times}, np.ones(len(times), bool)
+            columns, valid = {TIME: self._began + times}, np.ones(len(times), bool)
             for name, channel in channels.items():
                 columns[name], counts = channel.at(times, earlier, self._period)
                 valid &= counts
@@ -135,46 +144,8 @@ class MdfTable:
                 )
 
     def _open(self, name: str, role: Role) -> _Channel:
-        found, places = self._find(name)
-        filled = [at for at in places if self._mdf.groups[at[0]].channel_group.cycles_nr] or places
-        if len(filled) > 1:
-            problem = f"{len(filled)} channels are named {found}"
-            raise DataError(f"{self.path}: {problem}; {self._choice(filled)}")
-        return _Channel(self._mdf, *filled[0], role, f"{self.path}, channel {found}")
-
-    def _find(self, name: str) -> tuple[str, list[_Place]]:
-        """By the channel's own name, or else by one like GROUP.CHANNEL."""
-        try:
-            found = self.names[find_column(name, self.names, str(self.path), "channel")]
-            return found, sorted(set(self._mdf.channels_db[found]))
-        except DataError:
-            if "." not in name:
-                raise
-        places: dict[str, set[_Place]] = {}
-        for own, all_places in self._mdf.channels_db.items():
-            for place in all_places:
-                for full in (own, *(f"{group}.{own}" for group in self._groups(place))):
-                    places.setdefault(full, set()).add(place)
-        found = list(places)[find_column(name, list(places), str(self.path), "channel")]
-        return found, sorted(places[found])
-
-    def _groups(self, place: _Place) -> list[str]:
-        """What may stand before a channel's name: its group's name or number, or a source."""
-        group = self._mdf.groups[place[0]]
-        about, channel = group.channel_group, group.channels[place[1]]
-        names = [getattr(about, "acq_name", "")]
-        for source in filter(None, (getattr(about, "acq_source", None), channel.source)):
-            names += [source.name, source.path]
-        return [*filter(None, names), str(place[0])]
-
-    def _choice(self, places: list[_Place]) -> str:
-        """The names that tell channels of one name apart."""
-        groups = [self._groups(place) for place in places]
-        counts = Counter(name for names in groups for name in set(names))
-        own = self._mdf.groups[places[0][0]].channels[places[0][1]].name
-        unique = [next((name for name in names if counts[name] == 1), None) for names in groups]
-        options = " or ".join(f"{name}.{own}" for name in unique[:8] if name)
-        return printable(f"in the map, write {options}") if options else "rename all but one"
+        samples = self._find(name)
+        return _Channel(samples, role, f"{self.path}, channel {samples.name}")
 
     def _times(self) -> Iterator[Array]:
         clock, period = self._open(self._clock, "measured"), self._period
