@@ -3,7 +3,7 @@
 import logging
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,10 +32,23 @@ def write_report(
     _require_replaceable(out)
     common = os.path.commonpath([folder.parent for folder in folders])
     names = [folder.relative_to(common).as_posix() for folder in folders]
-    runs, configs, known = [], [], []
-    for name, folder in zip(names, folders, strict=True):
+    for folder in folders:
         read_run_file(folder)  # refuses a newer format
-        reader = RunReader(folder, _status(folder))
+    runs = {name: (folder, _status(folder)) for name, folder in zip(names, folders, strict=True)}
+    page = render_report(runs, title, inputs)
+    with drafted(out) as draft:
+        draft.write_bytes(page)
+    return len(runs)
+
+
+def render_report(
+    named: Mapping[str, tuple[Path, RunStatus]],
+    title: str | None = None,
+    inputs: Sequence[str] = (),
+) -> bytes:
+    names, runs, configs, known = list(named), [], [], []
+    for name, (folder, status) in named.items():
+        reader = RunReader(folder, status)
         runs.append({"name": name, **reader.describe(inputs)})
         configs.append(reader.settings)
         known += reader.input_names
@@ -51,10 +64,7 @@ def write_report(
         "groups": seed_groups(names, configs),
         "differing": differing_keys(configs),
     }
-    page = render(title or (names[0] if len(names) == 1 else f"{len(names)} runs compared"), data)
-    with drafted(out) as draft:
-        draft.write_bytes(page)
-    return len(runs)
+    return render(title or (names[0] if len(names) == 1 else f"{len(names)} runs compared"), data)
 
 
 def _runs_in(path: Path) -> list[Path]:

@@ -35,6 +35,7 @@ _NOT_IN_THE_LIGHT_INSTALL = (
     "tensorboard",
     "threadpoolctl",
     "torch",
+    "tornado",
 )
 
 

@@ -96,7 +96,7 @@ def _resuming(training: "Training", arguments: argparse.Namespace) -> list[str]:
 
 
 def _farewell(summary: dict[str, Any], training: "Training", arguments: argparse.Namespace) -> None:
-    from lexci.cli.view import STOP_REASONS
+    from lexci.core.status import STOP_REASONS
     from lexci.storage.policies import load_policy
 
     path, config = training.path, training.config

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 from lexci.cli import command
 from lexci.cli.command import say
 from lexci.core.errors import UsageError
+from lexci.core.status import LIVE, STOP_REASONS
 from lexci.core.text import printable
 
 if TYPE_CHECKING:
@@ -23,19 +24,18 @@ _VERBS = {
     "resume": ("go on after a pause", "Resumed"),
     "stop": ("truncate running episodes at the next step, and end", "Stopping"),
 }
-_LIVE = ("running", "paused", "stopping")
 
 
 def register(commands: Any) -> None:
     status = command.add_command(commands, "status", _status, "show a run and its minions")
     status.add_argument("--watch", action="store_true", help="keep showing it until it ends")
     status.add_argument("--json", action="store_true", help="print JSON, a line at a time")
-    _add_run(status)
+    add_run(status)
     for verb, (purpose, _) in _VERBS.items():
         parser = command.add_command(commands, verb, _command, purpose)
         parser.add_argument("--minion", metavar="NAME", help="only this one, not the whole run")
         parser.set_defaults(verb=verb)
-        _add_run(parser)
+        add_run(parser)
 
     aside = command.add_command(
         commands, "set-aside", _set_aside, "never train on some of a run's episodes again"
@@ -51,7 +51,7 @@ def register(commands: Any) -> None:
         aside.add_argument(f"--{word}", type=_moment, metavar="TIME", help=purpose)
 
 
-def _add_run(parser: Any) -> None:
+def add_run(parser: Any) -> None:
     add = parser.add_argument
     add(
         "run",
@@ -71,7 +71,7 @@ def _moment(text: str) -> float:
         raise ArgumentTypeError(f"{text} is no time such as 2027-01-31T14:30") from None
 
 
-def _operator(arguments: Namespace) -> "Operator":
+def operator_of(arguments: Namespace) -> "Operator":
     from lexci.app.operating import Operator, meant_run
     from lexci.app.serving import choose_endpoint
 
@@ -86,9 +86,9 @@ def _status(arguments: Namespace) -> None:
     from rich.console import Console
 
     from lexci.app.operating import NoMasterError
-    from lexci.cli.view import STOP_REASONS, render, watching
+    from lexci.cli.view import render, watching
 
-    operator = _operator(arguments)
+    operator = operator_of(arguments)
     status = operator.status()
 
     def follow() -> None:
@@ -96,7 +96,7 @@ def _status(arguments: Namespace) -> None:
         while True:
             if arguments.json:
                 say(json.dumps(asdict(status)))
-            if not (arguments.watch and status.status in _LIVE):
+            if not (arguments.watch and status.status in LIVE):
                 return
             time.sleep(1.0 if arguments.json else 0.5)
             try:
@@ -108,7 +108,7 @@ def _status(arguments: Namespace) -> None:
 
     if arguments.json:
         follow()
-    elif arguments.watch and status.status in _LIVE:
+    elif arguments.watch and status.status in LIVE:
         with watching(lambda: status):
             follow()
         say(f"{status.status}: {STOP_REASONS.get(status.doing, status.doing)}")
@@ -119,7 +119,7 @@ def _status(arguments: Namespace) -> None:
 
 
 def _command(arguments: Namespace) -> None:
-    _operator(arguments).command(arguments.verb, arguments.minion)
+    operator_of(arguments).command(arguments.verb, arguments.minion)
     say(f"{_VERBS[arguments.verb][1]} {arguments.minion or 'the run'}.")
 
 

@@ -7,13 +7,15 @@ from lexci.cli import (
     identify_command,
     run_commands,
     sweep_command,
+    ui_command,
 )
 
 
 def make_parser() -> command.Parser:
     parser = command.program_parser("lexci", "Prepare, watch and use lexci runs.")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in (bench_commands, run_commands, file_commands, identify_command, sweep_command):
+    about_runs = (run_commands, ui_command, file_commands)
+    for group in (bench_commands, *about_runs, identify_command, sweep_command):
         group.register(commands)
     parser.epilog = "To train, run lexci-master CONFIG. At a bench, run lexci-minion."
     return parser

@@ -16,19 +16,8 @@ from rich.text import Text
 from lexci.cli.chart import chart
 from lexci.cli.command import say
 from lexci.core.job import Activity
-from lexci.core.status import MinionStatus, RunStatus
+from lexci.core.status import STOP_REASONS, MinionStatus, RunStatus
 
-STOP_REASONS = {
-    "steps": "the budget of steps is used",
-    "updates": "the budget of updates is used",
-    "cycles": "the budget of cycles is used",
-    "seconds": "the time is up",
-    "bench_hours": "the bench hours are used",
-    "validation_return": "the validation return is reached",
-    "validation_success_rate": "the success rate is reached",
-    "operator": "the operator said stop",
-    "interrupt": "it can be resumed",
-}
 _COLOURS = {"running": "green", "resetting": "cyan", "faulted": "red", "gone": "dim"}
 _STATE_WIDTH = 20  # that a table must leave for it; a longer one wraps
 _QUIET_SECONDS = 30.0  # between two plain lines when no validation round has ended

@@ -2,6 +2,19 @@
 
 from dataclasses import dataclass, field
 
+LIVE = ("running", "paused", "stopping")
+STOP_REASONS = {
+    "steps": "the budget of steps is used",
+    "updates": "the budget of updates is used",
+    "cycles": "the budget of cycles is used",
+    "seconds": "the time is up",
+    "bench_hours": "the bench hours are used",
+    "validation_return": "the validation return is reached",
+    "validation_success_rate": "the success rate is reached",
+    "operator": "the operator said stop",
+    "interrupt": "it can be resumed",
+}
+
 
 @dataclass
 class MinionStatus:

@@ -1,8 +1,16 @@
-"""What the configs of several runs have in common, and where they differ."""
+"""Runs' configs, read as text: what they state, what they share and where they differ."""
 
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
+
+from lexci.config.bench import Safety
+from lexci.config.loader import validate
+from lexci.config.schema import Config
+from lexci.config.source import Source
+from lexci.core.arrays import Array
+from lexci.core.spec import Spec
+from lexci.task.naming import observation_limits
 
 Settings = dict[str, str]  # by dotted key
 
@@ -22,6 +30,13 @@ def flattened(config: Mapping[Any, Any]) -> Settings:
                 yield f"{prefix}{key}", text
 
     return dict(leaves(config, ""))
+
+
+def trip_limits(config: Mapping[Any, Any], source: Source, spec: Spec) -> tuple[Array, Array]:
+    safety = config.get("safety")
+    stated = safety.get("observation_limits") if isinstance(safety, dict) else None
+    only = validate(Safety, {"observation_limits": stated or {}}, source)
+    return observation_limits(Config.model_construct(safety=only), spec)
 
 
 def scored(settings: Settings) -> Settings:

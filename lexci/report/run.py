@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from lexci.config.bench import Safety, Target
-from lexci.config.loader import read_file, validate
+from lexci.config.bench import Target
+from lexci.config.loader import read_file
 from lexci.config.schema import Config
 from lexci.config.source import Source
 from lexci.core.arrays import Array
@@ -18,7 +18,7 @@ from lexci.core.signal_values import observed_values
 from lexci.core.spec import Spec
 from lexci.core.status import RunStatus
 from lexci.master.persistence.recordings import DEMONSTRATIONS, PREFILL, Recordings
-from lexci.report.configs import flattened
+from lexci.report.configs import flattened, trip_limits
 from lexci.report.curves import by_scoring, read_columns, thinned
 from lexci.report.evidence import Evidence
 from lexci.report.policy_map import PolicyMap
@@ -166,11 +166,8 @@ class RunReader:
         return self._log, {}, {}
 
     def _limits(self, spec: Spec) -> tuple[Array, Array]:
-        safety = self._config.get("safety")
-        stated = safety.get("observation_limits") if isinstance(safety, dict) else None
         with self._noting():
-            only = validate(Safety, {"observation_limits": stated or {}}, self._source)
-            return observation_limits(Config.model_construct(safety=only), spec)
+            return trip_limits(self._config, self._source, spec)
         return observation_limits(Config.model_construct(), spec)
 
     @contextlib.contextmanager

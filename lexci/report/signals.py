@@ -48,7 +48,6 @@ def describe_episode(episode: Episode, spec: Spec, limits: tuple[Array, Array]) 
     shown = {role: plots[role][:most] for role, most in _MOST.items()}
     reward = {"name": "reward", "role": "reward", "trace": drawn_points(episode.rewards)}
     flags = np.zeros(steps, int) if episode.interventions is None else episode.interventions
-    edges = np.flatnonzero(np.diff((flags & BY_GUARD) > 0, prepend=False, append=False))
     signals = named(episode.observations)
     return {
         **{key: getattr(episode, key) for key in ("minion", "cause", "detail", "terminated")},
@@ -58,9 +57,14 @@ def describe_episode(episode: Episode, spec: Spec, limits: tuple[Array, Array]) 
         "success": episode.success,
         "plots": [*shown["observation"], *shown["action"], reward, *shown["info"]],
         "left_out": sum(len(plots[role]) - len(shown[role]) for role in plots),
-        "guarded": edges.reshape(-1, 2),  # from and to, where a shield or a person acted
+        "guarded": stretches_with(flags, BY_GUARD),  # where a shield or a person acted
         "films": [_film(s.name, signals[s.name]) for s in spec.observations if is_image(s)],
     }
+
+
+def stretches_with(flags: Array, bits: int) -> Array:
+    """A row for each run of steps that have one of those bits: its first step, and its end."""
+    return np.flatnonzero(np.diff((flags & bits) > 0, prepend=False, append=False)).reshape(-1, 2)
 
 
 def _plot(

@@ -72,12 +72,12 @@ def _header(header: bytes, kind: Format, path: Path) -> tuple[int, int] | None:
 
 
 def read_records(
-    path: Path, kind: Format, quiet_tail: bool = False, quiet: bool = False
+    path: Path, kind: Format, quiet_tail: bool = False, quiet: bool = False, start: int = 0
 ) -> Iterator[Record]:
     """Every intact record. Damage is skipped with a warning, which the two flags hold back."""
     with path.open("rb") as file:
         size = os.fstat(file.fileno()).st_size
-        offset = intact_to = 0
+        offset = intact_to = start
         while 0 <= offset < size:
             file.seek(offset)
             header = _header(file.read(_HEADER_SIZE), kind, path)

@@ -20,12 +20,10 @@ function limitsOf(signal, fit) {
   const low = Math.min(...values), high = Math.max(...values);
   const reach = !fit && (signal.role === "action" || signal.whole) ? Infinity : (high - low) / 2;
   const near = (value) => known(value) && low - reach <= value && value <= high + reach;
-  const words = (noun, [from, to]) => known(from) && known(to) ? `${noun}s ${number(from, 6)} to ${number(to, 6)}`
-    : known(from) ? `lower ${noun} ${number(from, 6)}` : known(to) ? `upper ${noun} ${number(to, 6)}` : "";
   const [bounds, trips] = [[signal.low, signal.high], signal.limits ?? []];
   return {
     lines: [...bounds.filter(near).map((at) => [at, GREY]), ...trips.filter(fit ? near : known).map((at) => [at, RED])],
-    text: words("trip limit", trips) || words("bound", bounds),
+    text: limitWords("trip limit", trips) || limitWords("bound", bounds),
   };
 }
 
@@ -69,19 +67,6 @@ function signalsPlot(episode, time, fit) {
     }
   });
   return plot(rows * 128 + 52, traces, layout);
-}
-
-const bytesOf = (text) => Uint8Array.from(atob(text), (c) => c.charCodeAt(0));
-
-function filmPanel(film, time) {
-  const figure = (frame, i) => {
-    const canvas = el("canvas", { width: film.width, height: film.height });
-    const rgb = bytesOf(frame), image = new ImageData(film.width, film.height);
-    image.data.set(image.data.map((_, at) => (at % 4 === 3 ? 255 : rgb[at - (at >> 2)])));
-    canvas.getContext("2d").putImageData(image, 0, 0);
-    return el("figure", {}, canvas, time.words(film.steps[i]));
-  };
-  return panel(film.name, "", div("film", film.frames.map(figure)));
 }
 
 function showEpisode(run, chosen, fit = false) {

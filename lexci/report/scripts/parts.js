@@ -37,22 +37,6 @@ function buttons(names, chosen, choose) {
 
 function menu(label, names, chosen, choose) {
   const options = names.map((name, i) => el("option", { selected: i === chosen }, name));
-  const select = el("select", { onchange: () => choose(select.selectedIndex) }, options);
+  const select = el("select", { onchange: ({ target }) => choose(target.selectedIndex) }, options);
   return names.length > 1 && el("label", { className: "control" }, label, select);
-}
-
-function folded(title, make) {
-  const details = el("details", {}, el("summary", {}, title));
-  details.ontoggle = () => {
-    if (details.children.length === 1) details.append(make());
-    drawPlots();
-  };
-  return details;
-}
-
-function fill(id, ...children) {
-  const section = document.getElementById(id);
-  section.querySelectorAll(".plot").forEach((node) => Plotly.purge(node));
-  section.replaceChildren(...children.flat(Infinity).filter(Boolean));
-  drawPlots();
 }

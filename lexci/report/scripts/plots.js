@@ -1,17 +1,4 @@
-// Colours and plots. A user's text reaches Plotly only through `inert`.
-
-const PALETTE = ["#1f6fb2", "#d9730d", "#1a936f", "#b0458f", "#6b5bd2", "#8a6a3b", "#2aa7c9", "#7a8591"];
-const [BLUE, ORANGE, GREEN, PURPLE] = PALETTE;
-const [INK, GREY, RULE, RED] = ["#1c2733", "#8894a1", "#e8ecf0", "#b3261e"];
-const faded = (colour, opacity) => colour + Math.round(255 * opacity).toString(16).padStart(2, "0");
-
-// Beyond the palette, each hue lies a golden angle from the last.
-function colourOf(index) {
-  if (index < PALETTE.length) return PALETTE[index];
-  const light = index % 2 ? 0.36 : 0.56, turn = ((index * 137.5) % 360) * (Math.PI / 180);
-  const channel = (third) => Math.round(255 * (light + 0.3 * Math.cos(turn - (2 * Math.PI * third) / 3)));
-  return `#${[0, 1, 2].map((third) => channel(third).toString(16).padStart(2, "0")).join("")}`;
-}
+// Plots, and the parts of a page that hold them. A user's text reaches Plotly only through `inert`.
 
 const undrawn = [];  // Plotly needs an element's width, so it waits until that is on the page
 
@@ -31,6 +18,22 @@ function plot(height, traces, layout) {
 
 function drawPlots() {
   for (const draw of undrawn.splice(0)) draw();
+}
+
+function folded(title, make) {
+  const details = el("details", {}, el("summary", {}, title));
+  details.ontoggle = () => {
+    if (details.children.length === 1) details.append(make());
+    drawPlots();
+  };
+  return details;
+}
+
+function fill(id, ...children) {
+  const section = document.getElementById(id);
+  section.querySelectorAll(".plot").forEach((node) => Plotly.purge(node));
+  section.replaceChildren(...children.flat(Infinity).filter(Boolean));
+  drawPlots();
 }
 
 // Paper has one width, whatever the window's is.

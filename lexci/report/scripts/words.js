@@ -18,6 +18,11 @@ function number(value, digits = 4) {
   return size >= 10 ** digits ? count(value) : value.toLocaleString("en", { maximumSignificantDigits: digits });
 }
 
+function limitWords(noun, [from, to]) {
+  if (known(from) && known(to)) return `${noun}s ${number(from, 6)} to ${number(to, 6)}`;
+  return known(from) ? `lower ${noun} ${number(from, 6)}` : known(to) ? `upper ${noun} ${number(to, 6)}` : "";
+}
+
 function timeUnit(seconds) {
   const units = [[7200, 3600, "h"], [120, 60, "min"], [1, 1, "s"], [1e-3, 1e-3, "ms"], [0, 1e-6, "µs"]];
   return units.find(([from]) => (seconds || 1) >= from).slice(1);

@@ -1,0 +1,1 @@
+"""`lexci ui`: a web server and its page, for the person at the bench."""

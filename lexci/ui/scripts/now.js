@@ -1,0 +1,148 @@
+// What the run and its minions are doing, and the commands to them.
+
+let run = null;  // the last status that has come
+let heardAt = null;  // when that was, in Unix seconds
+let lost = null;  // why no newer one comes
+let showsAllMinions = false;
+
+const PATIENCE = 2;  // seconds without a status, after which the page counts as cut off
+const MOST_MINIONS = 8;
+const STATES = {
+  running: ["holds", "▶ Running"], paused: ["undecided", "❚❚ Paused"], stopping: ["undecided", "■ Stopping"],
+  finished: ["", "✓ Finished"], stopped: ["", "■ Stopped"], interrupted: ["undecided", "! Interrupted"], failed: ["fault", "✕ Failed"],
+};
+const ACTIVITIES = {
+  running: ["holds", "▶ Running"], resetting: ["holds", "↺ Resetting"], waiting: ["", "… Waiting"], faulted: ["fault", "✕ Faulted"], gone: ["", "– Gone"],
+};
+
+const isPresent = (minion) => minion.activity !== "gone";
+const isBusy = (minion) => ["running", "resetting"].includes(minion.activity);
+const inTrouble = (minion) => !!minion.latch || minion.activity === "faulted";
+
+async function followStatus() {
+  try {
+    [run, heardAt, lost] = [await ask("now", {}, PATIENCE), Date.now() / 1000, null];
+  } catch (error) {
+    lost = error;
+  }
+  showNow();
+}
+
+// A tab that was hidden, or a tablet that slept, has not asked for a while.
+function doubtOldStatus() {
+  if (run && !lost && Date.now() / 1000 - heardAt > PATIENCE + 0.5) (lost = new Error("no status has come")), showNow();
+}
+
+async function command(verb, minion = null) {
+  const what = `${verb} ${minion ?? "the run"}`;
+  try {
+    const { warning } = await tell("command", { verb, minion });
+    const effect = { pause: "A running episode finishes, and no new one starts.", resume: "", stop: "A running episode is cut off at its next step." }[verb];
+    say(warning ? sentence(warning) : `The master has taken the command to ${what}. ${effect}`, warning && "undecided");
+  } catch (error) {
+    say(`The command to ${what} is not confirmed: ${error.message}.${verb === "resume" ? "" : " If the bench must stand still, stop it there."}`, "fault");
+  }
+  hurryStatus();
+}
+
+function showNow() {
+  document.body.classList.toggle("lost", !!lost);
+  showBar();
+  showAlerts();
+  patch(byId("now"), head("Now"), run ? [figures(), div("", minionTable()), problems()] : vacant("No status has come yet."));
+  showScope();
+}
+
+function doingOf() {
+  if (lost || !run) return run ? `Last heard at ${clock(heardAt)}` : "";
+  if (run.status !== "paused") return run.doing && capital(run.doing);
+  return run.minions.some(isBusy) ? "The running episodes are finishing" : "No episode starts until you resume";
+}
+
+function showBar() {
+  const [tone, state] = lost ? ["fault", "✕ No connection"] : !run ? ["", "… Connecting"] : STATES[run.status] ?? ["", run.status];
+  const troubled = lost ? [] : run?.minions.filter(inTrouble) ?? [], paused = run?.status === "paused";
+  const trouble = troubled.length > 0 && `✕ ${troubled.some((minion) => minion.latch) ? "Latched" : "Fault"}`;
+  document.title = [trouble || state, run?.name, "lexci"].filter(Boolean).join(" · ");
+  patch(byId("state"), span(`chip ${tone}`, state), div("", el("h1", {}, run?.name ?? "lexci"), el("p", { title: doingOf() }, doingOf())),
+    trouble && el("a", { className: "chip fault", href: "#now" }, trouble));
+  // Without a connection, a stop is still worth trying.
+  const off = !lost && !run?.is_live;
+  patch(byId("acts"), el("p", {}, "This is no ", el("br"), "emergency stop."),
+    button(paused ? "▶ Resume" : "❚❚ Pause", () => command(paused ? "resume" : "pause"), { id: "pause", off: off || !!lost || run.status === "stopping" }),
+    button("■ Stop run", () => command("stop"), { id: "stop", className: "alone stop", off }));
+}
+
+function showAlerts() {
+  const why = lost?.status === 403 ? "lexci ui has been started anew. Open the URL that it has printed." : lost && `${sentence(lost.message)} The page keeps trying.`;
+  patch(byId("alerts"),
+    lost && el("div", { id: "lost" }, div("", span("", el("strong", {}, "Nothing on this page is live, and the bench may still be moving. "), why))),
+    message && el("div", { id: "message", className: message.tone }, div("", span("", message.text), message.tone && button("Dismiss", () => say(null)))));
+}
+
+// They come last, so that no button moves when one appears.
+function problems() {
+  const banner = (tone, title, ...lines) => div(`banner ${tone}`, [title, ...lines].filter(Boolean).map((line) => el("p", {}, line)));
+  const resume = run.resume ? ["To go on with it: ", code(run.resume)] : "To go on with it, start its master again with --resume.";
+  const ofMinion = (minion) => minion.latch
+    ? banner("fault", `${minion.name} is latched`, sentence(minion.latch), "The bench stays still until somebody there clears the latch and starts the minion again. This page cannot do that.")
+    : banner("fault", `${minion.name} has a fault`, sentence(minion.reason || minion.last_error || "its target has failed"),
+      `It will open its target again by itself. If the fault keeps coming back, ${minion.hardware ? "the bench latches" : "the minion ends"}. To look for the cause first, pause or stop it.`);
+  const troubled = run.minions.filter(inTrouble);
+  return div("",
+    troubled.slice(0, 3).map(ofMinion), troubled.length > 3 && note(`The table has ${count(troubled.length - 3)} more with a fault or a latch.`),
+    run.status === "failed" && banner("fault", "The run has failed", run.doing && sentence(run.doing), resume),
+    run.status === "interrupted" && banner("undecided", "The run was interrupted", resume, "This page then goes on by itself."),
+    run.is_live && !troubled.length && run.doing.startsWith("waiting for a minion")
+      && banner("undecided", sentence(run.doing), ["If none is about to join, start ", code("lexci-minion"), " at the bench."]),
+    run.problems.map((text) => banner("undecided", text)),
+    run.objection && note(`The newest policy is kept off the bench: ${run.objection}.`), run.gate && note(`Gate: ${run.gate}.`));
+}
+
+function figures() {
+  const { fraction_done: done, seconds_left: left, baseline_return: baseline, best_validation_return: best } = run;
+  const bench = 3600 * sum([run.bench_hours.running, run.bench_hours.resetting]);
+  return tiles([
+    known(done) && ["Progress", [`${Math.floor(100 * done)}%`, el("progress", { value: done, ariaLabel: "Share of the budget" })], "of the budget"],
+    run.is_live && ["Time left", known(left) ? duration(Math.round(left) || null) : NONE, known(left) ? "at most" : "not known"],
+    ["Training steps", count(run.steps), `${plural(run.episodes, "episode")}, ${plural(run.updates, "update")}`],
+    ["Best validation return", number(best), known(baseline) ? `baseline ${number(baseline)}` : known(best) ? "" : "no round has scored"],
+    known(run.validation_success_rate) && ["Success rate", percent(run.validation_success_rate), "in the last round"],
+    ["Bench time", bench ? duration(bench) : NONE, run.wall_seconds && `${duration(run.wall_seconds)} since the start`],
+  ]);
+}
+
+function minionState(minion) {
+  const [tone, state] = minion.latch ? ["fault", "✕ Latched"] : ACTIVITIES[minion.activity] ?? ["", minion.activity];
+  const why = inTrouble(minion) ? "" : minion.paused && isBusy(minion) ? "pauses after this episode" : minion.reason;
+  const when = known(minion.last_error_time) ? ` at ${clock(minion.last_error_time)}` : "";
+  return [
+    tag(tone, state), " ", span("soft", why),
+    minion.errors > 0 && div("problem", `Last fault${when}${minion.errors > 1 ? `, of ${count(minion.errors)}` : ""}: ${minion.last_error}`),
+    !isPresent(minion) && !minion.latch && run.is_live && div("soft", "To have it back, start lexci-minion there again."),
+    minion.spooled > 2 && div("soft", `${plural(minion.spooled, "upload")} wait in its spool.`),
+    minion.kept_aside > 0 && div("problem", `The master has refused ${plural(minion.kept_aside, "upload")}. The reasons are under aside/ in its spool.`),
+  ];
+}
+
+function minionActs(minion) {
+  const [verb, text] = minion.paused ? ["resume", "Resume"] : ["pause", "Pause"];
+  // The name is in the id, so that a row that moves never hands its focus to another minion's button.
+  const own = (act, words, off) => button(words, () => command(act, minion.name), { id: `${act === "stop" ? "stop" : "pause"} ${minion.name}`, ariaLabel: `${words} ${minion.name}`, off });
+  return div("row", own(verb, text, !run.is_live || !!lost), own("stop", "Stop", !run.is_live || !isPresent(minion)));
+}
+
+function minionTable() {
+  const all = run.minions, cut = all.length > MOST_MINIONS;
+  const urgency = (minion) => (inTrouble(minion) ? 0 : !isPresent(minion) ? 3 : minion.hardware ? 1 : 2);
+  const first = new Set(all.toSorted((a, b) => urgency(a) - urgency(b)).slice(0, MOST_MINIONS));
+  return all.length > 0 && [table(all.filter((minion) => showsAllMinions || first.has(minion)), [
+    ["Minion", (minion) => span("", span("subject", minion.name), " ", span("soft", minion.hardware ? "hardware" : "simulator")), true],
+    ["State", minionState, true],
+    ["Episodes", (minion) => count(minion.episodes)],
+    ["Last return", (minion) => number(minion.last_return)],
+    ["Lateness, p99", (minion) => duration(minion.lateness_p99)],
+    ["Missed ticks", (minion) => (known(minion.lateness_p99) ? count(minion.missed_ticks) : NONE)],
+    [span("unseen", "Commands"), minionActs],
+  ]), cut && div("pager", button(showsAllMinions ? "Show fewer" : `Show all ${count(all.length)} minions`, () => ((showsAllMinions = !showsAllMinions), showNow())))];
+}
