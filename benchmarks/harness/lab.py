@@ -153,11 +153,11 @@ class Master:
     """A lexci-master and its run folder. `settings` have dotted keys, as for --set."""
 
     def __init__(
-        self, lab: Lab, config: str | Path, settings: Mapping[str, Any] | None = None
+        self, lab: Lab, config: str | Path, settings: Mapping[str, Any] | None = None, *flags: str
     ) -> None:
         self._lab, self._config, self._settings = lab, config, dict(settings or {})
         self.folder = lab.new_path("run")
-        self._start()
+        self._start(*flags)
 
     def kill(self) -> None:
         self.process.require_alive()

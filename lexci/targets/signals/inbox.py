@@ -66,7 +66,7 @@ class Inbox:
     def wait_for_heartbeat(self) -> None:
         """Until the plant's heartbeat changes. Nobody has watched it during the rest."""
         if (beat := self._heartbeat) is not None:
-            self._wait(lambda: True, 0)
+            self._refresh()
             began, seconds = time.perf_counter(), self._longest_age[beat]
             self._wait(lambda: self._times[beat] > began, seconds)
             if self._times[beat] <= began:
@@ -76,10 +76,12 @@ class Inbox:
         """All values, once the awaited ones are newer than `since`. Raises if one is stale."""
         with self._changed:
             while True:
-                self._wait(lambda: not self._stale(), _GRACE_SECONDS)
+                self._refresh()
+                if stale := self._stale():
+                    self._wait(lambda: not self._stale(), _GRACE_SECONDS)
                 if self._garbled:
                     raise DataError(self._garbled)
-                if stale := self._stale():
+                if stale and (stale := self._stale()):
                     age = time.perf_counter() - self._times[stale[0]]
                     raise DataError(f"a signal is stale: {self._silence(stale[0], age)}")
                 if not self.older(awaited, since):
@@ -93,12 +95,18 @@ class Inbox:
         """Why that signal may be missing."""
         return self._hint(key) if self._hint else "check its sender and the cable"
 
+    def _refresh(self) -> None:
+        if self._broken:
+            raise DataError(self._broken)
+        if values := self._poll():
+            self.put(values)
+
     def _wait(self, condition: Callable[[], bool], seconds: float) -> None:
         """Until the condition holds or the time is over. Raises if no more values will come."""
         deadline, is_over = time.perf_counter() + seconds, False
         with self._changed:
             while not (is_over or self._broken):
-                self.put(self._poll())
+                self._refresh()
                 holds = self._changed.wait_for(lambda: self._broken or condition(), _GRACE_SECONDS)
                 is_over = bool(holds) or time.perf_counter() >= deadline
         if self._broken:
