@@ -4,9 +4,10 @@ from collections.abc import Callable, Iterator
 from operator import attrgetter
 from typing import NamedTuple
 
-from lexci.config.bench import FOR_SIMULATORS
+from lexci.config.bench import FOR_SIMULATORS, Target
 from lexci.config.defaults import all_defaults
 from lexci.config.learning import PPO_KEYS, SHARED_KEYS, Algorithm
+from lexci.config.plants import PLANTS
 from lexci.config.schema import Config
 from lexci.config.signals import NamedSignals
 
@@ -133,6 +134,9 @@ _OFF_POLICY_KEYS = [key for key in Algorithm.model_fields if key not in (*SHARED
 NO_PARAMETER_NOISE = "is parameter, which an on-device target cannot take; use another kind"
 _NO_TARGET = "without a target: each minion has its own"
 _IN_ORDER = "on a learner that reads whole episodes"
+_WITH_NAMED_SIGNALS = [
+    kind for kind in PLANTS.own if issubclass(Target.section_under(kind) or object, NamedSignals)
+]
 _OFFLINE = "under the offline schedule"
 
 # fmt: off
@@ -291,7 +295,7 @@ _JUDGING = Rules("Validation, the gate and ensembles", [
            lambda c: c.ensemble and _gru(c)),
 ])
 _TASK = Rules("The task", [
-    Rule(("target.fmu.reward", "target.can.reward"),
+    Rule(tuple(f"target.{kind}.reward" for kind in _WITH_NAMED_SIGNALS),
          "is missing; add it, or task.track or task.reward", _no_reward),
     _unused("task.keep", "without task.track or task.reward", lambda c: not c.task.given),
     _unused("task.smoothness", "without task.track", lambda c: not c.task.track),

@@ -45,6 +45,25 @@ def make():
     return bench
 """
 
+# A DAQ card's library. The level is always 100 mm, and each output goes into a file.
+BOARD = """
+import builtins
+
+class open:
+    def __init__(self, serial_number):
+        self.outputs = builtins.open("outputs.txt", "a", buffering=1)
+        self.close = self.outputs.close
+
+    def analog_in(self, channel):
+        return 2.0
+
+    def analog_out(self, channel, volts):
+        print(volts, end=" ", file=self.outputs)
+
+    def digital_out(self, channel, level):
+        print(int(level), end=" \\n"[channel], file=self.outputs)
+"""
+
 OWN_FIRMWARE = {"pendulum.c": "motor.c", "mps2.c": "my_board.c", "mps2.ld": "my_board.ld"}
 
 LEXCI2_CONFIG = {

@@ -242,6 +242,36 @@ def test_fmu_and_can(reader):
     assert "Ready to train" in reader.shell(check).expect(0)
 
 
+def test_signal_plants(reader):
+    patient = "--set target.signals.stale_seconds=30"  # a loaded machine is no silent plant
+    reader.run("lexci init")
+    assert re.search(r"\nflow +l/min +reads +\S+ +\S+ ms\n", reader.run("lexci check", patient))
+
+    reader.save_python("# daq.py", "daq.py")
+    reader.save_yaml("daq.py", "tank.yaml")
+    (reader.folder / "board.py").write_text(presumed.BOARD)
+    assert "Ready to train" in reader.shell(
+        f"lexci check tank.yaml --arm --steps 2 {patient}"
+    ).expect(0)
+    pump, drain, alive = np.loadtxt(reader.folder / "outputs.txt").T
+    assert (pump[[0, -1]].tolist(), drain[[0, -1]].tolist()) == ([0, 0], [1, 1])
+    assert (3 in pump, sum(drain == 0)) == (True, 2) and np.diff(alive).all()
+
+
+def test_modbus(reader):
+    address = free_address()
+    reader.run("lexci init")
+    reader.start("python my_plc/plant.py", address.split(":")[1]).wait_for(address)
+    there = f"--set target.modbus.address={address} --set target.modbus.stale_seconds=30"
+    assert re.search(r"\nvalve +% +writes +0 +\S+ ms\n", reader.run("lexci check", there))
+    soon = "--set 'target.modbus.ready.flow=[12,60]' --set target.modbus.settle_seconds=0"
+    short = "--set target.max_episode_steps=10 --set stop.steps=10 --set validation=null"
+    one_episode = f"{short} --set training.steps_per_cycle=10"
+    run = train(reader, "lexci-master", f"{ANY_PORT} {there} {soon} {one_episode}")
+    (episode,) = lexci.load_episodes(run)
+    assert len(episode) == 10 and episode.observations[0, 0] >= 12
+
+
 def test_firmware(reader):
     skip_without(emulate.missing_tools())
     chip = free_address()

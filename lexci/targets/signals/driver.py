@@ -51,7 +51,12 @@ def open_checked(phases: Phases, open_driver: Callable[[], Driver]) -> tuple[Dri
     if not (hasattr(driver, "readable") and hasattr(driver, "writable")):
         return driver, phases
     try:
-        return driver, Phases(phases.config, driver.readable, driver.writable)
+        known = Phases(phases.config, driver.readable, driver.writable)
+        for name in phases.keys:
+            if name not in known.keys:
+                with contextlib.suppress(DataError):  # the config has no use for it
+                    known.note(driver.readable(name))
+        return driver, known
     except BaseException:
         close_quietly(driver)
         raise
