@@ -14,4 +14,4 @@ def skip_without(missing):
     """Under CI, which installs them, the test fails instead."""
     if missing:
         outcome = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        outcome(f"needs {', '.join(missing)}; .ci/run names the Debian packages")
+        outcome(f"needs {', '.join(missing)}; .ci/run shows how to install that")

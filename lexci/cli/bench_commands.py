@@ -36,6 +36,7 @@ def register(commands: Any) -> None:
             "fmu",
             "can",
             "modbus",
+            "opcua",
             "xcp",
             "signals",
         ),
@@ -43,7 +44,7 @@ def register(commands: Any) -> None:
         help="stepped (default): a Python class that the minion steps; tracking: the same, as a "
         "control loop with a setpoint and a PID to beat; goal: the same, with HER; "
         "on_device: a device that runs the policy; fmu: a model; can: a plant on a CAN bus; "
-        "modbus: one on Modbus; xcp: an ECU with an A2L file; "
+        "modbus: one on Modbus; opcua: one on OPC UA; xcp: an ECU with an A2L file; "
         "signals: a plant behind a driver of yours",
     )
 

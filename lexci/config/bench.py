@@ -5,6 +5,7 @@ from typing import Annotated, Any, Self
 from pydantic import ConfigDict, Field, ValidationInfo, create_model, model_validator
 
 from lexci.config.modbus import Modbus
+from lexci.config.opcua import OpcUa
 from lexci.config.perturb import Perturb
 from lexci.config.plant_model import Model
 from lexci.config.plants import PLANTS, PlantSection, plant_kind
@@ -100,6 +101,8 @@ class Target(Section):
     """[ECUs over XCP](xcp.md) explains it."""
     modbus: Modbus | None = None
     """[Modbus](modbus.md) explains it."""
+    opcua: OpcUa | None = None
+    """[OPC UA](opc-ua.md) explains it."""
     signals: OwnDriver | None = None
     """[A driver of your own](signal-plants.md#a-driver-of-your-own) explains it."""
     serial: Serial | None = None

@@ -13,6 +13,7 @@ PLANTS = Registry(
     can="lexci.targets.signals.can:KIND",
     xcp="lexci.targets.signals.xcp:KIND",
     modbus="lexci.targets.signals.modbus:KIND",
+    opcua="lexci.targets.signals.opcua:KIND",
     signals="lexci.targets.signals.own:KIND",
     serial="lexci.targets.serial.target:KIND",
     model="lexci.models.target:KIND",

@@ -11,6 +11,7 @@ _PACKAGE = "benchmarks.plants.protocols"
 SERVERS = {
     "can": f"{_PACKAGE}.can_bus:CanServer",
     "signals": f"{_PACKAGE}.own_driver:DriverServer",
+    "opcua": f"{_PACKAGE}.opcua:OpcUaServer",
     "modbus_tcp": f"{_PACKAGE}.modbus:TcpServer",
     "modbus_rtu": f"{_PACKAGE}.modbus:RtuServer",
 }
