@@ -1,6 +1,7 @@
 """One fault suite for every kind of signal plant, each against a server in another process."""
 
 import itertools
+import re
 import time
 
 import numpy as np
@@ -9,8 +10,9 @@ import pytest
 from benchmarks.plants.protocols.server import SAFE, SERVERS, server_class
 from lexci.app.live_signals import problems, read_live
 from lexci.config.loader import load_config
+from lexci.core.errors import DataError
 from lexci.targets.opening import find_target
-from lexci.targets.signals import hardware
+from lexci.targets.signals import connection, hardware
 from tests.minion.fakes import Rig, make_job
 from tests.processes import wait_until
 from tests.programs import skip_without
@@ -86,6 +88,18 @@ def test_a_restart_between_two_steps_is_a_fault_and_the_new_server_gets_the_safe
     _, fault = run_into(server, lambda: (server.kill(), server.start()), stale_seconds=2)
     assert not fault.fatal
     wait_until(lambda: is_safe(server))
+
+
+def test_a_restart_at_rest_gets_the_safe_state_unasked_and_bars_the_next_reset(server, monkeypatch):
+    monkeypatch.setattr(connection, "_RECONNECT_PAUSE", 0.05)
+    config = config_of(server, stale_seconds=2)
+    with find_target(config)() as target:
+        wait_until(lambda: is_safe(server))
+        server.kill()
+        server.start()
+        wait_until(lambda: is_safe(server))
+        with pytest.raises(DataError, match=re.escape(config.target.address)):
+            target.reset()
 
 
 def test_a_server_that_stays_unplugged_latches(server, monkeypatch):
