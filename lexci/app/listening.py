@@ -42,7 +42,9 @@ class Listener:
                 ) from None
             self.server = Server(Address(address.host, 0), self._used)
         if not self.secure and not address.is_loopback:
-            log.warning("--insecure: anyone who reaches %s can feed and stop this run", address)
+            log.warning(
+                "--insecure: anyone who reaches %s can read, feed and stop this run", address
+            )
 
     @property
     def secure(self) -> bool:

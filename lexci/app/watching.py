@@ -97,9 +97,14 @@ class WatchedRun:
     def folder(self, with_episodes: bool = False) -> Path:
         """`path`. If that is a copy, this brings it up to date first."""
         if self._copy:
-            files = self._call("ListFiles", pb.ListFilesRequest(), _POLL_SECONDS).files
             try:
+                files = self._call("ListFiles", pb.ListFilesRequest(), _POLL_SECONDS).files
                 self._copy.update(f for f in files if with_episodes or not f.name.endswith(SUFFIX))
+            except OlderMasterError:
+                raise UsageError(
+                    "this master's lexci is too old to share the run's files; "
+                    "run lexci ui on its machine, or upgrade it and resume"
+                ) from None
             except OSError as error:
                 raise UsageError(
                     f"cannot copy the run to {self.path}: {error.strerror}; "
