@@ -57,7 +57,8 @@ def measure(lab: Lab, size: Size) -> Result:
     return Result(figures, details)
 
 
-def _run(lab: Lab, size: Size, steps: int, fragments: bool) -> list[dict[str, float]]:
+def start_loop(lab: Lab, steps: int, fragments: bool) -> tuple[Master, Process]:
+    """The master and its minion, once the learner is at work."""
     config = lab.config(
         target=plants.target(plants.Pendulum, 1_000_000 if fragments else steps),
         realtime={"period": _PERIOD, "max_overruns": 100},  # lateness is to be seen, not cut off
@@ -71,12 +72,21 @@ def _run(lab: Lab, size: Size, steps: int, fragments: bool) -> list[dict[str, fl
     master = Master(lab, config)
     minion = start_minion(lab, config, master.wait_for_address(), f"bench-{fragments}", True)
     master.wait_for(lambda status: status.updates, "the first update", minion)
+    return master, minion
+
+
+def uploaded(master: Master) -> list[Episode]:
+    return [u.episode for file in episode_files(master.folder) for _, u in read_uploads(file)]
+
+
+def _run(lab: Lab, size: Size, steps: int, fragments: bool) -> list[dict[str, float]]:
+    master, minion = start_loop(lab, steps, fragments)
     _pause(master, minion)
     windows = [(*_turn(master, minion, size), _bare_p99(size)) for _ in range(size.turns)]
     master.stop()
     minion.finish()
 
-    parts = [u.episode for file in episode_files(master.folder) for _, u in read_uploads(file)]
+    parts = uploaded(master)
     return [
         _scores([part for part in parts if began <= _times(part)[0] < ended], bare)
         for began, ended, bare in windows

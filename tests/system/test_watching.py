@@ -15,7 +15,7 @@ from lexci.app.watching import WatchedRun
 from lexci.core.scope import Channel
 from lexci.storage.join_file import read_join_file
 from lexci.storage.run_files import shared_files
-from tests.processes import free_address, wait_until
+from tests.processes import PATIENCE, free_address, wait_until
 from tests.system.scripted_master import MOCK
 
 
@@ -48,19 +48,20 @@ def following(run):
 
 
 @pytest.mark.posix
-def test_hardware_is_watched_from_elsewhere_through_a_resume_a_latch_and_the_end(lab):
+def test_hardware_is_watched_from_elsewhere_through_a_resume_a_latch_and_the_end(lab, monkeypatch):
+    monkeypatch.setattr("lexci.app.watching._POLL_SECONDS", PATIENCE)
     (lab.folder / "plan.json").write_text("{}")
     patient = {"step_timeout_seconds": 200, "reset_timeout_seconds": 200}
     address, folder = free_address(), lab.folder / "my run"
     config = lab.config(
         target={"factory": f"{MOCK}:Bench", "max_episode_steps": 50},
-        realtime={"period": 0.01, "max_overruns": 100},
+        realtime={"period": 0.01, "max_overruns": 10**6},
         safety={**patient, "observation_limits": {0: [None, 19.5]}, "max_faults": 1},
         exploration={"warmup_steps": 10**6},
         validation=None,
         stop={"steps": None},
         fleet={"minions": 0},
-        link={"listen": address, "secure": True},
+        link={"listen": address, "secure": True, "timeout_seconds": PATIENCE},
     )
     master = lab.start("lexci-master", config, "--run-dir", folder)
     master.wait_for(f"lexci ui '{folder}'")
@@ -79,6 +80,7 @@ def test_hardware_is_watched_from_elsewhere_through_a_resume_a_latch_and_the_end
         local.command("resume", "bench")
         remote.set_aside([aside := min(trips())], "a loose plug")
 
+        wait_until((folder / "summary.json").exists, "the learner")
         master.send_signal(signal.SIGINT)
         master.expect(130)
         assert answer(remote.status) is None

@@ -26,9 +26,10 @@ class SharedFiles:
         self._folder = folder
         self._reader = ThreadPoolExecutor(1, "shared-files")
         self._listed_at = self._read_at = -math.inf
+        self._listings = 0
 
     async def entries(self) -> pb.ListFilesResponse:
-        self._listed_at = time.monotonic()
+        self._listed_at, self._listings = time.monotonic(), self._listings + 1
         return await asyncio.wrap_future(self._reader.submit(self._entries))
 
     async def read(self, request: pb.ReadFileRequest) -> pb.ReadFileResponse:
@@ -40,12 +41,13 @@ class SharedFiles:
 
     def linger(self) -> None:
         """At the run's end, give whoever keeps a copy the time to fetch the last files."""
-        began = time.monotonic()
-        if began - max(self._listed_at, self._read_at) < _FOLLOWED_SECONDS:
-            time.sleep(_LINGER_SECONDS)
-            latest = began + _LONGEST_LINGER_SECONDS
-            while time.monotonic() < min(self._read_at + _READING_SECONDS, latest):
-                time.sleep(0.05)
+        began, listings = time.monotonic(), self._listings
+        is_done = began - max(self._listed_at, self._read_at) > _FOLLOWED_SECONDS
+        while not is_done and (now := time.monotonic()) < began + _LONGEST_LINGER_SECONDS:
+            # Whoever lists them a second time has fetched what the first list showed.
+            due = max(began + _LINGER_SECONDS, self._read_at + _READING_SECONDS)
+            is_done = self._listings >= listings + 2 and now > due
+            time.sleep(0.05)
 
     def close(self) -> None:
         self._reader.shutdown(cancel_futures=True)

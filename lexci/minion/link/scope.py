@@ -13,6 +13,7 @@ from lexci.minion.link.thinning import thinned
 from lexci.wire.transport import grpc
 
 _SEND_SECONDS = 0.05
+_LONGEST_REST_SECONDS = 1.0
 _ROWS_A_SECOND = 500
 _MOST_ROWS = 128  # in one call, which must not hold up the heartbeats on a slow link
 _RECORDED_VALUES = 2**14  # likewise, where a device hands in a whole episode at once
@@ -57,7 +58,10 @@ class Scope:
             self._reader.take()  # what is left from an earlier watcher
         self._ring.watched, sent_at, is_last = True, time.monotonic(), False
         while not is_last:
-            is_last = self._closing.wait(sent_at + _SEND_SECONDS - time.monotonic())
+            took = time.monotonic() - sent_at  # a slow link is left to others for as long again
+            is_last = self._closing.wait(
+                max(_SEND_SECONDS - took, min(took, _LONGEST_REST_SECONDS))
+            )
             with self._lock:
                 session, reader, now = self._session, self._reader, time.monotonic()
                 if not now < self._until:
