@@ -94,7 +94,7 @@ class Sampling:
 
 def _chosen_observations(spec: Spec, limits: tuple[Array, Array]) -> list[Value]:
     """No pixels. Of too many, those that are tracked come first, then those that have limits."""
-    rank = np.isinf(limits).all(axis=0).astype(np.int8)
+    rank = (np.isinf(limits[0]) & np.isinf(limits[1])).astype(np.int8)
     rank[[track.signal for track in spec.loop.tracks]] = -1
     chosen = np.argsort(rank, kind="stable")
     plain = np.concatenate([np.full(s.size, not is_image(s)) for s in spec.observations])
