@@ -84,18 +84,18 @@ class Lifecycle:
         summary = EMPTY_SUMMARY | read_summary(self.folder.path)
         summary |= {"status": status, "stop_reason": reason}
         self._try_writing(summary)
-        self.status.ended = status
+        self.status.end(status, reason)
         return summary
 
     def conduct(self, run: Run, schedule: Schedule) -> dict[str, Any]:
         """Follow the schedule until something says stop, and return the summary."""
         self.status.watch(run, schedule)
-        status = "failed"
         try:
             summary = self._follow(run, schedule)
-            status = summary["status"]
-        finally:
-            self.status.ended = status  # only now, so that whoever sees it finds the last files
+        except Exception as error:
+            self.status.end("failed", describe(error))
+            raise
+        self.status.end(summary["status"], summary["stop_reason"])
         return summary
 
     def _follow(self, run: Run, schedule: Schedule) -> dict[str, Any]:

@@ -99,6 +99,8 @@ def test_hardware_is_watched_from_elsewhere_through_a_resume_a_latch_and_the_end
         wait_until(lambda: remote.scope("bench").state == "absent")
 
         remote.command("stop", None)
+        ended = wait_until(lambda: (s := answer(local.status)) and s.status == "stopped" and s)
+        assert ended.doing == "operator"
         master.expect(0)
         names = shared_files(folder)
         assert {"summary.json", "policies/latest.lexci", "episodes/log.episodes"} <= set(names)

@@ -34,11 +34,15 @@ class StatusMaker:
         self._roster = roster
         self._intake = intake
         self._run: Run | None = None
-        self.ended = ""
+        self._ended: tuple[str, str] | None = None
 
     def watch(self, run: Run, schedule: Schedule) -> None:
         self._since, self._done_at_first = time.monotonic(), self._shares(run)
         self._schedule, self._run = schedule, run
+
+    def end(self, status: str, stop_reason: str) -> None:
+        """Once the last files are written, so that whoever sees this finds them."""
+        self._ended = status, stop_reason
 
     def now(self) -> RunStatus:
         board, run = self._board, self._run
@@ -50,11 +54,12 @@ class StatusMaker:
         elif doing == "validating" and not board.validators():
             doing = why_no_job = f"waiting for {self._validators} to validate"
         state = "stopping" if board.draining else "paused" if board.paused else "running"
+        state, doing = self._ended or (state, self._intake.trouble or doing)
         status = RunStatus(
             run_dir=str(self._path),
             address=self._address,
-            status=self.ended or state,
-            doing="" if self.ended else self._intake.trouble or doing,
+            status=state,
+            doing=doing,
             bench_hours={name: seconds / 3600 for name, seconds in self._roster.seconds().items()},
             minions=self._roster.rows("the run is ending" if board.draining else why_no_job),
         )
