@@ -13,6 +13,7 @@ from lexci.core.errors import DataError, UsageError
 from lexci.core.spec import ACTION_MASK, DESIRED_GOAL, Loop, Signal, Spec
 from lexci.core.text import name_and_unit, suggestion
 from lexci.models.identified import Roles, observed_labels
+from lexci.models.plant_model import MOST_SIGNALS
 from lexci.models.roles import find_roles, scenario_signals
 from lexci.models.structure import Series
 from lexci.offline.adapting import recorded_spec, spec_without_references
@@ -21,8 +22,6 @@ from lexci.targets.describing import named_signals
 from lexci.targets.matching import Element, match, values_of
 from lexci.task.naming import places_named
 from lexci.task.reward import reference_name
-
-_MOST_SIGNALS = 64
 
 
 def model_spec(paths: Sequence[Path], config: Config | None) -> Spec:
@@ -34,9 +33,9 @@ def model_spec(paths: Sequence[Path], config: Config | None) -> Spec:
             spec = spec_without_references(paths[0], [e for e in stated if isinstance(e, str)])
         spec = _named_by(config, replace(spec, loop=Loop()))
         spec = replace(spec, period=spec.period or config.realtime.period)
-    if spec.observation_size > _MOST_SIGNALS:
+    if spec.observation_size > MOST_SIGNALS:
         raise DataError(
-            f"a model has at most {_MOST_SIGNALS} observed values, and {paths[0]} has "
+            f"a model has at most {MOST_SIGNALS} observed values, and {paths[0]} has "
             f"{spec.observation_size:,}; choose some with target.observation_names and --config"
         )
     low, high = spec.action.low, spec.action.high

@@ -16,7 +16,7 @@ from lexci.core.spec_map import InputMap
 # The critic's unit is this many standard deviations of a reward, which keeps its output near 1
 # over the usual horizons.
 _VALUE_UNIT = 10.0
-UNBOUNDED = (-math.inf, math.inf)
+ALL_VALUES = (-math.inf, math.inf)
 _INPUT_CLIP = 10.0  # standard deviations
 # The names of its arrays, among those of a learner's state.
 _PREFIX = "scaling."
@@ -45,7 +45,7 @@ class Scaling:
         self._scales_rewards = rewards
         self.input_clip = _INPUT_CLIP if observations else np.inf
         self._fixed: dict[str, Array] = {}
-        self.value_range = UNBOUNDED  # in the reward's units; its owner may narrow it
+        self.value_range = ALL_VALUES  # in the reward's units; its owner may narrow it
         self.forget()
 
     @property

@@ -10,7 +10,8 @@ from lexci.core.arrays import Array
 from lexci.models.regression import BLOCK, DYNAMICS, Regression, fit_regression, unseen_by
 from lexci.models.structure import Series, Structure, find_structure
 
-FEWEST_STEPS = 40
+MOST_SIGNALS = 64  # observed values that a model is offered
+_FEWEST_STEPS_TO_FIT = 40
 _FREE_RUNS = 400
 _CONSTANT = 1e-9  # a deviation, relative to the signal's size
 
@@ -73,7 +74,7 @@ def fit_plant_model(
 ) -> PlantModel | None:
     """It predicts the signals `wanted`, and those `others` that help. None with too few steps."""
     outputs, inputs = (np.vstack(part) for part in zip(*series, strict=True))
-    if len(inputs) < FEWEST_STEPS:
+    if len(inputs) < _FEWEST_STEPS_TO_FIT:
         return None
     scales = Scale.of(outputs), Scale.of(inputs)
     series = standardised(series, *scales)

@@ -30,10 +30,10 @@ from lexci.learn.model_based.program import compile_kernels
 from lexci.learn.model_based.quality import describe, model_error, shortcoming
 from lexci.learn.model_based.rollouts import Rollouts
 from lexci.learn.model_based.search import Search
+from lexci.models.plant_model import MOST_SIGNALS
 
 log = logging.getLogger(__name__)
 
-_MOST_SIGNALS = 64
 _REFIT_STEPS, _REFIT_SHARE = 100, 0.1  # either is enough new data for a new model
 _HORIZONS = (64, 256)  # half a typical episode, within these
 _STEPS_PER_UPDATE = 4  # of a given batch, in each epoch
@@ -54,8 +54,8 @@ class ModelBasedLearner(Learner):
         objective: Objective,
         hidden: list[int],
     ) -> None:
-        if spec.choices or spec.observation_size > _MOST_SIGNALS:
-            needs = f"continuous actions and at most {_MOST_SIGNALS} observed values"
+        if spec.choices or spec.observation_size > MOST_SIGNALS:
+            needs = f"continuous actions and at most {MOST_SIGNALS} observed values"
             raise SettingError(Conflict("name", f"is model_based, which needs {needs}; use ppo"))
         self._spec, self._seed, self._memory, self._objective = spec, seed, memory, objective
         self._rng, self._updates, self._advice = np.random.default_rng(seed), 0, _NO_MODEL

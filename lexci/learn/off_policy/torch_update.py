@@ -34,7 +34,7 @@ from lexci.learn.networks.parameters import (
 from lexci.learn.networks.runtime import running, to_array
 from lexci.learn.off_policy.own_critic import OwnCritics
 from lexci.learn.off_policy.update import Outcome
-from lexci.learn.scaling import UNBOUNDED, Scaling
+from lexci.learn.scaling import ALL_VALUES, Scaling
 
 
 class Minibatch(NamedTuple):
@@ -73,7 +73,7 @@ class TorchUpdate:
         self._optimisers = {name: Optimiser(self._tensors, name, settings) for name in networks}
 
     def step(
-        self, minibatch: Minibatch, normal: Array, bounds: tuple[float, float] = UNBOUNDED
+        self, minibatch: Minibatch, normal: Array, bounds: tuple[float, float] = ALL_VALUES
     ) -> tuple[Outcome, Array]:
         """One update, with `bounds` on the values. The array has each row's absolute TD error."""
         settings, tensors, optimisers = self._settings, self._tensors, self._optimisers
