@@ -44,7 +44,7 @@ class Dynamics:
         return len(self.structure.signals)
 
     def following(self, pasts: Array, changes: Array) -> Array:
-        result: Array = np.clip(pasts[:, : self.width] + changes, *self.limits)
+        result: Array = (pasts[:, : self.width] + changes).clip(self.limits[0], self.limits[1])
         return result
 
     def residuals(self, series: Sequence[Series]) -> Array:
@@ -60,7 +60,7 @@ class Dynamics:
         found = np.empty((*pasts.shape[:2], self.width))
         for step, past in enumerate(pasts):
             found[step] = self.following(past, (change or self.change)(past))
-            pasts[step + 1 : step + 2, :, :own] = np.hstack([found[step], past])[:, :own]
+            pasts[step + 1 : step + 2, :, :own] = np.concatenate([found[step], past], 1)[:, :own]
         return found
 
     def free_run(self, series: Series, change: Change | None = None) -> Array:

@@ -63,7 +63,7 @@ class _Runs:
         (hidden, output), given = self.layers(flat), []
 
         def change(past: Array) -> Array:
-            given.append(np.hstack([np.tanh(past @ hidden.T), past]))
+            given.append(np.concatenate([np.tanh(past @ hidden.T), past], axis=1))
             result: Array = given[-1] @ output.T
             return result
 

@@ -123,7 +123,7 @@ def _fit_networks(
         rng.normal(size=hidden.shape) * 0.7 / np.sqrt((soft**2).mean(axis=0).sum() - 1 + 1e-9)
     )
     hidden[:, -1] = rng.normal(size=(MEMBERS, HIDDEN)) * 0.7
-    members = np.arange(MEMBERS)[:, None]
+    errors, firsts = errors.reshape(-1, outputs), count * np.arange(MEMBERS)[:, None]
     drawn = np.stack([rng.choice(count, (_UPDATES, _BATCH), p=each) for each in chances], axis=1)
     unseen = np.stack(
         [
@@ -135,9 +135,12 @@ def _fit_networks(
         ]
     )
 
-    def misses(rows: Array) -> tuple[Array, Array]:
-        features = np.tanh(soft[rows] @ hidden)
-        return features @ output + plain[rows] @ linear - errors[members, rows], features
+    def misses(rows: Array) -> tuple[Array, tuple[Array, Array, Array]]:
+        """And what each of the three parts was given. `take` is several times faster than []."""
+        inner, direct = soft.take(rows, axis=0), plain.take(rows, axis=0)
+        features = np.tanh(inner @ hidden)
+        miss = features @ output + direct @ linear - errors.take(firsts + rows, axis=0)
+        return miss, (inner, features, direct)
 
     adam = Adam(flat, epsilon=1e-8)
     best, least, decayed = flat.copy(), np.inf, (width + outputs) * HIDDEN
@@ -148,14 +151,13 @@ def _fit_networks(
                 best, least = flat.copy(), loss
         if step == _UPDATES:
             break
-        rows = drawn[step]
-        miss, features = misses(rows)
+        miss, given = misses(drawn[step])
         slope = miss / np.sqrt(1 + (miss / _OUTLIER) ** 2) / _BATCH
-        inner = slope @ output.swapaxes(1, 2) * (1 - features**2)
-        for out, given, after in zip(
-            gradients, (soft[rows], features, plain[rows]), (inner, slope, slope), strict=True
-        ):
-            np.matmul(given.swapaxes(1, 2), after, out=out)
+        # Over an axis of one, matmul falls back on a slow loop.
+        back = (np.matmul if outputs > 1 else np.multiply)(slope, output.swapaxes(1, 2))
+        back *= 1 - given[1] ** 2
+        for out, before, after in zip(gradients, given, (back, slope, slope), strict=True):
+            np.matmul(before.swapaxes(1, 2), after, out=out)
         gradient[:, :decayed] += weight_price / count * flat[:, :decayed]
         flat -= adam.step(gradient, _RATE * (1 - step / _UPDATES))
     return parts(best.astype(np.float64))

@@ -148,6 +148,7 @@ class _Criterion:
             columns = columns[self._calm_rows(columns - columns.mean(axis=0), without_jumps_of)]
         columns -= columns.mean(axis=0)
         self._count = len(columns)
+        self._known: dict[tuple[Structure, tuple[int, ...]], tuple[float, int]] = {}
         self.strict = 2 * math.log(self._count + 1)
         self._products = columns.T @ columns / self._count + _RIDGE * np.eye(columns.shape[1])
 
@@ -167,13 +168,18 @@ class _Criterion:
         return calm
 
     def __call__(self, structure: Structure, predicted: Sequence[int], price: float) -> float:
+        key = structure, tuple(predicted)
+        if key not in self._known:  # the search comes back to most of them
+            self._known[key] = self._misfit(*key)
+        misfit, used = self._known[key]
+        crowding = self._count / max(self._count - used - 1, 0.1)
+        return misfit + price * used * len(predicted) * crowding
+
+    def _misfit(self, structure: Structure, predicted: Sequence[int]) -> tuple[float, int]:
+        """Minus twice the log-likelihood, and how many columns that takes."""
         used, targets = self._places(structure, predicted)
-        across = self._products[np.ix_(used, targets)]
-        explained = (across * np.linalg.solve(self._products[np.ix_(used, used)], across)).sum(
-            axis=0
-        )
+        rows = self._products.take(used, axis=0)
+        across = rows.take(targets, axis=1)
+        explained = (across * np.linalg.solve(rows.take(used, axis=1), across)).sum(axis=0)
         variances = np.maximum(self._products[targets, targets] - explained, _RIDGE)
-        crowding = self._count / max(self._count - len(used) - 1, 0.1)
-        return float(
-            self._count * np.log(variances).sum() + price * len(used) * len(targets) * crowding
-        )
+        return float(self._count * np.log(variances).sum()), len(used)
