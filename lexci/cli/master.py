@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from lexci.cli import command
 from lexci.cli.command import say
+from lexci.cli.garbage import spare_collections
 from lexci.cli.verdict import bad_news, remarks
 from lexci.core.errors import INTERRUPTED, LexciError, UsageError
 from lexci.core.shell import command_line
@@ -38,6 +39,7 @@ def make_parser() -> command.Parser:
 @command.entry_point
 def main() -> int:
     arguments = make_parser().parse_args()
+    spare_collections()
 
     from lexci.app.training import Training, load_run
     from lexci.cli.view import watching
