@@ -8,6 +8,8 @@ from hypothesis import settings
 from tests.processes import ROOT, WINDOWS, Lab
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or ONNX Runtime would reach beyond this machine
+# The workers keep every core busy, so more threads for NumPy or torch would only spin.
+os.environ.update(dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"), "1"))
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
 settings.load_profile("seeded")
@@ -40,9 +42,11 @@ def pytest_sessionstart(session):
         compileall.compile_dir(ROOT / "lexci", quiet=1)  # even with PYTHONDONTWRITEBYTECODE
         if not WINDOWS:  # there the tests have the light install
             from lexci.config.learning import Algorithm
+            from lexci.learn.model_based.program import compile_kernels
             from lexci.learn.off_policy.backends import prepare_update
 
             prepare_update(Algorithm())
+            compile_kernels()
 
 
 def pytest_runtest_setup(item):

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from lexci.app.episode_keeper import is_of_varied_plant
 from lexci.app.model_signals import has_references, model_spec, roles_of
@@ -64,9 +65,11 @@ def identify_plant(
     typical = int(lengths[np.searchsorted(lengths.cumsum(), steps / 2)])
     fitted = _thinned(episodes, steps)
     records = [_record(spec, episode) for episode in fitted]
-    roles = roles_of(spec, fitted, records, config, replay)
     rewards = [episode.aux.get(TARGET_REWARD, episode.rewards) for episode in fitted]
-    found = identify(spec, records, rewards, roles, typical, tests, has_references(spec, fitted))
+    has_feedback = has_references(spec, fitted)
+    with threadpool_limits(1, "blas"):  # between such small products, more threads only spin
+        roles = roles_of(spec, fitted, records, config, replay)
+        found = identify(spec, records, rewards, roles, typical, tests, has_feedback)
     warnings = list(shortcomings(found))
     if ended := sum(episode.terminated and not episode.cause for episode in episodes):
         warnings.append(

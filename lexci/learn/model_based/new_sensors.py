@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from lexci.core.arrays import Array
 from lexci.core.objective import Objective
@@ -19,11 +20,14 @@ _FREE_STEPS = 16  # over which models are compared
 _HANDICAP = 1.1
 
 
+@threadpool_limits.wrap(1, "blas")  # type: ignore[untyped-decorator]
 def learn_from_all(
     spec: Spec, objective: Objective, records: Sequence[Record], rng: np.random.Generator
 ) -> Experience | None:
     """Of three models, the one that predicts the newer records best: of those alone; of all,
-    without the new signals; and of all, with estimates of them in the older records."""
+    without the new signals; and of all, with estimates of them in the older records.
+
+    It takes one thread, since more would spin on the cores that minions need."""
     whole = [each for each in records if not each.unmeasured]
     older = [each for each in records if each.unmeasured]
     alone = learn_from(spec, objective, whole, rng) if whole else None
