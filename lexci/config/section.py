@@ -26,12 +26,12 @@ class Conflict(ValueError):
 
 
 class Section(BaseModel):
+    # The docstring below a key is its description; reference.py reads it.
     model_config = ConfigDict(
         extra="forbid",
         strict=True,
         frozen=True,
         allow_inf_nan=False,
-        use_attribute_docstrings=True,
         defer_build=True,
     )
 
