@@ -26,6 +26,15 @@ def identify(tmp_path, *datasets, **options):
     return identify_plant(datasets, tmp_path / "plant.model", **options)
 
 
+@pytest.fixture
+def _brief_fits(monkeypatch):
+    """For a test that does not depend on what the networks learn."""
+    monkeypatch.setattr("lexci.models.regression._UPDATES", 24)
+
+
+brief_fits = pytest.mark.usefixtures("_brief_fits")
+
+
 def test_a_pid_s_log_gives_the_dead_time_the_gain_and_the_noise(identified_oven):
     _, (found, episodes, steps, warnings, _) = identified_oven
     assert (episodes, steps, warnings) == (8, 1200, [])
@@ -65,6 +74,7 @@ def test_what_the_actions_move_is_told_from_what_they_do_not():
     assert scenario_signals(records, range(8)) == [4, 5, 6, 7]
 
 
+@brief_fits
 def test_replay_names_the_scenario_s_signals_and_a_typo_is_explained(tmp_path):
     log = write_oven_log(tmp_path / "log", episodes=4)
     assert identify(tmp_path, log, replay=["setpoint", "draught"]).found.plant.roles.predicted == (
@@ -75,6 +85,7 @@ def test_replay_names_the_scenario_s_signals_and_a_typo_is_explained(tmp_path):
         identify(tmp_path, log, replay=["setpont"])
 
 
+@brief_fits
 def test_a_config_chooses_and_orders_the_signals_by_name(tmp_path):
     log = write_oven_log(tmp_path / "log", episodes=4)
     target = {"model": "plant.model", "observation_names": ["setpoint", "temperature [K]"]}
@@ -168,6 +179,7 @@ def two_heaters(rng, second):
         (lambda heat: 45 + np.roll(heat, 40) / 6, r"right moves only from 50\.\d+ to 56\.\d+ %"),
     ],
 )
+@brief_fits
 def test_it_warns_of_an_action_that_is_hardly_tried(tmp_path, second, warning, monkeypatch):
     monkeypatch.setattr("lexci.models.identification.refined", lambda model, *_, **__: model)
     rng = np.random.default_rng(0)
@@ -178,6 +190,7 @@ def test_it_warns_of_an_action_that_is_hardly_tried(tmp_path, second, warning, m
     assert outcome.warnings[0] in outcome.plot.read_text("utf-8")
 
 
+@brief_fits
 def test_it_warns_of_a_loop_whose_setpoint_never_moved(tmp_path):
     log = write_oven_log(tmp_path / "log", setpoints=(100, 100), draught=1.0)
     assert any(
@@ -193,6 +206,7 @@ def test_actions_without_any_effect_give_no_model(tmp_path):
     assert not (tmp_path / "plant.model").exists()
 
 
+@brief_fits
 def test_logs_are_matched_by_name_and_their_bounds_are_joined(tmp_path):
     first, rng = write_oven_log(tmp_path / "first", episodes=2), np.random.default_rng(5)
     spec = Spec(
@@ -209,6 +223,7 @@ def test_logs_are_matched_by_name_and_their_bounds_are_joined(tmp_path):
     assert outcome.found.plant.records[-1].outputs.tolist() == runs[-1][0].tolist()
 
 
+@brief_fits
 def test_of_a_long_log_it_fits_stretches_from_all_over(tmp_path, monkeypatch):
     monkeypatch.setattr(identifying, "_MOST_STEPS", 600)
     monkeypatch.setattr(identifying, "_STRETCH", 150)
@@ -234,6 +249,7 @@ def test_it_replaces_only_its_own_files_and_needs_enough_steps(tmp_path):
         (tmp_path / name).unlink()
 
 
+@brief_fits
 def test_names_stay_text_in_the_plot(tmp_path):
     rng, names = np.random.default_rng(0), ["</script><b>T K", *OVEN[0][1:]]
     log = write_log(tmp_path / "log", names, OVEN[1], [oven(rng) for _ in range(4)])
@@ -242,6 +258,7 @@ def test_names_stay_text_in_the_plot(tmp_path):
     assert load_model(tmp_path / "plant.model").spec.observations[0].labels[0] == "</script><b>T"
 
 
+@brief_fits
 def test_a_coarse_sensor_in_its_highest_hold_does_not_saturate(tmp_path):
     level, integral, waiting, rows = 50.0, 50.0, [50.0] * 3, []
     for setpoint in np.repeat([60, 40, 78, 30, 55, 78, 20, 45], 70):
@@ -295,6 +312,7 @@ def test_episodes_of_a_varied_or_simulated_plant_are_left_out(tmp_path, caplog):
     assert "left out 100 steps, which a plant model has simulated" in caplog.text
 
 
+@brief_fits
 def test_a_run_whose_bounds_have_narrowed_gives_all_its_steps(tmp_path):
     episodes = list(oven_episodes(4))
     folder = oven_dataset(tmp_path / "log", episodes)
