@@ -19,9 +19,10 @@ _COMMAND_LINE = re.compile(rb"t%03X[0-8]((?:[0-9A-Fa-f]{2})*)" % COMMAND_ID)
 class XcpPort:
     """With `can`, it plays a serial CAN adapter (slcan) on a TCP port. The newest client counts."""
 
-    def __init__(self, server: XcpServer, transport: str, port: int = 0) -> None:
+    def __init__(self, server: XcpServer, transport: str, port: int = 0, line: Any = None) -> None:
+        """`line` is a first client, or anything with a socket's methods."""
         self._server, self._transport = server, transport
-        self._client: socket.socket | None = None
+        self._client: socket.socket | None = line
         self._peer: Any = None
         self._pending, self._count = b"", 0
         if transport == "udp":

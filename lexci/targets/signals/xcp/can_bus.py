@@ -84,16 +84,22 @@ class CanTransport:
 
     def receive(self, seconds: float) -> bytes | None:
         deadline = time.perf_counter() + seconds
-        while (frame := self._bus.recv(max(deadline - time.perf_counter(), 0))) is not None:
-            is_data = not (frame.is_error_frame or frame.is_remote_frame)
-            if is_data and (frame.arbitration_id, frame.is_extended_id) in self._settings.ecu_ids:
+        while True:
+            try:
+                frame = self._bus.recv(max(deadline - time.perf_counter(), 0))
+            except (ValueError, IndexError):  # a serial adapter's line does not parse: a lost frame
+                frame = None
+            if frame is not None and self._is_from_ecu(frame):
                 return bytes(frame.data)
-            if time.perf_counter() > deadline:
-                break
-        return None
+            if time.perf_counter() >= deadline:
+                return None
 
     def close(self) -> None:
         self._bus.shutdown()
+
+    def _is_from_ecu(self, frame: can.Message) -> bool:
+        is_data = not (frame.is_error_frame or frame.is_remote_frame)
+        return is_data and (frame.arbitration_id, frame.is_extended_id) in self._settings.ecu_ids
 
 
 def _id(number: int) -> _Id:

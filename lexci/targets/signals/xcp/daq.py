@@ -23,6 +23,7 @@ _HEADERS = ("B", "BB", "BH", "BxH")
 _DYNAMIC, _OVERLOAD_IN_PID = 0x01, 0x40  # of the ECU's properties
 _FIXED_TIMESTAMP, _WITH_TIMESTAMP = 0x08, 0x10
 _STOP_ALL, _START_SELECTED, _SELECT = 0, 1, 2
+_HALF = 4  # bytes
 _WHOLE_BYTES = 0xFF  # in place of a bit's number
 
 
@@ -41,6 +42,10 @@ class _Limits(NamedTuple):
     longest_entry: int
     entries: int  # in an ODT
 
+    @property
+    def most(self) -> int:
+        return min(self.room, self.entries * self.longest_entry)
+
 
 @dataclass
 class _List:
@@ -51,27 +56,30 @@ class _List:
     received: list[bytes] = field(default_factory=list)  # of the present sample
 
     def add(self, variable: Variable, limits: _Limits, granularity: int) -> None:
-        """It is split between packets only where it must be."""
+        """A number stays in one packet, since a loss can join packets of two samples.
+
+        One of 8 bytes that does not fit goes in halves. Then only its last digits can be off.
+        """
         lead = variable.address * granularity % limits.step
         start = variable.address * granularity - lead
-        left = -(-(lead + variable.size) // limits.step) * limits.step
-        self.offsets[variable] = lead + sum(entry.size for odt in self.odts for entry in odt)
-        if self.odts[-1] and self._room(limits) < left <= limits.room:
-            self.odts.append([])
-        while left:
-            if (
-                size := min(left, self._room(limits), limits.longest_entry)
-                // limits.step
-                * limits.step
-            ):
-                self.odts[-1].append(_Entry(start // granularity, variable.extension, size))
-                start, left = start + size, left - size
-            else:
+        size = -(-(lead + variable.size) // limits.step) * limits.step
+        part = size if size <= limits.most else max(_HALF, limits.step)
+        for first in range(start, start + size, part):
+            if self._room(limits) < part:
+                if not self.odts[-1]:  # beside the timestamp; no packet may be empty
+                    self.odts[-1].append(
+                        _Entry(first // granularity, variable.extension, limits.step)
+                    )
                 self.odts.append([])
+            self.offsets.setdefault(variable, lead + sum(e.size for odt in self.odts for e in odt))
+            for at in range(first, first + part, limits.longest_entry):
+                length = min(limits.longest_entry, first + part - at)
+                self.odts[-1].append(_Entry(at // granularity, variable.extension, length))
 
     def _room(self, limits: _Limits) -> int:
-        used = sum(entry.size for entry in self.odts[-1]) + limits.timestamp * (len(self.odts) == 1)
-        return limits.room - used if len(self.odts[-1]) < limits.entries else 0
+        odt, timestamp = self.odts[-1], limits.timestamp if len(self.odts) == 1 else 0
+        free = limits.room - timestamp - sum(entry.size for entry in odt)
+        return min(free, (limits.entries - len(odt)) * limits.longest_entry)
 
 
 class Acquisition(Inbox):
@@ -103,7 +111,7 @@ class Acquisition(Inbox):
         for variable, event in events.items():
             extension = variable.extension if key & 0x30 else 0  # some lists take only one
             groups.setdefault((event, extension), []).append(variable)
-        limits = _Limits(room, self._timestamp, step, longest, entries=0xFF)
+        limits = _Limits(room, self._timestamp, step, longest // step * step, entries=0xFF)
         ask(Command.START_STOP_SYNCH, "B", _STOP_ALL)
         if properties & _DYNAMIC:
             lists = [
@@ -131,7 +139,7 @@ class Acquisition(Inbox):
         if len(packet) < start + size:
             self.garble(f"a DAQ packet has {len(packet)} bytes, not {start + size}")
         if len(packet) < start + size or index != len(sampled.received):
-            sampled.received = []  # parts of two samples must not be joined
+            sampled.received = []  # this sample is not whole
             return
         sampled.received.append(packet[start : start + size])
         if len(sampled.received) == len(sampled.odts):
@@ -163,8 +171,9 @@ class Acquisition(Inbox):
         self, free: list[StaticList], event: Event, variables: list[Variable], limits: _Limits
     ) -> _List:
         for static in free:
-            if static.event in (None, event.number) and static.entries:
-                own = limits._replace(entries=static.entries)
+            own = limits._replace(entries=static.entries)
+            needed = min(max(variable.size for variable in variables), _HALF)
+            if static.event in (None, event.number) and own.most >= needed:
                 filled = self._filled(_List(static.number, event), variables, own)
                 if len(filled.odts) <= static.odts:
                     free.remove(static)

@@ -32,6 +32,7 @@ class Ecu:
     def __init__(self, wiring: Wiring) -> None:
         self._wiring, section = wiring, wiring.section
         self._segments = sorted({variable.segment for variable in wiring.written})
+        self._heartbeat = wiring.phases.heartbeat and wiring.phases.heartbeat.key
         self._was_safe: bool | None = None
         self._page = section.page  # until the ECU has been switched to it
         seconds = max(section.stale_seconds, _OPENING_SECONDS)
@@ -52,7 +53,7 @@ class Ecu:
         self._link.seconds = section.stale_seconds
 
     def read(self) -> Settings:
-        values = {}
+        values: dict[Variable, float] = {}
         for purpose, first, size, offsets in self._stretches:
             if size == first.size:
                 data = self._bytes(first, purpose)
@@ -70,6 +71,8 @@ class Ecu:
         written: dict[Variable, bytes] = {}
         self._switch_pages(_XCP_ACCESS)
         for variable, value in values.items():
+            if failure and variable is self._heartbeat:
+                break  # so that the ECU's watchdog does what lexci could not
             try:
                 written[variable] = self._write(variable, value)
             except DataError as error:
@@ -108,9 +111,8 @@ class Ecu:
 
     def _verify(self, written: dict[Variable, bytes]) -> None:
         """Some ECUs acknowledge a write to flash, and drop it."""
-        heartbeat = self._wiring.phases.heartbeat
         for variable, data in written.items():
-            if not (heartbeat and variable is heartbeat.key):  # which a watchdog may clear
+            if variable is not self._heartbeat:  # which a watchdog may clear
                 found, wanted = self.probe(variable), variable.decode(data)
                 if not math.isclose(found, wanted):
                     raise DataError(

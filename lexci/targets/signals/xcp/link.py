@@ -13,6 +13,7 @@ from typing import Protocol
 
 from lexci.core.errors import DataError
 from lexci.targets.signals.xcp.protocol import (
+    EV_RESUME_MODE,
     EV_SESSION_TERMINATED,
     Command,
     Error,
@@ -22,7 +23,10 @@ from lexci.targets.signals.xcp.protocol import (
 
 _SYNCH, _SYNCHED = bytes([Command.SYNCH]), bytes([Packet.ERROR, Error.ERR_CMD_SYNCH])
 _BUSY = bytes([Packet.ERROR, Error.ERR_CMD_BUSY])
-_TERMINATED = bytes([Packet.EVENT, EV_SESSION_TERMINATED])
+_ENDINGS = {
+    bytes([Packet.EVENT, EV_RESUME_MODE]): "has restarted",
+    bytes([Packet.EVENT, EV_SESSION_TERMINATED]): "has ended the session",
+}
 _CONNECT_TRIES = 3  # some ECUs spend the first on dropping their former master
 _BUSY_PAUSE = 0.001
 _LISTEN_SECONDS = 0.05
@@ -96,18 +100,20 @@ class Link:
     def _synch(self, purpose: str, seconds: float) -> bytes | None:
         """Sends SYNCH, whose reply is like no other. Returns the last reply before that one."""
         self._send(_SYNCH)
-        late = None
-        while (reply := self._next(time.perf_counter() + seconds)) is not None:
+        late, deadline = None, time.perf_counter() + seconds
+        while (reply := self._next(deadline)) is not None:
             if reply.startswith(_SYNCHED):
                 return late
-            late, seconds = reply, self.seconds
+            if late is None:  # it is slow, but alive
+                deadline = time.perf_counter() + self.seconds
+            late = reply
         raise self._silence(purpose)
 
     def _send(self, packet: bytes) -> None:
         try:
             self._transport.send(packet)
         except Exception as error:
-            raise self._died(f"is lost: {_cause(error)}") from None
+            raise self._died(f"cannot be reached: {_cause(error)}") from None
 
     def _next(self, deadline: float) -> bytes | None:
         """The next reply, unless none has come by then."""
@@ -130,9 +136,9 @@ class Link:
         try:
             packet = self._transport.receive(seconds)
         except Exception as error:
-            raise self._died(f"is lost: {_cause(error)}") from None
-        if packet and packet.startswith(_TERMINATED):
-            raise self._died("has ended the session")
+            raise self._died(f"cannot be reached: {_cause(error)}") from None
+        if packet and packet[:2] in _ENDINGS:
+            raise self._died(_ENDINGS[packet[:2]])
         return packet
 
     def _listen(self, listener: Listener) -> None:

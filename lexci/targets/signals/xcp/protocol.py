@@ -82,4 +82,5 @@ class Resource(IntEnum):
     DAQ = 0x04
 
 
+EV_RESUME_MODE = 0x00
 EV_SESSION_TERMINATED = 0x07

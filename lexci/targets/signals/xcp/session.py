@@ -9,6 +9,7 @@ from lexci.targets.signals.xcp.link import Link
 from lexci.targets.signals.xcp.protocol import Command, Error, Packet, Resource
 
 _SHORTEST_PACKET = 8
+_LONGEST_NAME = 2**10
 _ADVICE = {
     Error.ERR_WRITE_PROTECTED: "; if it runs from flash, name its RAM page in target.xcp.page",
     Error.ERR_ACCESS_LOCKED: "; give a function for its seed and key in target.xcp.unlock",
@@ -71,10 +72,10 @@ class Session:
         purpose = "identify itself"
         try:
             reply = self.ask(purpose, Command.GET_ID, "B", kind, least=7)
+            length = min(struct.unpack_from(f"{self.order}I", reply, 3)[0], _LONGEST_NAME)
+            text = reply[7:] if reply[0] & 1 else self._upload_onwards(purpose, length)
         except Refusal:
             return b""
-        length = min(struct.unpack_from(f"{self.order}I", reply, 3)[0], 2**10)
-        text = reply[7:] if reply[0] & 1 else self._upload_onwards(purpose, length)
         return text[:length].rstrip(b"\0 ")
 
     def unlock(self, resource: Resource, key_of: Callable[[int, bytes], bytes]) -> None:

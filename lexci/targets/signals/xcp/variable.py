@@ -66,7 +66,7 @@ class Variable:
     def encode(self, value: float, present: bytes = b"") -> bytes:
         """With a mask, the other bits stay as they are in `present`."""
         low, high = self.limits
-        slack = _ROUNDING * (abs(value) + abs(self.conversion.slope))
+        slack = self._slack(value)
         if not low - slack <= value <= high + slack:
             raise DataError(f"{self} takes {low:g} to {high:g}, not {value:g}")
         raw = self.nearest_raw(value, low, high)
@@ -86,7 +86,7 @@ class Variable:
             raws = [max(math.floor(exact), least), min(math.ceil(exact), most)]
         else:
             raws = []
-        slack = _ROUNDING * (abs(value) + abs(self.conversion.slope))
+        slack = self._slack(value)
         misses = [
             (abs(physical - value), raw)
             for raw in raws
@@ -141,6 +141,9 @@ class Variable:
     @cached_property
     def _own_bits(self) -> int:
         return self.mask or (1 << 8 * self.size) - 1
+
+    def _slack(self, value: float) -> float:
+        return _ROUNDING * (abs(value) + abs(self.conversion.slope or 1.0))
 
     def _ordered(self, data: bytes) -> bytes:
         """From the ECU's order to little-endian, or back."""

@@ -64,8 +64,6 @@ class Wiring:
         variable = self.description.variable(name)
         if variable.unwritable:
             raise DataError(f"{name} {variable.unwritable}")
-        if variable.address == 0:  # as code generators leave it, until the linker has run
-            raise DataError(f"{name} has the address 0; update the A2L file from the ECU's build")
         return variable.quantity(name)
 
     def _event(self, variable: Variable) -> Event:

@@ -75,13 +75,13 @@ class Block:
         return next(iter(self.all(kind)), None)
 
     def has(self, keyword: str) -> bool:
-        return keyword in self.words[1:] or self.first(keyword) is not None
+        return keyword in self.words or self.first(keyword) is not None
 
     def text(self, at: int | str, skip: int = 0) -> str:
         """The word at that position, or after that keyword. A string loses its quotes."""
         if isinstance(at, str) and not self.has(at):
             raise self.flaw(f"has no {at}")
-        index = skip + (at if isinstance(at, int) else self.words.index(at, 1) + 1)
+        index = skip + (at if isinstance(at, int) else self.words.index(at) + 1)
         if index >= len(self.words):
             raise self.flaw("ends too early")
         word = self.words[index]

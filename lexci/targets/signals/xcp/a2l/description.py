@@ -129,14 +129,16 @@ class Description:
             raise top.flaw("has an address for each variant, which lexci does not support")
         path, offset = self._descend(top, name, end)
         leaf, code = path[-1], self._code(path[-1])
-        address = top.whole("ECU_ADDRESS" if top.kind == "MEASUREMENT" else 3) + offset
-        extension = segment = 0
+        start = top.whole("ECU_ADDRESS" if top.kind == "MEASUREMENT" else 3)
+        address, extension, segment = start + offset, 0, 0
         if is_characteristic := leaf.kind.endswith("CHARACTERISTIC"):
             if self._parameters and self._parameters.has("ECU_CALIBRATION_OFFSET"):
                 address += self._parameters.whole("ECU_CALIBRATION_OFFSET")
             address, extension, segment = self._mapped(address)
         if top.has("ECU_ADDRESS_EXTENSION"):
             extension = top.whole("ECU_ADDRESS_EXTENSION")
+        if start == extension == 0:  # as a code generator leaves it, until the linker has run
+            raise top.flaw("has the address 0; update the file from the ECU's build")
         if not (0 <= address < 2**32 and 0 <= extension < 2**8):
             raise top.flaw("has an address or an extension that XCP cannot reach")
         at_method, at_limits = _POSITIONS[leaf.kind]

@@ -31,12 +31,16 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 }
 
 
+class FormulaError(Exception):
+    """Its text is the part that cannot be read."""
+
+
 def parse_formula(text: str) -> Callable[[float], float]:
-    """A function of X1 that gives NaN where it has no value. A ValueError says what is amiss."""
+    """A function of X1 that gives NaN where it has no value."""
     try:
         function = _function(ast.parse(" ".join(text.split()), mode="eval").body)
-    except (SyntaxError, RecursionError, MemoryError):
-        raise ValueError(text) from None
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        raise FormulaError(text) from None
 
     def evaluate(x: float) -> float:
         try:
@@ -60,7 +64,7 @@ def _function(node: ast.expr) -> Function:
         case ast.Call(func=ast.Name(id=name), keywords=[]) if name.lower() in _FUNCTIONS:
             if len(node.args) == 1 + (name.lower() == "pow"):
                 return _applied(_FUNCTIONS[name.lower()], node.args)
-    raise ValueError(ast.unparse(node))
+    raise FormulaError(ast.unparse(node))
 
 
 def _applied(operation: Callable[..., Any], nodes: list[ast.expr]) -> Function:

@@ -8,12 +8,13 @@ from functools import partial
 import numpy as np
 
 from lexci.targets.signals.xcp.a2l.blocks import Block
-from lexci.targets.signals.xcp.a2l.formula import parse_formula
+from lexci.targets.signals.xcp.a2l.formula import FormulaError, parse_formula
 from lexci.targets.signals.xcp.conversion import IDENTITY, Conversion, linear, quotient
 
 # Finds the block of a name, among these kinds, to which the first block refers.
 Finder = Callable[[Block, str, tuple[str, ...]], Block]
 
+_INVERSE_SLACK = 1e-3  # its constants are often rounded
 _VERBAL = ("COMPU_VTAB", "COMPU_VTAB_RANGE")
 
 
@@ -59,12 +60,20 @@ def _rational(method: Block) -> Conversion:
 def _formula(method: Block) -> Conversion:
     if (formula := method.first("FORMULA")) is None:
         raise method.flaw("has no FORMULA")
-    forth = formula.text(0)
-    back = formula.text("FORMULA_INV") if formula.has("FORMULA_INV") else None
     try:
-        return Conversion(parse_formula(forth), parse_formula(back) if back else None)
-    except ValueError as error:
+        forth = parse_formula(formula.text(0))
+        if not formula.has("FORMULA_INV"):
+            return Conversion(forth, None)
+        back = parse_formula(formula.text("FORMULA_INV"))
+    except FormulaError as error:
         raise method.flaw(f"has a formula that lexci cannot read: {error}") from None
+
+    def to_raw(value: float) -> float:
+        """People write the inverse by hand, so it counts only where it is one."""
+        again, is_close = forth(raw := back(value)), partial(math.isclose, rel_tol=_INVERSE_SLACK)
+        return raw if is_close(again, value) or is_close(back(again), raw) else math.nan
+
+    return Conversion(forth, to_raw)
 
 
 def _table(table: Block, is_interpolated: bool) -> Conversion:
@@ -74,20 +83,21 @@ def _table(table: Block, is_interpolated: bool) -> Conversion:
         raise table.flaw("is empty")
     has_default = table.has("DEFAULT_VALUE_NUMERIC")
     default = table.number("DEFAULT_VALUE_NUMERIC") if has_default else math.nan
-    if not is_interpolated:
-        listed = dict(pairs)
-        return Conversion(
-            lambda raw: listed.get(raw, default),
-            lambda value: min(pairs, key=lambda pair: abs(pair[1] - value))[0],
-        )
     raws, values = np.array(pairs, float).T
-    steps = np.diff(values)
-    way = slice(None, None, 1 if (steps > 0).all() else -1)
-    back = partial(np.interp, xp=values[way], fp=raws[way])
-    return Conversion(
-        lambda raw: float(np.interp(raw, raws, values, default, default)),
-        (lambda value: float(back(value))) if (steps > 0).all() or (steps < 0).all() else None,
-    )
+    listed, steps, order = dict(pairs), np.diff(values), np.argsort(values)
+
+    def to_physical(raw: float) -> float:
+        if is_interpolated:
+            return float(np.interp(raw, raws, values, default, default))
+        return listed.get(raw, default)
+
+    def to_raw(value: float) -> float:
+        if is_interpolated or not values.min() <= value <= values.max():
+            return float(np.interp(value, values[order], raws[order], math.nan, math.nan))
+        return float(raws[np.abs(values - value).argmin()])
+
+    has_way_back = not is_interpolated or (steps > 0).all() or (steps < 0).all()
+    return Conversion(to_physical, to_raw if has_way_back else None)
 
 
 def _texts(table: Block) -> tuple[tuple[float, float, str], ...]:
