@@ -34,7 +34,9 @@ def test_init_overwrites_nothing(lab):
     assert [(p.name, p.read_text()) for p in lab.folder.iterdir()] == [("bench.py", "mine")]
 
 
-@pytest.mark.parametrize("kind", ["stepped", "on_device", "goal", "can", "modbus", "signals"])
+@pytest.mark.parametrize(
+    "kind", ["stepped", "on_device", "goal", "can", "modbus", "xcp", "signals"]
+)
 def test_init_names_the_device_after_the_folder(tmp_path, kind):
     config, *_ = write_starter(tmp_path / "Prüfstand #3 {old}", kind)
     assert load_config(config).target.device == "Prüfstand #3 {old}"

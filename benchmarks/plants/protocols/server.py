@@ -14,6 +14,9 @@ SERVERS = {
     "opcua": f"{_PACKAGE}.opcua:OpcUaServer",
     "modbus_tcp": f"{_PACKAGE}.modbus:TcpServer",
     "modbus_rtu": f"{_PACKAGE}.modbus:RtuServer",
+    "xcp_udp": f"{_PACKAGE}.xcp:UdpServer",
+    "xcp_tcp": f"{_PACKAGE}.xcp:TcpServer",
+    "xcp_can": f"{_PACKAGE}.xcp:CanServer",
 }
 SAFE = {"valve": 5, "enable": 0}
 
