@@ -272,6 +272,23 @@ def test_modbus(reader):
     assert len(episode) == 10 and episode.observations[0, 0] >= 12
 
 
+def test_xcp(reader):
+    reader.run("lexci init")
+    ecu = reader.start("python my_ecu/plant.py", "0")
+    ecu.wait_for("udp://")
+    address = re.search(r"udp://\S+", ecu.output)[0]
+    there = f"--set target.xcp.address={address} --set target.xcp.stale_seconds=30"
+    assert re.search(
+        r"\nflow +l/min +reads +\S+ +\S+ ms +\S+ ms\n", reader.run("lexci check", there)
+    )
+    soon = "--set 'target.xcp.ready.flow=[12,60]' --set target.xcp.settle_seconds=0"
+    short = "--set target.max_episode_steps=10 --set stop.steps=10 --set validation=null"
+    one_episode = f"{short} --set training.steps_per_cycle=10"
+    run = train(reader, "lexci-master", f"{ANY_PORT} {there} {soon} {one_episode}")
+    (episode,) = lexci.load_episodes(run)
+    assert len(episode) == 10 and episode.observations[0, 0] >= 12
+
+
 def test_firmware(reader):
     skip_without(emulate.missing_tools())
     chip = free_address()
