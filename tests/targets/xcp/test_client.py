@@ -256,7 +256,9 @@ def test_a_partial_write_says_what_arrived_and_a_dropped_one_is_noticed(tmp_path
         with closing(found.open_driver()) as driver:
             write(found, driver)
             ecu.write = refusing
-            with pytest.raises(DataError, match=r"enable: ERR_WRITE_PROTECTED.*only valve arrived"):
+            with pytest.raises(
+                DataError, match=r"enable: ERR_WRITE_PROTECTED.*confirmed only valve"
+            ):
                 write(found, driver, valve=20)
             ecu.write = lambda *_: None
             with pytest.raises(DataError, match="has valve at 20 after 30 was written"):

@@ -80,7 +80,7 @@ class Ecu:
                 if not is_safe or self._link.death:
                     break
         if failure and written:
-            raise DataError(f"{failure}; the write is partial: only {_listed(written)} arrived")
+            raise DataError(f"{failure}; of this write, it confirmed only {_listed(written)}")
         if failure:
             raise failure
         self._switch_pages(_ECU_ACCESS)  # only now, since the page may have held anything
