@@ -55,7 +55,8 @@ def config_of(*arguments, **keys):
 
 
 def driver_of(plc, *arguments, **keys):
-    return closing(open_checked(*find_opener(config_of(plc.address, *arguments, **keys)))[0])
+    plant = find_opener(config_of(plc.address, *arguments, **keys))
+    return closing(open_checked(plant.phases, plant.open_driver)[0])
 
 
 @pytest.fixture

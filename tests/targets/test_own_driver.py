@@ -122,6 +122,17 @@ def test_a_signal_that_is_left_out_grows_stale_and_a_like_name_is_suggested():
             wait_until(lambda: not target.step(ACTION))
 
 
+def test_a_driver_that_does_not_open_again_says_why(monkeypatch):
+    monkeypatch.setattr(hardware, "_REOPEN_SECONDS", 0)
+    with find_target(config())() as target:
+        target.reset()
+        target.step(ACTION)
+        monkeypatch.setattr(Card, "write", lambda *_: 1 / 0)
+        monkeypatch.setattr(Card, "__init__", lambda _: {}["licence"])
+        with pytest.raises(DataError, match=r"ZeroDivisionError.*did not come back.*licence"):
+            target.safe_state()
+
+
 def test_no_second_driver_opens_beside_a_call_that_hangs(monkeypatch):
     monkeypatch.setattr(hardware, "_REOPEN_SECONDS", 0.1)
     released = threading.Event()

@@ -134,6 +134,12 @@ def test_a_refused_safe_value_latches_and_stops_the_heartbeat_but_the_rest_arriv
     assert after["heartbeat"] - before["heartbeat"] <= 1
 
 
+def test_a_plant_that_refuses_its_first_safe_state_does_not_open(answering_server):
+    answering_server.refuse("valve")
+    with pytest.raises(DataError, match="valve"):
+        find_target(config_of(answering_server))()
+
+
 def test_the_heartbeat_counts_at_rest_and_with_each_step_but_not_while_the_loop_hangs(server):
     with find_target(config_of(server))() as target:
         wait_until(lambda: server.values()["heartbeat"] > 2)

@@ -37,6 +37,11 @@ class Connection:
         self._closing = threading.Event()
         self._driver, self.phases = open_checked(phases, open_driver)
         self.inbox = inbox_of(self._driver, self.phases, self._poll)
+        try:
+            self._write({})  # here, so that a plant that takes no write does not count as open
+        except BaseException:
+            close_quietly(self._driver)
+            raise
         self._thread = threading.Thread(target=self._keep_at_rest, daemon=True)
         self._thread.start()
 
@@ -72,7 +77,7 @@ class Connection:
             return read_values(self._driver, self.phases)
 
     def _keep_at_rest(self) -> None:
-        due = 0.0
+        due = time.perf_counter() + self.phases.send_cycle
         while not self._closing.wait(max(due - time.perf_counter(), 0)):
             due = time.perf_counter() + self.phases.send_cycle
             if self._is_resting and not self._repeat_safe_state():  # a step never waits for this

@@ -2,10 +2,10 @@
 
 import time
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
 
 from lexci.core.arrays import Array
-from lexci.core.errors import DataError
+from lexci.core.errors import DataError, LexciError
 from lexci.targets.signals.connection import Connection
 from lexci.targets.signals.driver import Driver
 from lexci.targets.signals.phases import Phases
@@ -88,19 +88,23 @@ class HardwareTarget(SignalTarget):
 
     def _reopen(self, why: str) -> None:
         seconds = min(_REOPEN_SECONDS, self._patience / 2)
-        deadline = time.perf_counter() + seconds
-        while time.perf_counter() < deadline:
-            self._connection.close()
+        deadline, last = time.perf_counter() + seconds, why
+        self._connection.close()
+        while True:
             try:
                 beats = self._connection.beats
                 self._connection = Connection(self._phases, self._open_driver, beats)
-                self._send({})
-            except DataError:
-                time.sleep(_REOPEN_PAUSE)
+            except LexciError as error:
+                last = str(error)
             else:
+                self._sent = {}
                 self._connection.inbox.break_off(why)  # so that it counts as a fault in any case
                 return
+            if time.perf_counter() >= deadline:
+                break
+            time.sleep(_REOPEN_PAUSE)
         self._lost = f"{why}; it did not come back within {seconds:g} s"
+        self._lost += f": {last}" * (last != why)
         raise DataError(self._lost)
 
     def _send(self, settings: Settings) -> None:
@@ -116,7 +120,8 @@ class HardwareTarget(SignalTarget):
         return named
 
 
-class SignalPlant(NamedTuple):
+@dataclass(frozen=True)
+class SignalPlant:
     """What `find` gives for such hardware. Calling it opens the target."""
 
     phases: Phases

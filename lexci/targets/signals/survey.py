@@ -34,7 +34,7 @@ class Survey:
 
 
 def survey(plant: SignalPlant, reads: int) -> Survey:
-    driver, phases = open_checked(*plant)
+    driver, phases = open_checked(plant.phases, plant.open_driver)
     try:
         return _Surveyor(driver, phases).run(reads)
     finally:
