@@ -107,7 +107,7 @@ def _page(lab: Lab, master: Master, seconds: float) -> _Stretch:
     with contextlib.closing(Browser(lab.new_path("profile"), records=False)) as browser:
         browser.visit(url[0])
         wait_until(lambda: browser.js(_DRAWN), "the scope's first plot", server, every=0.2)
-        time.sleep(1)  # for the page's first requests
+        time.sleep(2)  # for the rest of the browser's start
         before, began = browser.js(_ROWS), time.time()
         time.sleep(seconds)
         stretch = _Stretch(began, time.time(), browser.js(_ROWS) - before)
