@@ -23,7 +23,7 @@ SLOW := system docs/test_examples.py fleet firmware report offline/test_ope.py t
   export/test_policy_kinds.py export/test_requests.py learn/test_fused.py master/test_resume.py \
   master/test_gate.py master/test_scoring.py config/test_defaults.py cli/test_view.py \
   learn/test_ppo.py learn/test_ppo_memory.py storage/test_damaged_sectors.py targets/test_can.py \
-  targets/test_plant_kinds.py targets/test_signal_faults.py models/test_identify.py
+  targets/test_plant_kinds.py targets/test_signal_faults.py targets/test_opcua.py models/test_identify.py
 
 test-quick: .venv/has-dev
 	$(BIN)/pytest --numprocesses 2 --dist worksteal $(addprefix --ignore tests/,$(SLOW))

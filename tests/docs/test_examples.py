@@ -14,6 +14,8 @@ import pytest
 import yaml
 
 import lexci
+from lexci.config.opcua import OpcUa
+from lexci.targets.signals.opcua import credentials
 from minion_stubs.firmware import emulate
 from tests.docs import presumed
 from tests.docs.pages import PAGES, Page
@@ -256,6 +258,26 @@ def test_signal_plants(reader):
     pump, drain, alive = np.loadtxt(reader.folder / "outputs.txt").T
     assert (pump[[0, -1]].tolist(), drain[[0, -1]].tolist()) == ([0, 0], [1, 1])
     assert (3 in pump, sum(drain == 0)) == (True, 2) and np.diff(alive).all()
+
+
+def test_opc_ua(reader):
+    need_programs("openssl")
+    address = free_address()
+    reader.run("lexci init")
+    reader.start("python my_plc/plant.py", address.split(":")[1]).wait_for(address)
+    there = f"--set target.opcua.address=opc.tcp://{address} --set target.opcua.stale_seconds=30"
+    assert re.search(r"\nflow +l/min +reads +\S+ +\S+ ms\n", reader.run("lexci check", there))
+    soon = "--set 'target.opcua.ready.flow=[12,60]' --set target.opcua.settle_seconds=0"
+    short = "--set target.max_episode_steps=10 --set stop.steps=10 --set validation=null"
+    one_episode = f"{short} --set training.steps_per_cycle=10"
+    run = train(reader, "lexci-master", f"{ANY_PORT} {there} {soon} {one_episode}")
+    (episode,) = lexci.load_episodes(run)
+    assert len(episode) == 10 and episode.observations[0, 0] >= 12
+
+    reader.run("openssl")
+    files = {"certificate": reader.folder / "lexci.pem", "key": reader.folder / "lexci.key"}
+    made = credentials.key_pair(OpcUa.model_construct(**files), *files)
+    assert credentials.application_uri(made.certificate) == "urn:bench:lexci"
 
 
 def test_modbus(reader):

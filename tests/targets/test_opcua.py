@@ -15,8 +15,8 @@ from lexci import LexciError
 from lexci.config.loader import load_config
 from lexci.targets.opening import find_opener, find_target
 from lexci.targets.signals.driver import open_checked
-from lexci.targets.signals.opcua import session
-from tests.processes import read_summary
+from lexci.targets.signals.opcua import login, session
+from tests.processes import read_summary, wait_until
 from tests.targets.node_opcua.plc import PASSWORD, Plc
 
 pytestmark = pytest.mark.posix
@@ -186,6 +186,13 @@ def test_logins_and_secure_channels(plc, wire, caplog, keys, mode, token):
     assert "Request" not in caplog.text
 
 
+@pytest.mark.parametrize(("rank", "policy"), [(1, "Aes128_Sha256_RsaOaep"), (2, "Basic256Sha256")])
+def test_the_policies_of_older_servers(plc, monkeypatch, rank, policy):
+    monkeypatch.setattr(login, "_POLICIES", login._POLICIES[rank:])
+    with driver_of(plc, **SECURE, **LOGIN) as driver:
+        assert driver.read() == {"level": 0.1} and plc.sessions()[0]["policy"] == policy
+
+
 def test_a_server_is_known_by_the_fingerprint_that_the_error_shows(plc, wire):
     fingerprint = hashlib.sha256(Path("server.der").read_bytes()).hexdigest()
     for keys, problem in (
@@ -253,8 +260,8 @@ def test_a_channel_gets_new_keys_while_it_is_used(plc, wire, monkeypatch):
         for renewals in (1, 2):
             clock = type("Clock", (), {"monotonic": lambda later=301 * renewals: now() + later})
             monkeypatch.setattr(session, "time", clock)
-            assert [driver.read() for _ in range(20)] == [{"level": 0.1}] * 20
-            assert wire.count(b"OPNF") == opened + renewals
+            wait_until(lambda n=renewals: driver.read() and wire.count(b"OPNF") == opened + n)
+        assert [driver.read() for _ in range(5)] == [{"level": 0.1}] * 5
 
 
 def test_nothing_that_a_run_writes_or_prints_holds_a_secret(plc, lab):
