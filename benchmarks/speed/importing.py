@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from scipy.io import savemat
 
 from benchmarks.harness.figures import Figure, Result
 from benchmarks.harness.lab import Lab
@@ -20,6 +21,8 @@ from lexci.offline.source import library
 
 _NAMES = ("t", "run", "x", "y", "z", "w", "u", "r")
 _EPISODE = 200
+_SUFFIXES = {"mdf": "mf4", "tdms": "tdms", "mat": "mat", "xlsx": "xlsx"}
+_LOADED_WHOLE = ("mat", "xlsx")
 _MAP = {"observations": list("xyzw"), "actions": {"u": [0, 1]}, "period": 0.01}
 _REWARD = 'def reward(signals):\n    return -signals["x"] ** 2\n'
 
@@ -27,7 +30,7 @@ _REWARD = 'def reward(signals):\n    return -signals["x"] ** 2\n'
 @dataclass(frozen=True)
 class Size:
     rows: int = 1_000_000
-    forms: Sequence[str] = ("csv", "decimal commas", "reward function", "one episode", "mdf")
+    forms: Sequence[str] = ("csv", "decimal commas", "reward function", "one episode", *_SUFFIXES)
 
 
 SHORT = Size(rows=20_000)
@@ -38,18 +41,20 @@ def measure(lab: Lab, size: Size) -> Result:
     (lab.folder / "reward.py").write_text(_REWARD)
     for form in size.forms:
         small, large = (_import(lab, form, rows) for rows in (size.rows // 10, size.rows))
+        growth, is_whole = large["megabytes"] - small["megabytes"], form in _LOADED_WHOLE
+        seconds = f"{form}: seconds for {size.rows:,} rows"
         figures += [
-            Figure(f"{form}: seconds for {size.rows:,} rows", large["seconds"], at_most=15),
+            Figure(seconds, large["seconds"], at_most=None if is_whole else 15),
             Figure(f"{form}: CPU seconds", large["cpu_seconds"]),
             Figure(f"{form}: peak MB", large["megabytes"]),
-            Figure(f"{form}: growth in MB", large["megabytes"] - small["megabytes"], at_most=10),
+            Figure(f"{form}: growth in MB", growth, at_most=None if is_whole else 10),
         ]
         details[form] = {"small": small, "large": large}
     return Result(figures, details)
 
 
 def _import(lab: Lab, form: str, rows: int) -> dict[str, float]:
-    file, out = lab.new_path("log.mf4" if form == "mdf" else "log.csv"), lab.new_path("dataset")
+    file, out = lab.new_path(f"log.{_SUFFIXES.get(form, 'csv')}"), lab.new_path("dataset")
     _write(file, form, rows)
     keys: dict[str, object] = {} if form == "mdf" else {"time": "t"}
     keys |= {} if form == "one episode" else {"episode": "run"}
@@ -85,6 +90,22 @@ def _write(file: Path, form: str, rows: int) -> None:
             columns = list(zip(_NAMES, values.T, strict=True))[1:]
             mdf.append([asammdf.Signal(v, values[:, 0], name=name) for name, v in columns])
             mdf.save(file)
+        return
+    if form == "tdms":
+        nptdms = library("nptdms", "tdms")
+        with nptdms.TdmsWriter(file) as writer:
+            for part in np.array_split(values, max(1, rows // 1000)):
+                channels = zip(_NAMES, part.T, strict=True)
+                writer.write_segment([nptdms.ChannelObject("log", n, v) for n, v in channels])
+        return
+    if form == "mat":
+        savemat(file, dict(zip(_NAMES, values.T, strict=True)), do_compression=True)
+        return
+    if form == "xlsx":
+        with library("xlsxwriter", "dev").Workbook(file, {"constant_memory": True}) as book:
+            sheet = book.add_worksheet()
+            for number, row in enumerate([_NAMES, *values]):
+                sheet.write_row(number, 0, row)
         return
     spelling = str.maketrans(",.", ";,") if form == "decimal commas" else {}
     with file.open("w") as text:

@@ -275,7 +275,7 @@ def test_opc_ua(reader):
     assert len(episode) == 10 and episode.observations[0, 0] >= 12
 
     reader.run("openssl")
-    files = {"certificate": reader.folder / "lexci.pem", "key": reader.folder / "lexci.key"}
+    files = {"certificate": reader.folder / "client.pem", "key": reader.folder / "client.key"}
     made = credentials.key_pair(OpcUa.model_construct(**files), *files)
     assert credentials.application_uri(made.certificate) == "urn:bench:lexci"
 

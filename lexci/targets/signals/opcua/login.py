@@ -2,6 +2,7 @@
 
 import asyncio
 import dataclasses
+from typing import Any
 
 from asyncua import Client, ua
 from asyncua.crypto import security_policies, uacrypto
@@ -41,6 +42,8 @@ class GuardedClient(Client):
 
     It has none of the library's tasks that watch and mend a connection.
     """
+
+    security_policy: Any
 
     def __init__(self, section: OpcUa, timeout: float) -> None:
         super().__init__(section.address, timeout)

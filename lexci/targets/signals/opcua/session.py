@@ -5,9 +5,10 @@ import contextlib
 import logging
 import time
 from collections.abc import Awaitable, Callable, Sequence
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from asyncua import ua
+from asyncua.ua.uaerrors import UaStatusCodeError
 
 from lexci.config.opcua import OpcUa
 from lexci.core.errors import DataError, describe
@@ -146,7 +147,7 @@ def attribute(
     return ua.ReadValueId(node, which, None if index is None else str(index))
 
 
-def value_of(answer: ua.DataValue) -> object:
+def value_of(answer: ua.DataValue) -> Any:
     """None unless its status is good."""
     is_good = answer.StatusCode is None or answer.StatusCode.is_good()
     return answer.Value.Value if is_good and answer.Value is not None else None
@@ -160,7 +161,7 @@ def _parts(nodes: Sequence[_T], most: int) -> list[list[_T]]:
 def _problem(error: Exception, seconds: float | None) -> str:
     if isinstance(error, TimeoutError):
         return f"has not answered for {seconds:g} s" if seconds else "does not answer"
-    if isinstance(error, ua.UaStatusCodeError):
+    if isinstance(error, UaStatusCodeError):
         name = ua.StatusCode(error.code).name
         return f"answers {name}" + (f"; {_ADVICE[name]}" if name in _ADVICE else "")
     if isinstance(error, ConnectionRefusedError):
