@@ -26,7 +26,6 @@ _LABELLED = re.compile(
     r"(next_)?(observation(\.\S+)?|context)\[.*\]|((proposed_|base_)?action|draw)\[.*\]",
     re.IGNORECASE,
 )
-_COMMENT = re.compile(r"#(?!N/?A|NV|[A-Z/0]+[!?])")  # and not a formula's error, like #DIV/0!
 _TOTALS = {
     spell(word)
     for word in ("total", "sum", "mean", "average", "summe", "gesamt", "mittelwert")
@@ -67,6 +66,7 @@ def best_header(rows: Iterable[Row], keys: Collection[str]) -> Header:
 class CellTable(ABC):
     """`title` is what a message calls it."""
 
+    _comment = re.compile("#")  # how one begins
     _why_too_wide = ""
 
     def __init__(
@@ -133,7 +133,7 @@ class CellTable(ABC):
         for number, row in self._all_rows(numeric):
             if least is None or len(row) != width or row[0][:1] in ("", "#"):
                 text = "".join(row).strip(" \t\xa0\x1a\0")
-                is_comment = _COMMENT.match(text) and not any(map(is_value, row[1:]))
+                is_comment = self._comment.match(text) and not any(map(is_value, row[1:]))
                 if number <= self._header_row or not text or is_comment:
                     continue
                 if any(map(str.strip, row[width:])) or len(row) < (least or 0):

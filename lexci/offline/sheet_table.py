@@ -2,6 +2,7 @@
 
 import itertools
 import logging
+import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from datetime import date, datetime, time, timedelta
 from pathlib import Path
@@ -56,6 +57,8 @@ def sheet_tables(
 
 
 class SheetTable(CellTable):
+    _comment = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # and not a formula's error, like #DIV/0!
+
     def __init__(self, path: Path, sheet: Any, header: Header, mapping: RecordingMap) -> None:
         title = str(path) if sheet is None else f"{path}, sheet {printable(sheet.name)}"
         super().__init__(path, title, header, Spelling(mapping.decimal, None), mapping.day_first)
