@@ -32,6 +32,7 @@ class Size:
     kinds: Sequence[str] = ("modbus", "opcua", "xcp", "signals")
     seeds: Sequence[int] = (10, 11, 12)
     steps: int | None = None  # None: as the starter has it
+    max_overruns: int = 10  # of 100 steps; a busy machine needs more than this default
     episodes: int = len(SEEDS)
 
 
@@ -76,7 +77,8 @@ def measure(lab: Lab, size: Size) -> Result:
 def _train(lab: Lab, size: Size, kind: str, seed: int) -> tuple[Master, float]:
     """The finished run, and its minutes."""
     config, *_ = write_starter(lab.new_path(kind), kind)
-    settings: dict[str, Any] = {"seed": seed} | ({"stop.steps": size.steps} if size.steps else {})
+    settings: dict[str, Any] = {"seed": seed, "realtime.max_overruns": size.max_overruns}
+    settings |= {"stop.steps": size.steps} if size.steps else {}
     plant = None
     if (program := config.with_name("plant.py")).exists():
         with socket.create_server(("127.0.0.1", 0)) as free:

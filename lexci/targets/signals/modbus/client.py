@@ -1,6 +1,6 @@
 """The Modbus driver: it reads and writes the blocks of a register map."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from pymodbus.pdu import ModbusPDU, bit_message, register_message
 
@@ -11,7 +11,7 @@ from lexci.targets.signals.modbus.line import ILLEGAL_FUNCTION, Line, RefusalErr
 from lexci.targets.signals.modbus.register_map import RegisterMap
 from lexci.targets.signals.quantity import Settings
 
-_READ_REQUESTS = {
+_READ_REQUESTS: dict[str, Callable[..., ModbusPDU]] = {
     "holding": register_message.ReadHoldingRegistersRequest,
     "input": register_message.ReadInputRegistersRequest,
     "coil": bit_message.ReadCoilsRequest,
@@ -48,7 +48,8 @@ class Client:
 
     def _write_all_that_can_be(self, values: Settings) -> None:
         """One refused register or one silent device must not keep the others from being safe."""
-        errors, silent, blocks = [], set(), list(self._map.writes)
+        errors: list[DataError] = []
+        silent, blocks = set(), list(self._map.writes)
         while blocks:
             if (block := blocks.pop(0)).device_id in silent:
                 continue

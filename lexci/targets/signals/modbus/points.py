@@ -50,10 +50,11 @@ class Point:
         self._words = struct.Struct(f"{'<' if is_swapped else '>'}{self.size}H")
         self._direction = -1 if (signal.word_order or section.word_order) == "little" else 1
         self._is_float = kind in _LARGEST
-        self._lowest, self._highest = (0, 1) if signal.is_bit else _raw_range(kind, 16 * self.size)
-        low, high = sorted(
-            self._offset + self._scale * raw for raw in (self._lowest, self._highest)
+        raw_range: tuple[float, float] = (
+            (0, 1) if signal.is_bit else _raw_range(kind, 16 * self.size)
         )
+        self._lowest, self._highest = raw_range
+        low, high = sorted(self._offset + self._scale * raw for raw in raw_range)
         resolution = 0.0 if self._is_float else abs(self._scale)
         self.quantity = described(Quantity(name, "", low, high, resolution, self._offset), signal)
 
