@@ -4,6 +4,7 @@ import re
 import socket
 import threading
 from contextlib import ExitStack
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -14,6 +15,7 @@ from lexci.config.loader import load_config
 from lexci.config.modbus import Modbus
 from lexci.core.errors import DataError, UsageError
 from lexci.targets.opening import find_opener, find_target
+from lexci.targets.signals.modbus import line
 from lexci.targets.signals.modbus.blocks import read_blocks, write_blocks
 from lexci.targets.signals.modbus.points import Point
 from tests.processes import free_address, wait_until
@@ -168,6 +170,15 @@ def test_only_reads_span_a_gap_and_the_heartbeat_goes_last(server, driver):
 
 
 @pytest.mark.posix
+def test_a_pause_lies_between_an_answer_and_the_next_request(driver, monkeypatch):
+    client, pauses = driver(pause_seconds=10), []
+    monkeypatch.setattr(line, "time", SimpleNamespace(perf_counter=lambda: 1, sleep=pauses.append))
+    client.read()
+    client.write({"pump": 1})
+    assert pauses == [10]
+
+
+@pytest.mark.posix
 def test_a_silent_device_stops_an_action_but_not_the_safe_state_of_the_others(server, driver):
     signals = {
         "brake": {"table": "holding", "register": 8},
@@ -246,9 +257,9 @@ def test_a_stopped_plc_that_still_answers_is_a_fault_and_is_not_reset(server):
 def test_an_answer_that_does_not_fit_its_request_gives_no_value(pdu):
     with socket.create_server(("127.0.0.1", 0)) as listener:
         client = find_opener(config(address=f"127.0.0.1:{listener.getsockname()[1]}")).open_driver()
-        with listener.accept()[0] as line:
+        with listener.accept()[0] as peer:
             answer = bytes.fromhex(pdu)
-            line.sendall(bytes([0, 1, 0, 0, 0, 1 + len(answer), 1]) + answer)
+            peer.sendall(bytes([0, 1, 0, 0, 0, 1 + len(answer), 1]) + answer)
             with pytest.raises(DataError, match=r"answer that does not fit, to read level \(input"):
                 client.read()
 

@@ -15,6 +15,7 @@ from lexci.targets.opening import find_target
 from lexci.targets.signals import hardware
 from lexci.targets.signals.heartbeat import Heartbeat
 from lexci.targets.signals.quantity import Quantity
+from lexci.targets.signals.survey import Survey
 from tests.processes import wait_until
 
 HERE = "tests.targets.test_own_driver"
@@ -199,6 +200,17 @@ def test_a_latched_bench_is_read_but_not_one_that_is_in_use_nor_one_without_name
     assert names().count("open") == 1 and "write" not in names()
     with pytest.raises(UsageError, match="cannot be read without being driven"):
         live_signals.read_live(load_config("pendulum"), 2)
+
+
+def test_a_read_only_check_warns_of_a_period_that_is_missing_or_too_short():
+    unpaced = load_config({"target": {"signals": SECTION | {"stale_seconds": 1}}})
+    for loaded, seconds, warning in (
+        (config(), 0.004, ""),
+        (config(), 0.006, "may not fit into realtime.period"),
+        (unpaced, 0.004, "set realtime.period"),
+    ):
+        _, *warnings = live_signals.remarks(loaded, Survey([], [seconds], ""))
+        assert warning in "".join(warnings) and bool(warning) == bool(warnings)
 
 
 @pytest.mark.parametrize(
