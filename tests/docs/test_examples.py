@@ -260,6 +260,15 @@ def test_signal_plants(reader):
     assert (3 in pump, sum(drain == 0)) == (True, 2) and np.diff(alive).all()
 
 
+def train_the_valve_briefly(reader, kind, there):
+    soon = f"--set 'target.{kind}.ready.flow=[12,60]' --set target.{kind}.settle_seconds=0"
+    short = "--set target.max_episode_steps=10 --set stop.steps=10 --set validation=null"
+    one_episode = f"{short} --set training.steps_per_cycle=10"
+    run = train(reader, "lexci-master", f"{ANY_PORT} {there} {soon} {one_episode}")
+    (episode,) = lexci.load_episodes(run)
+    assert len(episode) == 10 and episode.observations[0, 0] >= 12
+
+
 def test_opc_ua(reader):
     need_programs("openssl")
     address = free_address()
@@ -267,12 +276,7 @@ def test_opc_ua(reader):
     reader.start("python my_plc/plant.py", address.split(":")[1]).wait_for(address)
     there = f"--set target.opcua.address=opc.tcp://{address} --set target.opcua.stale_seconds=30"
     assert re.search(r"\nflow +l/min +reads +\S+ +\S+ ms\n", reader.run("lexci check", there))
-    soon = "--set 'target.opcua.ready.flow=[12,60]' --set target.opcua.settle_seconds=0"
-    short = "--set target.max_episode_steps=10 --set stop.steps=10 --set validation=null"
-    one_episode = f"{short} --set training.steps_per_cycle=10"
-    run = train(reader, "lexci-master", f"{ANY_PORT} {there} {soon} {one_episode}")
-    (episode,) = lexci.load_episodes(run)
-    assert len(episode) == 10 and episode.observations[0, 0] >= 12
+    train_the_valve_briefly(reader, "opcua", there)
 
     reader.run("openssl")
     files = {"certificate": reader.folder / "client.pem", "key": reader.folder / "client.key"}
@@ -286,12 +290,7 @@ def test_modbus(reader):
     reader.start("python my_plc/plant.py", address.split(":")[1]).wait_for(address)
     there = f"--set target.modbus.address={address} --set target.modbus.stale_seconds=30"
     assert re.search(r"\nvalve +% +writes +0 +\S+ ms\n", reader.run("lexci check", there))
-    soon = "--set 'target.modbus.ready.flow=[12,60]' --set target.modbus.settle_seconds=0"
-    short = "--set target.max_episode_steps=10 --set stop.steps=10 --set validation=null"
-    one_episode = f"{short} --set training.steps_per_cycle=10"
-    run = train(reader, "lexci-master", f"{ANY_PORT} {there} {soon} {one_episode}")
-    (episode,) = lexci.load_episodes(run)
-    assert len(episode) == 10 and episode.observations[0, 0] >= 12
+    train_the_valve_briefly(reader, "modbus", there)
 
 
 def test_xcp(reader):
@@ -303,12 +302,7 @@ def test_xcp(reader):
     assert re.search(
         r"\nflow +l/min +reads +\S+ +\S+ ms +\S+ ms\n", reader.run("lexci check", there)
     )
-    soon = "--set 'target.xcp.ready.flow=[12,60]' --set target.xcp.settle_seconds=0"
-    short = "--set target.max_episode_steps=10 --set stop.steps=10 --set validation=null"
-    one_episode = f"{short} --set training.steps_per_cycle=10"
-    run = train(reader, "lexci-master", f"{ANY_PORT} {there} {soon} {one_episode}")
-    (episode,) = lexci.load_episodes(run)
-    assert len(episode) == 10 and episode.observations[0, 0] >= 12
+    train_the_valve_briefly(reader, "xcp", there)
 
 
 def test_firmware(reader):
