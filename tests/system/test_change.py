@@ -3,10 +3,8 @@
 import logging
 import shutil
 
-import gymnasium
 import numpy as np
 import pytest
-from gymnasium.spaces import Box
 
 import lexci
 from lexci.app.exporting import export_episodes, export_policy
@@ -24,36 +22,15 @@ from lexci.storage.episodes import stored_revisions, stored_uploads
 from lexci.storage.spool_files import add_entry
 from lexci.targets.describing import describe_target
 from tests.processes import ROOT, read_csv
+from tests.system.sensed_tank import Tank
 
 OLD, NEW = ["level", "setpoint"], ["heat", "setpoint", "level"]
 STEPS = 40
-
-
-class Tank(gymnasium.Env):
-    dt = 1.0
-    action_space = Box(0, 10, (1,), np.float32)
-
-    def __init__(self, signals):
-        self._signals = signals
-        self.observation_space = Box(-np.inf, np.inf, (len(signals),), np.float32)
-
-    def reset(self, *, seed=None, options=None):
-        super().reset(seed=seed)
-        self._level, self._setpoint = self.np_random.uniform(3, 7, 2)
-        return self._observe(), {}
-
-    def step(self, action):
-        self._level += 0.3 * (action[0] - self._level)
-        return self._observe(), 7.0, False, False, {}
-
-    def _observe(self):
-        level, heat = self.np_random.normal([self._level, 300], [0.01, 1])
-        values = {"level": level, "heat": heat, "setpoint": self._setpoint}
-        return np.float32([values[name] for name in self._signals])
+FACTORY = f"{Tank.__module__}:Tank"
 
 
 def config_of(signals, steps, tolerance=1.0, **sections):
-    target = {"factory": f"{__name__}:Tank", "kwargs": {"signals": signals}, "simulator": True}
+    target = {"factory": FACTORY, "kwargs": {"signals": signals}, "simulator": True}
     return {
         "target": target | {"observation_names": signals, "max_episode_steps": STEPS},
         "task": {"track": {"level": {"reference": "setpoint", "tolerance": tolerance}}},
