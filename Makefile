@@ -19,7 +19,7 @@ test: .venv/has-dev
 	$(BIN)/pytest --numprocesses 3 --dist worksteal
 
 # The quick tests need no installation, browser, emulator or cluster, and few processes.
-SLOW := system docs/test_examples.py fleet firmware report offline/test_ope.py targets/test_fmu.py \
+SLOW := system docs/test_examples.py fleet firmware report ui offline/test_ope.py targets/test_fmu.py \
   export/test_policy_kinds.py export/test_requests.py learn/test_fused.py master/test_resume.py \
   master/test_gate.py master/test_scoring.py config/test_defaults.py cli/test_view.py \
   learn/test_ppo.py learn/test_ppo_memory.py storage/test_damaged_sectors.py targets/test_can.py \

@@ -31,10 +31,10 @@ class Access:
             )
         self.tls = _context(certificate, key) if certificate else None
         self._token = secrets.token_urlsafe(24)
-        own = _own_names(address.host) if address.is_wildcard else [address.host]
-        self._host = own[0]
-        names = [*own, *_LOOPBACK, *(_names_in(certificate) if certificate else ())]
-        self._names = {name.lower() for name in names}
+        certified = _names_in(certificate) if certificate else []
+        own = [*certified, *_own_names(address.host)] if address.is_wildcard else [address.host]
+        self._host = next(name for name in own if "*" not in name)
+        self._names = {name.lower() for name in (*own, *certified, *_LOOPBACK)}
 
     def url(self, port: int) -> str:
         scheme = "https" if self.tls else "http"
@@ -81,10 +81,14 @@ def _context(certificate: Path, key: Path | None) -> ssl.SSLContext:
 
 
 def _names_in(certificate: Path) -> list[str]:
-    leaf = x509.load_pem_x509_certificates(certificate.read_bytes())[0]
+    try:
+        leaf = x509.load_pem_x509_certificates(certificate.read_bytes())[0]
+    except ValueError:
+        raise UsageError(f"{certificate} holds no plain PEM certificate") from None
     return [
         str(name.value)
         for extension in leaf.extensions
         if isinstance(extension.value, x509.SubjectAlternativeName)
         for name in extension.value
+        if isinstance(name, x509.DNSName | x509.IPAddress)
     ]

@@ -165,8 +165,8 @@ class Answers:
 
 
 def _described(samples: Samples) -> dict[str, Any]:
-    return vars(samples) | {
-        "channels": [asdict(channel) for channel in samples.channels],
+    return {name: value for name, value in vars(samples).items() if name != "times"} | {
+        "channels": [vars(channel) for channel in samples.channels],
         "values": samples.values.T,
-        "times": None,
+        "milliseconds": 1000 * samples.times[-1:],  # a large number is sent without its fraction
     }

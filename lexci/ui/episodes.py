@@ -106,9 +106,7 @@ def opened(episodes: EpisodeList, folder: Path, part: Part) -> dict[str, Any]:
     first = episode.first_step
     episode = episode.part(max(0, start - first), min(len(episode), stop - first))
     flags = np.zeros(0, int) if episode.interventions is None else episode.interventions
-    # The config is the newest, and may name signals that an earlier spec does not have.
-    limits = _limits(folder, spec)
-    return describe_episode(episode, spec, limits) | {
+    return describe_episode(episode, spec, _limits(folder, spec)) | {
         "entry": _row(entry),
         "end": end,
         "period": spec.period,
@@ -130,6 +128,7 @@ def task_of(spec: Spec | None) -> dict[str, Any]:
 
 
 def _limits(folder: Path, spec: Spec) -> tuple[Array, Array]:
+    """The config is the newest, and may name signals that an earlier spec does not have."""
     try:
         return trip_limits(*read_file(folder / CONFIG_FILE, "config", ""), spec)
     except LexciError:

@@ -102,7 +102,8 @@ class Learning:
         file = self._folder / f"{name}.csv"
         changed = file.stat().st_mtime_ns + file.stat().st_size if file.exists() else 0
         if name not in self._tables or self._tables[name][0] != changed:
-            self._tables[name] = changed, read_columns(file, live=True)
+            is_whole = read_summary(self._folder).get("status") in ("finished", "stopped")
+            self._tables[name] = changed, read_columns(file, live=not is_whole)
         return self._tables[name][1]
 
 

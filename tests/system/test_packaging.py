@@ -67,6 +67,7 @@ def test_an_installed_lexci_runs_the_pendulum_from_any_folder(lab, source, way):
     lab.run(environment / "lexci-master", "pendulum", "--listen", "127.0.0.1:0", *SHORT)
     [run] = lab.folder.glob("runs/pendulum-*")
     assert read_summary(run)["steps"] == 200
+    lab.start(environment / "lexci", "ui", run).wait_for("token=")  # it has read its page's files
     lab.run(environment / "lexci", "init", "mine")
     assert "Ready to train" in lab.run(environment / "lexci", "check", "mine/experiment.yaml")
 

@@ -4,7 +4,9 @@ const NONE = "–";
 
 const known = (value) => value !== null && value !== undefined;
 const inert = (text) => text.replace(/[&<>%$]/g, (c) => `&#${c.charCodeAt(0)};`);
-const count = (value) => Math.round(value ?? 0).toLocaleString("en");
+// toLocaleString would make a formatter for each call, which is most of what a live plot's axis costs.
+const WHOLE = new Intl.NumberFormat("en"), WITH_DIGITS = [];
+const count = (value) => WHOLE.format(Math.round(value ?? 0));
 const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 const percent = (share) => (known(share) ? `${+(100 * share).toPrecision(3)}%` : NONE);
 const withUnit = (value) => (value.unit ? `${value.name} [${value.unit}]` : value.name);
@@ -15,7 +17,8 @@ function number(value, digits = 4) {
   if (!known(value)) return NONE;
   const size = Math.abs(value);
   if (size && (size < 1e-4 || size >= 1e12)) return value.toExponential(2);
-  return size >= 10 ** digits ? count(value) : value.toLocaleString("en", { maximumSignificantDigits: digits });
+  if (size >= 10 ** digits) return count(value);
+  return (WITH_DIGITS[digits] ??= new Intl.NumberFormat("en", { maximumSignificantDigits: digits })).format(value);
 }
 
 function limitWords(noun, [from, to]) {

@@ -67,7 +67,7 @@ class Chart {
 
   options(lines, { height, top = 8, xTitle, group }) {
     const axis = { font: `12px ${FAMILY}`, stroke: INK, grid: { stroke: RULE, width: 1 }, ticks: { show: false }, gap: 6 };
-    const values = (_, marks) => marks.map((mark) => number(mark, 7));
+    const values = (_, marks) => marks.map((mark) => number(mark + 0, 7));
     const series = lines.map(({ kind, hold, dots }) => ({ ...LINES[kind], ...(hold && { paths: HELD[hold] }), points: { show: !!dots, size: 6, fill: LINES[kind].stroke } }));
     return {
       width: this.node.clientWidth || 600, height, padding: [top, 20, xTitle ? 0 : 8, 0], legend: { show: false },

@@ -6,11 +6,13 @@ const isInView = (id) => inView.has(id);
 const hurryStatus = repeat(0.5, async () => {
   const wasLive = !lost && run?.is_live;
   await followStatus();
-  if (wasLive !== (!lost && run?.is_live) || !list.answer) (list.catchesUp = true), hurryLearning(), hurryEpisodes();
+  const isLive = !lost && run?.is_live;
+  if (isLive && !wasLive) downloads.formats = null;  // a resume may bring another kind of policy
+  if (isLive !== wasLive || !list.answer) (list.catchesUp = true), hurryLearning(), hurryEpisodes();
 });
 const hurryLearning = repeat(2, followLearning);
 const hurryEpisodes = repeat(2, followEpisodes);
-repeat(0.1, followScope);
+repeat(0.125, followScope);
 repeat(0.25, async () => doubtOldStatus());
 
 const onSight = { scope: redrawScope, learning: hurryLearning, episodes: hurryEpisodes, downloads: askForFormats };

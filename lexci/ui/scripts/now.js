@@ -33,7 +33,8 @@ function doubtOldStatus() {
   if (run && !lost && Date.now() / 1000 - heardAt > PATIENCE + 0.5) (lost = new Error("no status has come")), showNow();
 }
 
-async function command(verb, minion = null) {
+async function command(click, verb, minion = null) {
+  if (verb === "resume" && click.detail > 1) return;  // a double click on Pause must not undo it
   const what = `${verb} ${minion ?? "the run"}`;
   try {
     const { warning } = await tell("command", { verb, minion });
@@ -69,8 +70,8 @@ function showBar() {
   // Without a connection, a stop is still worth trying.
   const off = !lost && !run?.is_live;
   patch(byId("acts"), el("p", {}, "This is no ", el("br"), "emergency stop."),
-    button(paused ? "▶ Resume" : "❚❚ Pause", () => command(paused ? "resume" : "pause"), { id: "pause", off: off || !!lost || run.status === "stopping" }),
-    button("■ Stop run", () => command("stop"), { id: "stop", className: "alone stop", off }));
+    button(paused ? "▶ Resume" : "❚❚ Pause", (click) => command(click, paused ? "resume" : "pause"), { id: "pause", off: off || !!lost || run.status === "stopping" }),
+    button("■ Stop run", (click) => command(click, "stop"), { id: "stop", className: "alone stop", off }));
 }
 
 function showAlerts() {
@@ -128,7 +129,7 @@ function minionState(minion) {
 function minionActs(minion) {
   const [verb, text] = minion.paused ? ["resume", "Resume"] : ["pause", "Pause"];
   // The name is in the id, so that a row that moves never hands its focus to another minion's button.
-  const own = (act, words, off) => button(words, () => command(act, minion.name), { id: `${act === "stop" ? "stop" : "pause"} ${minion.name}`, ariaLabel: `${words} ${minion.name}`, off });
+  const own = (act, words, off) => button(words, (click) => command(click, act, minion.name), { id: `${act === "stop" ? "stop" : "pause"} ${minion.name}`, ariaLabel: `${words} ${minion.name}`, off });
   return div("row", own(verb, text, !run.is_live || !!lost), own("stop", "Stop", !run.is_live || !isPresent(minion)));
 }
 

@@ -29,7 +29,7 @@ function button(text, act, { off, ...more } = {}) {
 const span = (className, ...children) => el("span", { className }, children);
 const tag = (tone, text) => span(`tag ${tone}`, text);
 const vacant = (text) => el("p", { className: "vacant" }, text);
-const clock = (seconds) => new Date(1000 * seconds).toLocaleTimeString("en-GB");
+const clock = (seconds) => new Date(1000 * seconds).toTimeString().slice(0, 8);
 const sentence = (text) => capital(text).replace(/(?<![.!?])$/, ".");
 
 function pager(noun, { first, rows, page }, total, turn, ...more) {

@@ -1,10 +1,22 @@
 // The scope's memory: one minion's newest samples, with its episodes end to end.
 
-const MOST_ROWS = 30000, MOST_VALUES = 600000;
+const MOST_ROWS = 30000, MOST_VALUES = 600000, STRETCHES = 500;
 const FLAGS = { shielded: 4, taken_over: 8 };
+
+function extremes(y, start, stop) {
+  let low = -1, high = -1;
+  for (let i = start; i < stop; i++) {
+    if (y[i] === null) continue;
+    if (low < 0 || y[i] < y[low]) low = i;
+    if (high < 0 || y[i] > y[high]) high = i;
+  }
+  return low < 0 ? [null, null] : [y[Math.min(low, high)], y[Math.max(low, high)]];
+}
 
 class Samples {
   x = [];  // in steps since the first sample
+  breaks = [];  // whether a row only breaks the lines: between episodes, or where samples were dropped
+  dropped = 0;  // rows, from the front
   columns = new Map();  // a channel with its `y`, by role and name
   marks = [];
   spans = [];
@@ -12,9 +24,10 @@ class Samples {
   lastTrip = null;
   period = null;
   cameAt = null;  // Unix seconds
+  offsets = [];  // for each of the last seconds, how far our clock was ahead of the newest sample's
 
   add(stretch) {
-    if (stretch.steps.length) this.addRows(stretch);
+    if (stretch.steps.length) this.addRows(stretch), this.noteTime(stretch.milliseconds[0] / 1000);
     if (stretch.ended && stretch.episode_id === this.episode?.id) {
       this.episode.ended = true;
       if (stretch.cause === "trip") this.lastTrip = { detail: stretch.detail, cameAt: Date.now() / 1000 };
@@ -26,7 +39,7 @@ class Samples {
 
   addRows({ episode_id: id, kind, steps, channels, values, interventions, period, after_gap: afterGap }) {
     const isNew = id !== this.episode?.id, last = this.x.at(-1);
-    if (known(last) && (isNew || afterGap)) this.x.push(last), this.columns.forEach(({ y }) => y.push(null));
+    if (known(last) && (isNew || afterGap)) this.x.push(last), this.breaks.push(true), this.columns.forEach(({ y }) => y.push(null));
     if (isNew) {
       this.episode = { id, kind, start: (last ?? 0) + 1 - steps[0] };
       if (!steps[0]) this.marks.push({ at: this.episode.start, label: capital(kind) });
@@ -36,10 +49,22 @@ class Samples {
       const at = this.episode.start + step, since = (isNew || afterGap) && !row ? at - 1 : this.x.at(-1);
       for (const [flag, bit] of Object.entries(FLAGS)) if (interventions[row] & bit) this.extendSpan(flag, since, at);
       this.x.push(at);
+      this.breaks.push(false);
     });
     for (const [key, { channel }] of given) this.columns.set(key, { ...channel, y: this.columns.get(key)?.y ?? Array(before).fill(null) });
     for (const [key, { y }] of this.columns) steps.forEach((_, row) => y.push(given.get(key)?.y[row] ?? null));
-    [this.episode.step, this.period, this.cameAt] = [steps.at(-1), period, Date.now() / 1000];
+    [this.episode.step, this.period] = [steps.at(-1), period];
+  }
+
+  noteTime(time) {
+    const now = Date.now() / 1000;
+    if (Math.floor(now) === Math.floor(this.cameAt)) this.offsets.pop();
+    [this.cameAt, this.offsets] = [now, [...this.offsets.slice(-300), now - time]];
+  }
+
+  // Seconds by which the newest sample came later than others did. The two clocks need not agree.
+  get lag() {
+    return this.offsets.at(-1) - Math.min(...this.offsets);
   }
 
   extendSpan(kind, from, to) {
@@ -50,6 +75,8 @@ class Samples {
 
   dropRows(rows) {
     this.x.splice(0, rows);
+    this.breaks.splice(0, rows);
+    this.dropped += rows;
     for (const [key, { y }] of this.columns) if (y.splice(0, rows) && !y.some(known)) this.columns.delete(key);
     this.marks = this.marks.filter(({ at }) => at >= this.x[0]);
     this.spans = this.spans.filter(({ to }) => to >= this.x[0]);
@@ -64,6 +91,23 @@ class Samples {
       else high = middle;
     }
     return low;
+  }
+
+  // The rows around those steps. Many rows become two for each stretch, with its extremes in their order.
+  between(from, to) {
+    const [first, end] = [Math.max(0, this.rowAt(from) - 1), Math.min(this.rowAt(to + 1) + 1, this.x.length)];
+    if (end - first <= 2 * STRETCHES) return { x: this.x.slice(first, end), take: (y) => y.slice(first, end) };
+    // Stretches stay with their rows, or the trace would shimmer as it moves.
+    const size = 2 ** Math.ceil(Math.log2((end - first) / STRETCHES)), stretches = [];
+    for (let start = first, stop; start < end; start = stop) {
+      stop = Math.min(start + size - ((start + this.dropped) % size), end);
+      stretches.push({ start, stop, broken: this.breaks.slice(start, stop).includes(true) });
+    }
+    const rows = (pair, gap, last) => [...stretches.flatMap((each) => (each.broken ? [...pair(each), gap(each)] : pair(each))), last];
+    return {
+      x: rows(({ start, stop }) => [this.x[start], this.x[stop - 1]], ({ stop }) => this.x[stop - 1], this.x[end - 1]),
+      take: (y) => rows(({ start, stop }) => extremes(y, start, stop), () => null, y[end - 1]),
+    };
   }
 
   copy() {

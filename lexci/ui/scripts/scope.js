@@ -79,10 +79,9 @@ function scopeSignals({ columns }) {
 
 function drawScope() {
   const samples = scope.frozen ?? scope.samples, end = samples.x.at(-1), part = partOf(samples), { unit, title } = timeAxis(samples);
-  const rows = [Math.max(0, samples.rowAt(end + part[0]) - 1), samples.rowAt(end + part[1] + 1) + 1];
-  const place = (at) => (at - end) * unit, x = samples.x.slice(...rows).map(place);
+  const rows = samples.between(end + part[0], end + part[1]), place = (at) => (at - end) * unit, x = rows.x.map(place);
   // A row has an action beside the observation that came of it, and the reference for the next step.
-  const lineOf = ({ role, y }) => ({ kind: role, x, y: y.slice(...rows), hold: { observation: 0, info: 0, reference: 1 }[role] ?? -1 });
+  const lineOf = ({ role, y }) => ({ kind: role, x, y: rows.take(y), hold: { observation: 0, info: 0, reference: 1 }[role] ?? -1 });
   const strips = scope.picker.shown(scopeSignals(samples)).map((signal) => {
     const own = lineOf(signal), beside = signal.beside && lineOf(signal.beside), tolerance = signal.beside?.tolerance;
     const differs = signal.isTracked || beside?.y.some((value, i) => known(value) && value !== own.y[i]);
@@ -113,7 +112,8 @@ function showScope() {
   if (run) chooseMinion();
   const samples = scope.frozen ?? scope.samples, { episode, cameAt, period, lastTrip } = samples, empty = !samples.x.length;
   const flows = !lost && run?.is_live && !empty && Date.now() / 1000 - cameAt < 1 + (episode.ended ? 0 : 1.5 * period);
-  const [tone, state] = scope.frozen ? ["undecided", "❚❚ Frozen"] : flows ? ["holds", "● Live"] : ["", "– Not live"];
+  const [tone, state] = scope.frozen ? ["undecided", "❚❚ Frozen"] : !flows ? ["", "– Not live"]
+    : samples.lag > 1 ? ["undecided", `! ${duration(Math.round(samples.lag))} behind`] : ["holds", "● Live"];
   const words = empty ? "" : scope.frozen ? `As it was at ${clock(cameAt)}. This does not pause the run.`
     : !flows ? `${silence()} The last sample came at ${clock(cameAt)}.`
     : `${capital(episode.kind)} episode, ${period ? `${duration(episode.step * period || null)} in` : `step ${count(episode.step)}`}`;
