@@ -1,4 +1,4 @@
-"""Exports and the report. Each is made by a process of its own, which gives way to all others."""
+"""Exports and the report. Each is made by a process of its own, at a lower priority."""
 
 import asyncio
 import io
@@ -57,7 +57,7 @@ async def made_apart(function: Callable[..., _T], *arguments: Any) -> _T:
 def _give_way() -> None:
     signal.signal(signal.SIGINT, signal.SIG_DFL)
     if sys.platform != "win32":
-        os.nice(19)
+        os.nice(5)  # not more, or a busy learner would leave it no time
 
 
 def formats(folder: Path) -> dict[str, Any]:

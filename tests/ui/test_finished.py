@@ -22,8 +22,8 @@ def run(lab):
 
 
 def mean_error(episode):
-    """The flow after each step, against the setpoint before it."""
-    return np.abs(episode.observations[1:, 0] - episode.observations[:-1, 1]).mean()
+    """The flow after each step, against the reference that was recorded for that step."""
+    return np.abs(episode.observations[1:, 0] - episode.aux["flow.reference"]).mean()
 
 
 def test_rounds_and_episodes_are_those_of_the_folder(lab, page, run):
@@ -101,7 +101,8 @@ def test_the_scope_keeps_its_memory_bounded_and_draws_each_peak(lab, page, run):
             const steps = Array.from({ length: 100 }, (_, row) => start + row);
             const values = [steps.map((step) => ({ 91234: 7, 95555: -3 })[step] ?? 0)];
             const stretch = { episode_id: 'e', kind: 'training', milliseconds: [0], channels };
-            samples.add({ ...stretch, steps, values, interventions: [], after_gap: start === 93000 });
+            const after_gap = start === 93000;
+            samples.add({ ...stretch, steps, values, interventions: [], after_gap });
         }
         const { x, take } = samples.between(0, 100000);
         return { rows: samples.x.length, x, y: take(samples.columns.get('observation a').y) };

@@ -47,8 +47,9 @@ class Visitor(Browser):
 
     def chooses(self, section, label, option):
         self.until(f"""((menu) => {{
-            if (![...menu?.options ?? []].some(({{ text }}) => text === {json.dumps(option)})) return;
-            menu.value = {json.dumps(option)};
+            const wanted = {json.dumps(option)};
+            if (![...menu?.options ?? []].some(({{ text }}) => text === wanted)) return;
+            menu.value = wanted;
             return menu.dispatchEvent(new Event('change'));
         }})([...document.querySelectorAll('#{section} select')]
             .find((menu) => menu.labels[0].firstChild.data === '{label}'))""")
@@ -59,8 +60,8 @@ class Visitor(Browser):
         self.call("Input.dispatchKeyEvent", type="keyUp", **event)
 
     def types(self, field, text):
-        self.until(f"(document.getElementById('{field}')?.select(), document.all.{field})?.id")
-        self.js(f"document.getElementById('{field}').focus()")
+        own = f"document.getElementById('{field}')"
+        self.until(f"{own} && ({own}.focus(), {own}.select(), true)")
         self.call("Input.insertText", text=text)
 
     def downloads(self, name, folder):
@@ -97,4 +98,5 @@ class Visitor(Browser):
                 levels: view.levels.map((level) => level.label),
                 ...Object.fromEntries(kinds.map((kind, i) => [kind, plot.data[i + 1]])),
             }};
-        }})([...{holder}.strips.rows.values()].find((row) => row.strip.name === {json.dumps(name)}))""")
+        }})([...{holder}.strips.rows.values()]
+            .find((row) => row.strip.name === {json.dumps(name)}))""")
