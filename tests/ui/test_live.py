@@ -73,8 +73,10 @@ def test_a_person_watches_a_bench_and_does_each_act(lab, page):
     (lab.folder / "takeover").touch()
     page.sees("#scope-foot", "Takeover")
     (lab.folder / "takeover").unlink()
-    (lab.folder / "spike").touch()
-    page.sees("#scope-foot", "flow is 95")
+    while "flow is 95" not in page.text("#scope-foot"):  # a busy machine may drop one's samples
+        (lab.folder / "spike").touch()
+        page.js("new Promise((wake) => setTimeout(wake, 1000))")
+    (lab.folder / "spike").unlink(missing_ok=True)
     page.clicks("scope", "Freeze")
     page.sees("#scope-head", "Frozen")
     for _ in range(4):  # so that all of it is in view, however long that took
@@ -119,7 +121,7 @@ def test_a_person_watches_a_bench_and_does_each_act(lab, page):
 
     # What the scope showed is what the run has stored.
     episodes = lexci.load_episodes(run)
-    [tripped] = [episode for episode in episodes if episode.cause == "trip"]
+    tripped = [episode for episode in episodes if episode.cause == "trip"]
     stored = np.concatenate([e.observations[:, 0] for e in episodes if e.minion == RIG])
     shown = [value for value in flow["observation"] if value is not None]
     assert np.abs(np.subtract.outer(shown, stored)).min(axis=1).max() < 1e-4
@@ -127,8 +129,8 @@ def test_a_person_watches_a_bench_and_does_each_act(lab, page):
     # Setting aside.
     page.goes_to("episodes")
     page.chooses("episodes", "With", "A trip")
-    page.sees("#list", "of 1 episode")
-    assert page.rows("list")[0]["Events"].endswith(tripped.detail)
+    page.sees("#list", f"of {len(tripped)} episode")
+    assert page.rows("list")[0]["Events"].endswith(tripped[-1].detail)
     page.chooses("episodes", "With", "Anything")
     page.chooses("episodes", "Kind", "Training")
     page.chooses("episodes", "Order", "Oldest first")

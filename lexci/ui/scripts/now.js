@@ -67,10 +67,10 @@ function showBar() {
   document.title = [trouble || state, run?.name, "lexci"].filter(Boolean).join(" · ");
   patch(byId("state"), span(`chip ${tone}`, state), div("", el("h1", {}, run?.name ?? "lexci"), el("p", { title: doingOf() }, doingOf())),
     trouble && el("a", { className: "chip fault", href: "#now" }, trouble));
-  // Without a connection, a stop is still worth trying.
+  // Without a connection, a pause or a stop is still worth trying. A resume would move the bench unseen.
   const off = !lost && !run?.is_live;
   patch(byId("acts"), el("p", {}, "This is no ", el("br"), "emergency stop."),
-    button(paused ? "▶ Resume" : "❚❚ Pause", (click) => command(click, paused ? "resume" : "pause"), { id: "pause", off: off || !!lost || run.status === "stopping" }),
+    button(paused ? "▶ Resume" : "❚❚ Pause", (click) => command(click, paused ? "resume" : "pause"), { id: "pause", off: off || (lost ? paused : run.status === "stopping") }),
     button("■ Stop run", (click) => command(click, "stop"), { id: "stop", className: "alone stop", off }));
 }
 
@@ -130,7 +130,7 @@ function minionActs(minion) {
   const [verb, text] = minion.paused ? ["resume", "Resume"] : ["pause", "Pause"];
   // The name is in the id, so that a row that moves never hands its focus to another minion's button.
   const own = (act, words, off) => button(words, (click) => command(click, act, minion.name), { id: `${act === "stop" ? "stop" : "pause"} ${minion.name}`, ariaLabel: `${words} ${minion.name}`, off });
-  return div("row", own(verb, text, !run.is_live || !!lost), own("stop", "Stop", !run.is_live || !isPresent(minion)));
+  return div("row", own(verb, text, !run.is_live || (!!lost && minion.paused)), own("stop", "Stop", !run.is_live || !isPresent(minion)));
 }
 
 function minionTable() {

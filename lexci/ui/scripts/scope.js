@@ -28,7 +28,7 @@ function chooseMinion() {
 }
 
 async function followScope() {
-  if (lost || !run?.is_live || !known(scope.minion)) return;
+  if (!run?.is_live || !known(scope.minion)) return;
   const { samples, minion, cursor } = scope;
   const reading = await ask("scope", { minion, cursor }, 5).catch((error) => error);
   if (samples !== scope.samples) return;
