@@ -43,7 +43,7 @@ function endingOf(row) {
   return div("ending",
     row.cause ? tag(row.cause === "stop" ? "" : "fault", `${row.cause === "stop" ? "■" : "✕"} ${ENDINGS[row.cause]}`) : !row.ended && tag("", "Unfinished"),
     row.taken_over && tag("undecided", "Takeover"), row.shielded && tag("undecided", "Shield"), row.set_aside && tag("", "Set aside"),
-    row.detail && div("", row.detail), row.set_aside && row.set_aside !== row.detail && div("", `Reason: ${row.set_aside}`));
+    row.detail && div("brief", row.detail), row.set_aside && row.set_aside !== row.detail && div("", `Reason: ${row.set_aside}`));
 }
 
 function tickBox(row) {
@@ -76,8 +76,8 @@ function showEpisodes() {
       ["Began", (row) => moment(row.started), true],
       ["Minion", (row) => span("name", row.minion), true],
       ["Kind", (row) => capital(row.kind), true],
-      ["Policy", (row) => (row.by_baseline ? "baseline" : count(row.policy_version))],
-      ["Steps", (row) => count(row.steps)],
+      ["Policy", (row) => (row.by_baseline ? "baseline" : `${row.policy_version}`)],
+      [span("spare", "Steps"), (row) => span("spare", count(row.steps))],
       ["Return", (row) => number(row.total_reward)],
       ["Events", endingOf, true],
       [span("unseen", "Show"), (row) => div("control", shows("first", "Open", row), shows("second", "Overlay", row))],
@@ -93,7 +93,7 @@ function showSetAside() {
     ? list.answer?.rows.some(tickBox) && el("p", { className: "small" }, "Tick a training episode to set it aside.")
     : el("form", { className: "banner undecided", onsubmit: (event) => (event.preventDefault(), setAside()) },
       el("p", {}, `Set aside episode${numbers.length > 1 ? "s" : ""} ${numbers.join(", ")}`),
-      el("p", {}, "They stay in the log, but the run never trains on them again. This cannot be undone."),
+      el("p", {}, "The log keeps such an episode, but the run never trains on it again. This cannot be undone."),
       el("label", {}, "Reason", el("input", { type: "text", id: "reason", required: true, maxLength: 500, autocomplete: "off" })),
       el("button", { type: "submit", className: "alone" }, "Set aside"), button("Cancel", cancel)));
 }

@@ -6,7 +6,7 @@ let lost = null;  // why no newer one comes
 let showsAllMinions = false;
 
 const PATIENCE = 2;  // seconds without a status, after which the page counts as cut off
-const MOST_MINIONS = 8;
+const MOST_MINIONS = 8, MOST_BOXES = 3;
 const STATES = {
   running: ["holds", "▶ Running"], paused: ["undecided", "❚❚ Paused"], stopping: ["undecided", "■ Stopping"],
   finished: ["", "✓ Finished"], stopped: ["", "■ Stopped"], interrupted: ["undecided", "! Interrupted"], failed: ["fault", "✕ Failed"],
@@ -91,7 +91,8 @@ function problems() {
       `It will open its target again by itself. If the fault keeps coming back, ${minion.hardware ? "the bench latches" : "the minion ends"}. To look for the cause first, pause or stop it.`);
   const troubled = run.minions.filter(inTrouble);
   return div("",
-    troubled.slice(0, 3).map(ofMinion), troubled.length > 3 && note(`The table has ${count(troubled.length - 3)} more with a fault or a latch.`),
+    troubled.slice(0, MOST_BOXES).map(ofMinion),
+    troubled.length > MOST_BOXES && note(`The table has ${count(troubled.length - MOST_BOXES)} more with a fault or a latch.`),
     run.status === "failed" && banner("fault", "The run has failed", run.doing && sentence(run.doing), resume),
     run.status === "interrupted" && banner("undecided", "The run was interrupted", resume, "This page then goes on by itself."),
     run.is_live && !troubled.length && run.doing.startsWith("waiting for a minion")
@@ -105,21 +106,22 @@ function figures() {
   const bench = 3600 * sum([run.bench_hours.running, run.bench_hours.resetting]);
   return tiles([
     known(done) && ["Progress", [`${Math.floor(100 * done)}%`, el("progress", { value: done, ariaLabel: "Share of the budget" })], "of the budget"],
-    run.is_live && ["Time left", known(left) ? duration(Math.round(left) || null) : NONE, known(left) ? "at most" : "not known"],
-    ["Training steps", count(run.steps), `${plural(run.episodes, "episode")}, ${plural(run.updates, "update")}`],
+    run.is_live && ["Time left", ...(run.status === "paused" ? [NONE, "the run is paused"] : known(left) ? [timeSpan(left), "at most"] : [NONE, "not known"])],
+    ["Training steps", count(run.steps), `${plural(run.episodes, "episode")}, ${plural(run.updates, "update").replace(" ", "\u00a0")}`],
     ["Best validation return", number(best), known(baseline) ? `baseline ${number(baseline)}` : known(best) ? "" : "no round has scored"],
     known(run.validation_success_rate) && ["Success rate", percent(run.validation_success_rate), "in the last round"],
-    ["Bench time", bench ? duration(bench) : NONE, run.wall_seconds && `${duration(run.wall_seconds)} since the start`],
+    ["Bench time", timeSpan(bench), `${timeSpan(run.wall_seconds)} elapsed`],
   ]);
 }
 
 function minionState(minion) {
   const [tone, state] = minion.latch ? ["fault", "✕ Latched"] : ACTIVITIES[minion.activity] ?? ["", minion.activity];
+  const hasBox = run.minions.filter(inTrouble).slice(0, MOST_BOXES).includes(minion);
   const why = inTrouble(minion) ? "" : minion.paused && isBusy(minion) ? "pauses after this episode" : minion.reason;
   const when = known(minion.last_error_time) ? ` at ${clock(minion.last_error_time)}` : "";
   return [
     tag(tone, state), " ", span("soft", why),
-    minion.errors > 0 && div("problem", `Last fault${when}${minion.errors > 1 ? `, of ${count(minion.errors)}` : ""}: ${minion.last_error}`),
+    minion.errors > 0 && div("problem", `${minion.errors > 1 ? `${count(minion.errors)} faults, the last` : "A fault"}${when}`, !hasBox && `: ${minion.last_error}`),
     !isPresent(minion) && !minion.latch && run.is_live && div("soft", "To have it back, start lexci-minion there again."),
     minion.spooled > 2 && div("soft", `${plural(minion.spooled, "upload")} wait in its spool.`),
     minion.kept_aside > 0 && div("problem", `The master has refused ${plural(minion.kept_aside, "upload")}. The reasons are under aside/ in its spool.`),

@@ -30,6 +30,11 @@ const span = (className, ...children) => el("span", { className }, children);
 const tag = (tone, text) => span(`tag ${tone}`, text);
 const vacant = (text) => el("p", { className: "vacant" }, text);
 const clock = (seconds) => new Date(1000 * seconds).toTimeString().slice(0, 8);
+function timeSpan(seconds) {
+  const whole = Math.round(seconds), [h, min, s] = [Math.floor(whole / 3600), Math.floor(whole / 60) % 60, whole % 60];
+  return h ? `${count(h)} h ${min} min` : min ? `${min} min ${s} s` : `${s} s`;
+}
+
 const sentence = (text) => capital(text).replace(/(?<![.!?])$/, ".");
 
 function pager(noun, { first, rows, page }, total, turn, ...more) {

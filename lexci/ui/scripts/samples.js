@@ -30,6 +30,8 @@ class Samples {
     if (stretch.steps.length) this.addRows(stretch), this.noteTime(stretch.milliseconds[0] / 1000);
     if (stretch.ended && stretch.episode_id === this.episode?.id) {
       this.episode.ended = true;
+      // The reference after the last step holds for no step.
+      for (const { role, y } of this.columns.values()) if (role === "reference") y[y.length - 1] = y.at(-2) ?? y.at(-1);
       if (stretch.cause === "trip") this.lastTrip = { detail: stretch.detail, cameAt: Date.now() / 1000 };
       if (stretch.cause) this.marks.push({ at: this.x.at(-1), label: ENDINGS[stretch.cause] ?? stretch.cause, cause: stretch.cause });
     }

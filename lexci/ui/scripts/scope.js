@@ -100,9 +100,10 @@ function drawScope() {
 function silence() {
   const minion = run?.minions.find(({ name }) => name === scope.minion);
   if (lost || !run) return "There is no connection.";
-  if (!run.is_live) return "The run has ended. Its episodes are below.";
+  if (!run.is_live) return "No master is running.";
   if (!minion) return "No minion has joined yet.";
   if (!isPresent(minion)) return `${minion.name} is ${minion.latch ? "latched" : "gone"}.`;
+  if (minion.activity === "faulted") return `${minion.name} has a fault.`;
   if (scope.state === "unsupported") return `${minion.name} sends no samples: it is an older minion, or of another kind. Its episodes appear below as they end.`;
   if (scope.problem) return sentence(scope.problem);
   return minion.activity === "running" ? "Waiting for samples." : `${minion.name} is ${minion.activity}${minion.reason && `: ${minion.reason}`}.`;

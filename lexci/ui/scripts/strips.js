@@ -100,17 +100,19 @@ class Strips {
     return row;
   }
 
-  // The values under the pointer, or else at the right edge.
+  // The values under the pointer, or else the last that are in view.
   read({ chart, side, strip }) {
-    const left = chart.plot?.cursor.left, pointed = left >= 0, at = pointed ? chart.plot.posToVal(left, "x") : chart.view.x[1];
+    const left = chart.plot?.cursor.left, pointed = left >= 0, own = strip.lines.at(-1);
+    const at = pointed ? chart.plot.posToVal(left, "x") : Math.min(chart.view.x[1], own.x.at(-1));
     const valueOf = ({ x, y, hold }) => {
+      if (at > x.at(-1)) return null;
       let i = x.findLastIndex((place) => place <= at);
       if (pointed && hold < 0 && x[i] < at) i = Math.min(i + 1, x.length - 1);
       return pointed ? y[i] : y.findLast((value, n) => n <= i && known(value));
     };
     const others = strip.lines.filter(({ kind }) => READINGS[kind]).map((line) =>
-      `${READINGS[line.kind]} ${number(valueOf(line))}${line.kind === "reference" && strip.tolerance ? ` ± ${number(strip.tolerance)}` : ""}`);
-    patch(side, el("h3", {}, strip.name), div("value", number(valueOf(strip.lines.at(-1))), " ", el("small", {}, strip.unit)),
+      `${READINGS[line.kind]} ${number(valueOf(line))}${line.kind === "reference" && strip.tolerance ? ` ±${number(strip.tolerance)}` : ""}`);
+    patch(side, el("h3", {}, strip.name), div("value", number(valueOf(own)), " ", el("small", {}, strip.unit)),
       [...others, ...strip.remarks].map((text) => div("", text)));
   }
 }
