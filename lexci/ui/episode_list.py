@@ -9,7 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from lexci.core.arrays import Array
+import numpy as np
+
 from lexci.core.checks import check_episode
 from lexci.core.episode import Episode, Intervention
 from lexci.core.errors import DataError, UsageError
@@ -70,7 +71,7 @@ class EpisodeList:
 
     def update(self, go_on: Callable[[], bool] = lambda: True) -> None:
         """Read what has been added since the last call."""
-        if self._path.exists() and (stamp := _stamp(self._path)) != self._stamp:
+        if self._path.exists() and (stamp := stamp_of(self._path)) != self._stamp:
             if not self._still_has_last_record():
                 with self._lock:
                     self._forget()
@@ -81,7 +82,8 @@ class EpisodeList:
                 with suppress(DataError), self._lock:
                     self._add(parse_record(record.payload), record.offset)
                 self._last = record
-                self.share_read = max(self.share_read, min(1, record.end / max(stamp[0], 1)))
+                if self.share_read < 1 and record.end < stamp[0]:
+                    self.share_read = record.end / stamp[0]
             self._stamp = stamp
         self.share_read = 1.0
 
@@ -143,11 +145,11 @@ class EpisodeList:
                 entry.set_aside = record.set_aside.reason or "set aside by an operator"
 
     def _add_upload(self, upload: data_pb2.Upload, revision: int, offset: int) -> None:
-        """It decodes only three small arrays, so that a long log is read quickly."""
+        """It decodes three small arrays at most, so that a long log is read quickly."""
         episode, job = upload.episode, upload.job
         rewards = decode_tensor(episode.rewards, "rewards")
         if (entry := self._entries.get(episode.id)) is None:
-            times = _column(episode, "timestamps")
+            times = episode.timestamps
             entry = self._entries[episode.id] = Entry(
                 number=len(self._entries) + 1,
                 id=episode.id,
@@ -157,7 +159,7 @@ class EpisodeList:
                 policy_version=episode.policy_version,
                 by_baseline=job.HasField("baseline"),
                 limit=job.max_episode_steps or None,
-                started=None if times is None else float(times[0]),
+                started=decode_tensor(times, "timestamps").item(0) if times.data else None,
             )
         entry.fragments.append(Fragment(episode.first_step, rewards.size, offset))
         entry.steps += rewards.size
@@ -166,21 +168,18 @@ class EpisodeList:
         if episode.terminated or episode.truncated:
             entry.ended, entry.detail = True, episode.detail
             entry.cause = _CAUSES.word(episode.cause)
-        if (flags := _column(episode, "interventions")) is not None:
-            seen = set(flags.tolist())
-            entry.shielded |= any(each & int(Intervention.SHIELDED) for each in seen)
-            entry.taken_over |= any(each & int(Intervention.TAKEN_OVER) for each in seen)
+        if episode.interventions.data.strip(b"\0"):
+            flags = decode_tensor(episode.interventions, "interventions")
+            seen = int(np.bitwise_or.reduce(flags.astype(int), axis=None))
+            entry.shielded |= bool(seen & Intervention.SHIELDED)
+            entry.taken_over |= bool(seen & Intervention.TAKEN_OVER)
         if entry.kind == "validation" and upload.completes_job and not entry.set_aside:
             self._rounds[entry.policy_version].setdefault(job.key.slot, entry)
             if entry.by_baseline:
                 self.baseline_version = entry.policy_version
 
 
-def _column(episode: data_pb2.Episode, name: str) -> Array | None:
-    tensor = getattr(episode, name)
-    return decode_tensor(tensor, name).ravel() if tensor.data else None
-
-
-def _stamp(path: Path) -> tuple[int, int]:
+def stamp_of(path: Path) -> tuple[int, int]:
+    """It changes with the file."""
     stat = path.stat()
     return stat.st_size, stat.st_mtime_ns

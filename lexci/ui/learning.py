@@ -1,8 +1,9 @@
 """The page's learning curves, and the control metrics of each round."""
 
 import math
+import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,12 +15,19 @@ from lexci.storage.tables import Columns
 from lexci.task.comparison import result_of
 from lexci.task.metrics import Metrics
 from lexci.task.traces import trace_of
-from lexci.ui.episode_list import EpisodeList
+from lexci.ui.episode_list import EpisodeList, stamp_of
 
 _DRAWN = ("steps", "updates", "return_mean", "return_min", "return_max", "success_rate", "trips")
 _LISTED = ("round", "policy_version", "episodes", "scoring", *_DRAWN)
 _ROWS = 8
 _MOST_ERRORS = 24  # rounds on the curve of a mean error: each takes a reading of its episodes
+_READING_SHARE = 0.02  # of a core, that a long table may take while it grows
+
+
+class _Table(NamedTuple):
+    columns: Columns
+    stamp: tuple[int, int] | None
+    kept_until: float
 
 
 class Learning:
@@ -27,7 +35,7 @@ class Learning:
 
     def __init__(self, folder: Path, episodes: EpisodeList) -> None:
         self._folder, self._episodes = folder, episodes
-        self._tables: dict[str, tuple[int, Columns]] = {}  # each with its file's time
+        self._tables: dict[str, _Table] = {}
         self._scored: dict[tuple[int, int], dict[str, Any]] = {}  # by version and episodes
 
     def curves(self) -> dict[str, Any]:
@@ -100,11 +108,14 @@ class Learning:
 
     def _table(self, name: str) -> Columns:
         file = self._folder / f"{name}.csv"
-        changed = file.stat().st_mtime_ns + file.stat().st_size if file.exists() else 0
-        if name not in self._tables or self._tables[name][0] != changed:
+        stamp, known = stamp_of(file) if file.exists() else None, self._tables.get(name)
+        if known is None or (known.stamp != stamp and time.monotonic() > known.kept_until):
+            began = time.thread_time()
             is_whole = read_summary(self._folder).get("status") in ("finished", "stopped")
-            self._tables[name] = changed, read_columns(file, live=not is_whole)
-        return self._tables[name][1]
+            columns = read_columns(file, live=not is_whole)
+            kept_until = time.monotonic() + (time.thread_time() - began) / _READING_SHARE
+            known = self._tables[name] = _Table(columns, stamp, kept_until)
+        return known.columns
 
 
 def _drawn(table: Columns) -> Columns:

@@ -18,8 +18,9 @@ async function followEpisodes() {
   try {
     const answer = await ask("episodes", { ...asked, up_to: upTo });
     if (asked !== list.filter) return;
-    Object.assign(list, { answer, problem: "", catchesUp: false });
-    if (answer.share_read < 1) setTimeout(() => ((list.catchesUp = true), hurryEpisodes()), 200);
+    if (answer.share_read === 1 && list.answer?.share_read !== 1) (learning.catchesUp = true), hurryLearning();
+    Object.assign(list, { answer, problem: "", catchesUp: answer.share_read < 1 });
+    if (answer.share_read < 1) setTimeout(hurryEpisodes, 150);
     else if (!run.is_live && !viewer.wasUsed && answer.rows.length) openEpisode("first", answer.rows[0], false);
   } catch (error) {
     if (error.status) list.problem = error.message;

@@ -1,7 +1,8 @@
 // The learning curves, and the control metrics of each round.
 
 const task = { keep: new Map() };
-const learning = { curves: null, rounds: null, page: 0, charts: new Map(), shown: "", problem: "" };
+// The rounds are scored from their episodes, so they are first asked for when the log has been read.
+const learning = { catchesUp: false, curves: null, rounds: null, page: 0, charts: new Map(), shown: "", problem: "" };
 
 async function followLearning() {
   if (lost || !run) return;
@@ -9,9 +10,12 @@ async function followLearning() {
     const { policy, keep, ...curves } = await ask("learning");
     [learning.curves, learning.problem, task.keep] = [curves, "", new Map(keep)];
     offerPolicy(policy);
-    if (!learning.rounds) showLearning();
-    if (!learning.rounds || isInView("learning")) learning.rounds = await ask("rounds", { page: learning.page });
+    if (learning.catchesUp || (learning.rounds && isInView("learning"))) {
+      learning.catchesUp = false;
+      learning.rounds = await ask("rounds", { page: learning.page });
+    }
   } catch (error) {
+    learning.catchesUp = true;
     if (error.status) learning.problem = error.message;
   }
   showLearning();

@@ -107,6 +107,7 @@ class Samples {
     }
     const rows = (pair, gap, last) => [...stretches.flatMap((each) => (each.broken ? [...pair(each), gap(each)] : pair(each))), last];
     return {
+      isThinned: true,
       x: rows(({ start, stop }) => [this.x[start], this.x[stop - 1]], ({ stop }) => this.x[stop - 1], this.x[end - 1]),
       take: (y) => rows(({ start, stop }) => extremes(y, start, stop), () => null, y[end - 1]),
     };
