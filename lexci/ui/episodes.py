@@ -13,9 +13,10 @@ from lexci.config.source import Source
 from lexci.core.arrays import Array
 from lexci.core.episode import Intervention
 from lexci.core.errors import LexciError
+from lexci.core.signal_values import observed_values
 from lexci.core.spec import Spec
 from lexci.report.configs import trip_limits
-from lexci.report.signals import describe_episode, observed_values, stretches_with
+from lexci.report.signals import describe_episode, stretches_with
 from lexci.storage.run_files import CONFIG_FILE
 from lexci.ui.episode_list import Entry, EpisodeList
 

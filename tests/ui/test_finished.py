@@ -74,7 +74,6 @@ def test_rounds_and_episodes_are_those_of_the_folder(lab, page, run):
 def test_the_policy_and_the_report_are_downloaded(lab, page, run):
     (saved := lab.folder / "saved").mkdir()
     page.visit(serve(lab, run)[1]).sees("#state", "Finished")
-    page.goes_to("downloads")
     text = page.sees("#downloads", "Not as Lookup table")
     assert "Not as ONNX" not in text and "Not as C" not in text
 

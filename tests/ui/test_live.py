@@ -127,7 +127,6 @@ def test_a_person_watches_a_bench_and_does_each_act(lab, page):
     assert np.abs(np.subtract.outer(shown, stored)).min(axis=1).max() < 1e-4
 
     # Setting aside.
-    page.goes_to("episodes")
     page.chooses("episodes", "With", "A trip")
     page.sees("#list", f"of {len(tripped)} episode")
     assert page.rows("list")[0]["Events"].endswith(tripped[-1].detail)
@@ -152,7 +151,7 @@ def test_a_person_watches_a_bench_and_does_each_act(lab, page):
 
     # Stop is in view at the page's end too, and on a tablet.
     page.resize(768, 1024, touch=True)
-    page.goes_to("downloads")
+    page.sees("#downloads", "Report")
     assert page.js("document.documentElement.scrollWidth") == 768
     page.clicks("acts", "■ Stop run")
     assert "the operator said stop" in master.expect(0)
@@ -197,7 +196,6 @@ def test_a_joined_page_shows_a_lost_master_and_goes_on_after_its_resume(lab, pag
     # Its master is gone, and all that the run has left is still there.
     page.sees("#state", "Stopped")
     page.sees("#now", f"{read_summary(run)['steps']:,}")
-    page.goes_to("episodes")
     page.sees("#list", f"of {len(lexci.load_episodes(run, include_set_aside=True))} episodes")
     saved.mkdir()
     best = (run / "policies/best.lexci").read_bytes()

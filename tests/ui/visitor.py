@@ -21,15 +21,14 @@ class Visitor(Browser):
         return wait_until(lambda: self.js(expression), expression)
 
     def sees(self, selector, text):
-        """Waits for it, and gives all of that element's text."""
-        own = f"document.querySelector({json.dumps(selector)})?.innerText"
+        """Keeps that element in sight until it has the text, and gives all its text."""
         try:
-            return self.until(f"{own}?.includes({json.dumps(text)}) && {own}")
+            return self.until(f"""((node) => {{
+                if (!node.closest('#top')) node.closest('section').scrollIntoView();
+                return node.innerText.includes({json.dumps(text)}) && node.innerText;
+            }})(document.querySelector({json.dumps(selector)}))""")
         except AssertionError as error:
             raise AssertionError(f"{error}; the page says:\n{self.text()}") from None
-
-    def goes_to(self, section):
-        self.js(f"document.getElementById('{section}').scrollIntoView()")
 
     def clicks(self, section, name):
         """The enabled button or box with that name, once it is there and nothing covers it."""

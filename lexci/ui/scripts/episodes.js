@@ -66,7 +66,7 @@ function showEpisodes() {
     el("input", { type: "search", id: "search", placeholder: "Number, fault or reason", ariaLabel: "Search the episodes", oninput: ({ target }) => filterBy({ text: target.value }) }),
     Object.entries(FILTERS).map(menuOf),
     minions.length > 2 && menu("Minion", ["All", ...minions.slice(1)], minions.indexOf(filter.minion), (i) => filterBy({ minion: minions[i] })),
-    known(filter.version) && button(`Only policy ${filter.version} ✕`, () => filterBy({ version: null }), { ariaLabel: "Show the episodes of all policies" })));
+    known(filter.version) && button(`Only policy ${filter.version} ✕`, () => filterBy({ version: null, kind: "" }), { ariaLabel: "Show the episodes of all policies" })));
   const reading = answer?.share_read < 1 && `Reading the episode log: ${Math.floor(100 * answer.share_read)}%.`;
   const shows = (side, text, row) => button(text, () => openEpisode(side, row), { className: "", ariaLabel: `${text} episode ${row.number}`, ariaPressed: `${viewer[side]?.entry.id === row.id}` });
   patch(byId("list"), problem ? el("p", { className: "problem" }, sentence(problem)) : !answer?.rows.length
