@@ -50,14 +50,16 @@ class CanServer(ProcessServer):
     def bare(self) -> Iterator[BareStep]:
         database: Any = cantools.database.load_string(_DBC)
         with can.Bus(str(self.link), "slcan", **_OPTIONS) as bus:
+            port = vars(bus)["serialPortOrig"]
 
             def step(valve: float, enable: int, heartbeat: int) -> float:
                 signals = {"valve": valve, "enable": enable, "heartbeat": heartbeat}
                 data = database.encode_message("Command", signals)
                 bus.send(can.Message(arbitration_id=256, is_extended_id=False, data=data))
                 frame = bus.recv()
-                while newer := bus.recv(0):  # or else each step would find an old one waiting
-                    frame = newer
+                # Or else each step would find an old one. recv(0) would wait for a millisecond.
+                while port.in_waiting:
+                    frame = bus.recv()
                 assert frame is not None
                 return float(database.decode_message(512, frame.data)["flow"])
 
