@@ -190,6 +190,13 @@ def test_a_joined_page_shows_a_lost_master_and_goes_on_after_its_resume(lab, pag
     master = lab.start(*start, "--resume")
     page.sees("#scope-head", "● Live")
     assert "Nothing on this page" not in page.text("#alerts")
+    page.clicks("alerts", "Dismiss")
+    page.chooses("episodes", "Order", "Oldest first")
+    page.clicks("list", "Choose episode 1 to set aside")
+    page.types("reason", "from afar")
+    page.presses("Enter")
+    page.sees("#list", "Reason: from afar")
+    assert lexci.load_episodes(run, include_set_aside=True)[0].set_aside == "from afar"
     page.clicks("acts", "■ Stop run")
     master.expect(0)
 
