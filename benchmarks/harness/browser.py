@@ -1,12 +1,22 @@
-"""Headless Chromium, driven through its DevTools pipe. It reaches nothing but loopback."""
+"""Headless Chromium, driven through its DevTools pipe.
+
+It has a network namespace of its own, since no flag keeps it from probing its route to the
+internet. The port of each page that it visits is forwarded from there to this machine's loopback.
+"""
 
 import base64
+import contextlib
 import json
 import os
+import socket
 import subprocess
-from collections.abc import Sequence
+import sys
 from pathlib import Path
 from typing import Any, Self
+from urllib.parse import urlsplit
+
+from benchmarks.harness.isolation import isolated
+from benchmarks.harness.proxy import Proxy
 
 _FLAGS = [
     *("--headless", "--no-sandbox", "--disable-gpu", "--disable-dev-shm-usage", "--no-first-run"),
@@ -15,17 +25,22 @@ _FLAGS = [
     *("--remote-debugging-pipe", "--hide-scrollbars"),
 ]
 _PIPES = 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null'
+_HAND_OUT_A_LISTENER = """import socket, sys
+listener = socket.create_server(("127.0.0.1", int(sys.argv[1])))
+socket.send_fds(socket.socket(fileno=0), [b"."], [listener.fileno()])"""
 
 
 class Browser:
     """`requests` and `complaints` are those of the page that was opened last.
 
-    `prefix` goes before the command. Without `records` there are no `requests`, whose record
-    would add to the page's memory.
+    Without `records` there are no `requests`, whose record would add to the page's memory.
     """
 
-    def __init__(self, profile: Path, prefix: Sequence[str] = (), records: bool = True) -> None:
-        command = [*prefix, "sh", "-c", _PIPES, "sh", "chromium", *_FLAGS]
+    def __init__(self, profile: Path, records: bool = True) -> None:
+        self._network = contextlib.ExitStack()
+        self._inside = self._network.enter_context(isolated())
+        self._forwarded: set[int] = set()
+        command = [*self._inside, "sh", "-c", _PIPES, "sh", "chromium", *_FLAGS]
         self.process = subprocess.Popen(
             [*command, f"--user-data-dir={profile}"],
             stdin=subprocess.PIPE,
@@ -51,6 +66,7 @@ class Browser:
         finally:
             self.process.kill()
             self._answers.close()
+            self._network.close()
 
     def resize(self, width: int, height: int, touch: bool = False) -> None:
         size = {"width": width, "height": height, "deviceScaleFactor": 1, "mobile": touch}
@@ -61,6 +77,8 @@ class Browser:
         return self.visit(path.as_uri())
 
     def visit(self, url: str) -> Self:
+        if (port := urlsplit(url).port) and port not in self._forwarded:
+            self._forward(port)
         self._events.clear()
         self.call("Page.navigate", url=url)
         while not self.heard("Page.loadEventFired"):
@@ -108,6 +126,16 @@ class Browser:
 
     def heard(self, *methods: str) -> list[Any]:
         return [event["params"] for event in self._events if event["method"] in methods]
+
+    def _forward(self, port: int) -> None:
+        ours, theirs = socket.socketpair()
+        with ours, theirs:
+            command = [*self._inside, sys.executable, "-S", "-c", _HAND_OUT_A_LISTENER, str(port)]
+            subprocess.run(command, stdin=theirs, check=True)
+            [descriptor] = socket.recv_fds(ours, 1, 1)[1]
+        proxy = Proxy(lambda: f"127.0.0.1:{port}", socket.socket(fileno=descriptor))
+        self._network.callback(proxy.close)
+        self._forwarded.add(port)
 
     def _receive(self) -> Any:
         while b"\0" not in self._unread:

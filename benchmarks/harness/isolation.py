@@ -1,4 +1,4 @@
-"""A network namespace with nothing but loopback. Tests and benchmarks start Ray nowhere else."""
+"""A network namespace with nothing but loopback. Ray and Chromium are started nowhere else."""
 
 import contextlib
 import subprocess

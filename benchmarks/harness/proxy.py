@@ -12,9 +12,11 @@ from lexci.core.address import Address
 class Proxy:
     """Between one minion and the master, whose address `upstream` gives while it has one."""
 
-    def __init__(self, upstream: Callable[[], str | None]) -> None:
+    def __init__(
+        self, upstream: Callable[[], str | None], listener: socket.socket | None = None
+    ) -> None:
         self._upstream = upstream
-        self._listener = socket.create_server(("127.0.0.1", 0))
+        self._listener = listener or socket.create_server(("127.0.0.1", 0))
         self.address = f"127.0.0.1:{self._listener.getsockname()[1]}"
         self._lock = threading.Lock()
         self._sockets: set[socket.socket] = set()

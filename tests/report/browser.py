@@ -1,16 +1,13 @@
-"""Headless Chromium with no network at all."""
-
-import os
-import subprocess
+"""Starts headless Chromium for a test, or skips that."""
 
 from benchmarks.harness.browser import Browser
+from benchmarks.harness.isolation import NoNamespaceError
 from tests.programs import need_programs, skip_without
 
-_NO_NETWORK = ["unshare", "--net", *["--map-root-user"] * (os.geteuid() != 0)]
 
-
-def offline_browser(profile):
-    need_programs("chromium", "unshare")
-    if subprocess.run([*_NO_NETWORK, "true"], capture_output=True).returncode:
-        skip_without(["the right to make a network namespace"])
-    return Browser(profile, _NO_NETWORK)
+def start_browser(profile, kind=Browser):
+    need_programs("chromium", "unshare", "nsenter")
+    try:
+        return kind(profile)
+    except NoNamespaceError:
+        skip_without(["ip, and the right to make a network namespace"])

@@ -23,7 +23,7 @@ from lexci.storage.policies import save_policy
 from tests.fixtures import samples
 from tests.fixtures.samples import box, make_job, make_spec, random_episode, random_policy
 from tests.processes import ROOT, read_csv, wait_until
-from tests.report.browser import offline_browser
+from tests.report.browser import start_browser
 
 STORED = ROOT / "tests/fixtures/stored/v1"
 HEADER = "cycle,steps,episodes,updates,wall_seconds,return_mean,return_min,return_max,bench_hours\n"
@@ -31,7 +31,7 @@ HEADER = "cycle,steps,episodes,updates,wall_seconds,return_mean,return_min,retur
 
 @pytest.fixture(scope="module")
 def browser(tmp_path_factory):
-    browser = offline_browser(tmp_path_factory.mktemp("chromium"))
+    browser = start_browser(tmp_path_factory.mktemp("chromium"))
     yield browser
     browser.close()
 

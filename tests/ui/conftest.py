@@ -2,14 +2,13 @@ import contextlib
 
 import pytest
 
-from tests.programs import need_programs
+from tests.report.browser import start_browser
 from tests.ui.visitor import Visitor
 
 
 @pytest.fixture(scope="session")
 def _visitor(tmp_path_factory):
-    need_programs("chromium")
-    with contextlib.closing(Visitor(tmp_path_factory.mktemp("chromium"))) as visitor:
+    with contextlib.closing(start_browser(tmp_path_factory.mktemp("chromium"), Visitor)) as visitor:
         yield visitor
 
 
