@@ -131,7 +131,7 @@ class Browser:
         ours, theirs = socket.socketpair()
         with ours, theirs:
             command = [*self._inside, sys.executable, "-S", "-c", _HAND_OUT_A_LISTENER, str(port)]
-            subprocess.run(command, stdin=theirs, check=True)
+            subprocess.run(command, stdin=theirs.fileno(), check=True)
             [descriptor] = socket.recv_fds(ours, 1, 1)[1]
         proxy = Proxy(lambda: f"127.0.0.1:{port}", socket.socket(fileno=descriptor))
         self._network.callback(proxy.close)
