@@ -20,16 +20,21 @@ from benchmarks.plants.tasks import TASKS
 
 _CHANGES: dict[str, dict[str, Any]] = {
     "nothing": {},
-    "version 1": {"defaults_version": 1},
-    "no weight norm": {"algorithm.critic_weight_norm": False},
-    "no bounds on values": {"algorithm.bound_values": False},
     "no imagined steps": {"replay.imagined_share": 0},
-    "no correlation": {"exploration.correlation": 0},
     "no novelty bonus": {"algorithm.novelty_bonus": 0},
-    "less entropy": {"algorithm.target_entropy": -1, "algorithm.saturation_penalty": 0.01},
+    "no weight norm": {"algorithm.critic_weight_norm": False},
+    "no averaged actor": {"algorithm.average_actor": False},
+    "no least noise": {"exploration.min_sigma": 0},
+    "no correlation": {"exploration.correlation": 0},
 }
 _LIMITS = {"Pendulum-v1": 3000, "MountainCarContinuous-v0": 10_000}
-_CAR_ONLY, _PENDULUM_ONLY = "no novelty bonus", "no imagined steps"
+# The bonus needs a sparse reward, and the parts after it show only on a hard task.
+_ON = {
+    "Pendulum-v1": ("nothing", "no imagined steps"),
+    "MountainCarContinuous-v0": ("nothing", "no novelty bonus"),
+    "cartpole-swingup_sparse": ("nothing", "no imagined steps"),
+    "walker-walk": ("nothing", *tuple(_CHANGES)[3:]),
+}
 
 
 @dataclass(frozen=True)
@@ -38,7 +43,8 @@ class Size:
         default_factory=lambda: {
             "Pendulum-v1": tuple(range(8)),
             "MountainCarContinuous-v0": (0, 1, 2),
-            **dict.fromkeys(("reacher-easy", "finger-spin", "walker-walk"), (0,)),
+            "cartpole-swingup_sparse": (0,),
+            "walker-walk": (0,),
         }
     )
     changes: Sequence[str] = tuple(_CHANGES)
@@ -48,7 +54,7 @@ SHORT = Size({"Pendulum-v1": (0,)}, ("nothing",))
 
 
 def measure(lab: Lab, size: Size) -> Result:
-    cases = [(n, change) for n in size.seeds for change in size.changes if _matters(n, change)]
+    cases = [(n, change) for n in size.seeds for change in size.changes if change in _ON[n]]
     runs = [(*case, seed) for case in cases for seed in size.seeds[case[0]]]
     found = dict(zip(runs, side_by_side(partial(_score, lab), runs), strict=True))
     details = {f"{n}: {c}": [found[n, c, seed] for seed in size.seeds[n]] for n, c in cases}
@@ -57,13 +63,6 @@ def measure(lab: Lab, size: Size) -> Result:
         for (name, _), (title, scores) in zip(cases, details.items(), strict=True)
     ]
     return Result(figures, details)
-
-
-def _matters(name: str, change: str) -> bool:
-    """The bonus needs a sparse reward, and imagined steps a plant that their model can follow."""
-    if name == "MountainCarContinuous-v0":
-        return change in ("nothing", "version 1", _CAR_ONLY)
-    return change != _CAR_ONLY and (change != _PENDULUM_ONLY or name == "Pendulum-v1")
 
 
 def _score(lab: Lab, case: tuple[str, str, int]) -> float:

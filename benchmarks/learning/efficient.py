@@ -1,8 +1,8 @@
 """Training steps that the efficient preset needs, unchanged, on four tasks.
 
 Pendulum is measured as in benchmarks.learning.pendulum, and some of its runs go on to 10,000 steps.
-On the others, the peers must reach the same score from the same reset seeds: the preset of version
-1 of the defaults, and SAC with SB3's defaults, run by SBX. All use HER on FetchReach.
+On the others, the peer must reach the same score from the same reset seeds: SAC with SB3's
+defaults, run by SBX. Both use HER on FetchReach.
 benchmarks.plants.tasks has the scores. lexci validates only between episodes, so it may be counted
 a little late.
 """
@@ -20,6 +20,7 @@ from benchmarks.plants.tasks import TASKS
 
 _CONFIG = "pendulum_efficient"
 _PENDULUM = TASKS["Pendulum-v1"]
+_MOST_STEPS = {"InvertedPendulum-v5": 458, "Reacher-v5": 5500, "FetchReach-v4": 500}
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Size:
     pendulum_seeds: Sequence[int] = tuple(range(100, 120))
     long_seeds: Sequence[int] = (10, 11, 12)
     pendulum_steps: int = 10_000
-    tasks: Sequence[str] = ("InvertedPendulum-v5", "Reacher-v5", "FetchReach-v4")
+    tasks: Sequence[str] = tuple(_MOST_STEPS)
     seeds: Sequence[int] = (10, 11, 12)
     steps: int = 50_000
     with_sac: bool = True
@@ -55,21 +56,16 @@ def measure(lab: Lab, size: Size) -> Result:
     found = {}
     for task in map(TASKS.__getitem__, size.tasks):
         common = {**task.overrides(), "stop.steps": size.steps}
-        curves[task.id] = {}
-        for system, more in (("lexci", {}), ("version 1", {"defaults_version": 1})):
-            runs = train(lab, _CONFIG, [{**common, **more, "seed": seed} for seed in size.seeds])
-            curves[task.id][system] = [curve(run, task.score) for run in runs]
+        runs = train(lab, _CONFIG, [{**common, "seed": seed} for seed in size.seeds])
+        curves[task.id] = {"lexci": [curve(run, task.score) for run in runs]}
         if size.with_sac:
             curves[task.id]["SAC"] = sbx_sac(lab, task.id, size.seeds, size.steps)
         found[task.id] = {
             system: [first_at(points, task.goal) for points in each]
             for system, each in curves[task.id].items()
         }
-        ours, former, *sac = map(median_steps, found[task.id].values())
-        figures += [
-            Figure(f"{task.id}: median steps", ours, at_most=former),
-            Figure(f"{task.id}: of version 1", former),
-        ]
+        ours, *sac = map(median_steps, found[task.id].values())
+        figures.append(Figure(f"{task.id}: median steps", ours, at_most=_MOST_STEPS[task.id]))
         for theirs in sac:
             share = ours / (theirs or size.steps) if ours else None  # SAC may not get there
             figures += [
@@ -77,6 +73,5 @@ def measure(lab: Lab, size: Size) -> Result:
                 Figure(f"{task.id}: ratio", share, at_most=1 / 3),
             ]
     if size.with_sac:
-        shown = {task: {s: each[s] for s in ("lexci", "SAC")} for task, each in found.items()}
-        draw_steps(shown, ROOT / size.picture)
+        draw_steps(found, ROOT / size.picture)
     return Result(figures, {"steps": {_PENDULUM.id: {"lexci": steps}, **found}, "curves": curves})

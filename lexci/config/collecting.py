@@ -35,6 +35,9 @@ class Exploration(Section):
     """Ornstein-Uhlenbeck: the share of the noise that is forgotten each step."""
     correlation: Annotated[float, Field(ge=0, le=0.999)] = 0.0
     """SAC's own noise: its correlation from one step to the next, which makes it smoother."""
+    min_sigma: Annotated[float, Field(ge=0, le=7)] = 0.0
+    """SAC's own noise: its least standard deviation, before the tanh. It keeps an actor exploring
+    that is sure of itself too early."""
     final_sigma: NotNegative | None = None
     """Sigma falls linearly to this, from the end of the warm-up; null: it stays."""
     decay_steps: Count | None = None

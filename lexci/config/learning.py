@@ -73,9 +73,9 @@ class Algorithm(Section):
     critic_weight_norm: bool = False
     """Hold the weights of the critic's normalised layers at one size. Otherwise they grow, and the
     critic learns ever more slowly."""
-    bound_values: bool = False
-    """In the critics' target, no value is above or below what the best or the worst reward so far
-    would add up to for ever."""
+    average_actor: bool = False
+    """The policy has the running mean of the actor's weights, which follows them at the rate `tau`.
+    It then changes less by chance from one cycle to the next."""
     critics: Annotated[int, Field(ge=1, le=2), Whole] = 1
     """How many; for TD3 and SAC, 2."""
     pessimism: Fraction = 1.0

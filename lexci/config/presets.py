@@ -76,6 +76,7 @@ def _unfit(implied: Values, given: Values) -> dict[str, object]:
     hidden, capacity = given.get("algorithm.hidden"), given.get("replay.capacity")
     is_wider = isinstance(hidden, list) and any(is_number(n) and n > widest for n in hidden)
     is_small = is_number(capacity) and capacity < implied.get("algorithm.batch_size", 0)
+    has_own_noise = "exploration.kind" in given or "exploration.kind" not in implied
     return {
         "algorithm.pessimism": values.get("algorithm.critics", 1) == 1,
         "algorithm.target_entropy": not is_stochastic,
@@ -85,8 +86,9 @@ def _unfit(implied: Values, given: Values) -> dict[str, object]:
         "algorithm.critic_weight_norm": own_critic
         or given.get("algorithm.critic_layer_norm") is False,
         "algorithm.batch_size": is_small or given.get("algorithm.gru_size"),
-        # Hardware must state its noise, and so it never gets the bonus unasked.
-        "algorithm.novelty_bonus": "exploration.kind" in given or "exploration.kind" not in implied,
+        # Hardware must state its noise, and so it never gets these two unasked.
+        "algorithm.novelty_bonus": has_own_noise,
+        "exploration.min_sigma": has_own_noise,
         "exploration.correlation": values.get("exploration.kind") != "policy",
         "replay.imagined_share": not _can_imagine(given),
     }

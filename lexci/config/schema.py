@@ -20,9 +20,10 @@ from lexci.config.section import Conflict, FilePath, Natural, Parameters, Sectio
 from lexci.config.source import Document
 from lexci.config.task import Task
 
+_BOLD = ("algorithm.novelty_bonus", "exploration.min_sigma")  # harmless at 0
 _STATED_FOR_HARDWARE = (
     *("exploration.warmup_steps", "exploration.kind", "exploration.sigma"),
-    *("validation.every_steps", "validation.episodes", "algorithm.novelty_bonus"),
+    *("validation.every_steps", "validation.episodes", *_BOLD),
 )
 
 
@@ -88,7 +89,7 @@ class Config(Document):
             if key != "kind" or section.kind == "policy"
             # Parameter noise may push one way for a whole episode.
             if key != "sigma" or section.kind == "parameter"
-            if key != "novelty_bonus" or section.novelty_bonus
+            if f"{name}.{key}" not in _BOLD or getattr(section, key)
             if key != "warmup_steps" or section.warmup == "uniform"
         ]
 

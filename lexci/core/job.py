@@ -40,6 +40,7 @@ class Exploration:
     first_sigma: float = 0.0
     ramp_steps: int = 0
     correlation: float = 0.0  # of a policy's own noise, from one step to the next
+    min_sigma: float = 0.0  # of a policy's own noise, before the tanh
 
     def held_sigma(self, step: int) -> float:
         """At this step of the job."""

@@ -1,6 +1,5 @@
 """The one place where physical units become the networks' units."""
 
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,7 +15,6 @@ from lexci.core.spec_map import InputMap
 # The critic's unit is this many standard deviations of a reward, which keeps its output near 1
 # over the usual horizons.
 _VALUE_UNIT = 10.0
-ALL_VALUES = (-math.inf, math.inf)
 _INPUT_CLIP = 10.0  # standard deviations
 # The names of its arrays, among those of a learner's state.
 _PREFIX = "scaling."
@@ -45,14 +43,7 @@ class Scaling:
         self._scales_rewards = rewards
         self.input_clip = _INPUT_CLIP if observations else np.inf
         self._fixed: dict[str, Array] = {}
-        self.value_range = ALL_VALUES  # in the reward's units; its owner may narrow it
         self.forget()
-
-    @property
-    def value_bounds(self) -> tuple[float, float]:
-        """That range, for a critic's output."""
-        low, high = ((end - self.value_offset) / self.value_scale for end in self.value_range)
-        return float(low), float(high)
 
     @property
     def reward_deviation(self) -> float:

@@ -129,6 +129,7 @@ def decode_job(message: pb.Job) -> Job:
         "weight_sigma": 0 <= noise.weight_sigma <= limits.WEIGHT_SIGMA,
         "theta": 0 <= noise.theta <= 1,
         "correlation": 0 <= noise.correlation < 1,
+        "min_sigma": 0 <= noise.min_sigma < math.inf,
         "copies": her is None or 1 <= her.copies <= limits.HER_COPIES,
         "member": message.member < limits.MEMBERS,
         "worst_reward": math.isfinite(message.worst_reward),

@@ -91,11 +91,13 @@ def test_hardware_never_gets_sacs_wide_noise_unasked(exploration, asked):
 
 
 @pytest.mark.parametrize("exploration", [{}, {"kind": "policy"}, {"sigma": 0.1}], ids=str)
-def test_hardware_never_gets_the_novelty_bonus_unasked(exploration, tmp_path):
+def test_hardware_never_gets_the_novelty_bonus_or_a_least_noise_unasked(exploration, tmp_path):
     config = load(algorithm=EFFICIENT, exploration=exploration)
     unstated = config.unstated_for_hardware()
     assert bool(config.algorithm.novelty_bonus) == ("algorithm.novelty_bonus" in unstated)
     assert bool(config.algorithm.novelty_bonus) == (not exploration)
+    assert bool(config.exploration.min_sigma) == ("exploration.min_sigma" in unstated)
+    assert bool(config.exploration.min_sigma) == (not exploration)
     (tmp_path / "config.yaml").write_text(dump_config(config))
     resumed = load_config(tmp_path / "config.yaml")
     resumed.disown_defaults(unstated, tmp_path / "config.yaml")

@@ -35,7 +35,7 @@ OPTIONS = [
     {"replay": {"capacity": 50_000, "prioritized": True}},
     {"preset": "efficient"},
     {"critic_weight_norm": True, "critic_hidden": [7, 101, 128], "critic_learning_rate": 0.02},
-    {"bound_values": True, "novelty_bonus": 1.0, "gamma": 0.0, "critic_learning_rate": 0.3},
+    {"average_actor": True, "novelty_bonus": 1.0, "gamma": 0.0, "critic_learning_rate": 0.3},
     {"behavior_cloning": 3.0},
     {"replay": {"capacity": 150, "mixup": {}, "neighbors": {"k": 3}}},
     {"replay": {"capacity": 150, "mixup": {}, "neighbors": {}, "prioritized": True}},

@@ -98,3 +98,16 @@ def test_a_policy_s_own_noise_keeps_its_spread_when_it_is_correlated(policy):
     expected += [log_normal(noise[n], 0.7 * noise[n - 1], sigma * 0.51**0.5) for n in range(1, 99)]
     slopes = np.log(HALF_RANGE * (1 - squashed[:99] ** 2)).sum(axis=1)
     np.testing.assert_allclose(densities[:99], expected - slopes, atol=1e-3)
+
+
+def test_min_sigma_widens_only_the_noise_that_is_narrower_and_the_densities_follow(policy):
+    mean = policy.heads["mean"]
+    policy.heads["log_sigma"] = Dense(0 * mean.weight, np.float32([-3, -0.5]), "linear")
+    job = make_job(exploration=Exploration("policy", min_sigma=0.3))
+    actions, densities = draw(Explorer(job, policy), 5000)
+    squashed, sigmas = (actions - LOW) / HALF_RANGE - 1, [0.3, math.exp(-0.5)]
+    noise = np.arctanh(squashed) - np.arctanh(policy.mean(SEEN))
+    assert noise.std(axis=0) == pytest.approx(sigmas, rel=0.05)
+    expected = sum(math.log(NormalDist(0, s).pdf(n)) for n, s in zip(noise[0], sigmas, strict=True))
+    slope = np.log(HALF_RANGE * (1 - squashed[0] ** 2)).sum()
+    assert densities[0] == pytest.approx(expected - slope, abs=1e-3)

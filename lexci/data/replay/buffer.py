@@ -13,7 +13,7 @@ from lexci.core.learner import Memory, State
 from lexci.core.spec import Spec
 from lexci.data.replay.augmentation import Neighbours, interpolate, mix_states
 from lexci.data.replay.columns import columns_of, layout_of, place_columns, place_layout
-from lexci.data.replay.imagination import Actor, Imagination
+from lexci.data.replay.imagination.rollouts import Actor, Imagination
 from lexci.data.replay.memory import Columns, PrioritizedMemory, ReplayMemory
 from lexci.data.replay.novelty import Novelty
 from lexci.data.replay.packed import Packed
@@ -163,9 +163,7 @@ class ReplayBuffer(Memory):
         shown = size if not len(self.steps) else 0
         if len(self.steps) and len(self.demonstrations):
             shown = max(1, round(size * settings.demonstration_share))
-        real = size
-        if len(self.imagination):
-            real -= int((size - shown) * settings.imagined_share)
+        real = size - int((size - shown) * settings.imagined_share * self.imagination.coverage)
         neighbours, mixup, depths = settings.neighbors, settings.mixup, fractions
         if neighbours is not None:
             choices = rngs["partners"].random(fractions.shape)

@@ -55,6 +55,11 @@ class ReplayMemory:
     def __len__(self) -> int:
         return self._size
 
+    @property
+    def added(self) -> int:
+        """The rows so far, with those that were overwritten."""
+        return self._added
+
     def add(self, columns: Columns, priorities: Array | None = None) -> None:
         rows = len(next(iter(columns.values())))
         kept = min(rows, self.capacity)

@@ -19,7 +19,7 @@ class Novelty:
     """Of one state of the memory."""
 
     def __init__(self, memory: ReplayMemory, weight: float) -> None:
-        self._weight, self.largest = weight, _CLIP * weight
+        self._weight = weight
         self._anchors = self._spread(memory, _ANCHORS)
         self._mean, deviation = self._anchors.mean(axis=0), self._anchors.std(axis=0)
         self._scale = np.where(deviation > 0, deviation, np.inf)

@@ -52,7 +52,8 @@ def initial_parameters(spec: Spec, settings: Algorithm, rng: np.random.Generator
         trained |= _gru(name, network, rng) if network.memory else {}
     if settings.stochastic:
         trained[TEMPERATURE] = np.log([settings.temperature], dtype=np.float32)
-    without_target = ("actor", TEMPERATURE) if settings.stochastic else ()
+    needs_target = settings.average_actor or not settings.stochastic
+    without_target = (TEMPERATURE,) if needs_target else ("actor", TEMPERATURE)
     return for_training(trained, without_target) | {n: np.zeros(1, np.int64) for n in COUNTERS}
 
 
@@ -66,11 +67,15 @@ def for_training(trained: Parameters, without_target: tuple[str, ...] = ()) -> P
 
 
 def policy_of(
-    actor: Architecture, parameters: Parameters, scaling: Scaling, version: int
+    actor: Architecture,
+    parameters: Parameters,
+    scaling: Scaling,
+    version: int,
+    network: str = "actor",
 ) -> Policy:
     """With copies of the actor's weights."""
-    *hidden, last = layers(parameters, "actor")
-    memory = [GRU(*map(np.array, gru(parameters, "actor")))] if actor.memory else []
+    *hidden, last = layers(parameters, network)
+    memory = [GRU(*map(np.array, gru(parameters, network)))] if actor.memory else []
     dense = (Dense(h["weight"].copy(), h["bias"].copy(), actor.activation) for h in hidden)
     heads, stop = {}, 0
     for name, (size, activation) in actor.heads.items():

@@ -9,7 +9,7 @@ from lexci.core.arrays import Array
 from lexci.core.batch import UNMEASURED, Batch
 from lexci.core.layers import GRU
 from lexci.core.learner import Learner, Metrics, State
-from lexci.core.policy import Policy
+from lexci.core.policy import LOG_SIGMA_RANGE, Policy
 from lexci.core.spec import Spec
 from lexci.core.spec_map import SpecMap
 from lexci.data.replay.buffer import STREAMS, ByPriority, ReplayBuffer, Rows
@@ -31,6 +31,7 @@ from lexci.learn.scaling import Scaling, check_saved
 # No return is larger than the largest reward kept up for ever. A critic that claims this many
 # times more has run away.
 _RUNAWAY = 100.0
+_IMAGINED_SIGMA = 0.3  # before the tanh: the least noise on an imagined action
 _STREAMS = ("rows", "normal", *STREAMS)  # apart, so that it matters not how updates are grouped
 
 
@@ -55,7 +56,6 @@ class OffPolicyLearner(Learner):
         )
         self._updates = 0
         self._largest_reward = 0.0
-        self._value_range: list[float] = []  # the least and the most that the rewards allow
         self._last_metrics: Metrics = {}
 
     def train_on_given_batch(self, batch: Batch, *, epochs: int) -> Metrics:
@@ -78,7 +78,7 @@ class OffPolicyLearner(Learner):
             count = memory.imagine(count, self._imagined_actions, rngs)
             fractions = rngs["rows"].random((count, self._settings.batch_size))
             for feed in memory.minibatches(fractions, self._updates, rngs, novelty):
-                outcomes.append(self._train(feed, novelty.largest if novelty else 0.0))
+                outcomes.append(self._train(feed))
                 memory.reprioritise(self._update.td_errors())
             updates -= count
         return self._metrics(outcomes)
@@ -90,13 +90,10 @@ class OffPolicyLearner(Learner):
                 inputs = inputs[~batch.extras[UNMEASURED].any(axis=1)]
             self._scaling.observe(inputs, batch.rewards, batch.discounts)
             self._largest_reward = max(self._largest_reward, float(np.abs(batch.rewards).max()))
-            for_ever = batch.rewards / np.maximum(1 - batch.discounts, 1e-9)
-            ends = [*self._value_range, float(for_ever.min()), float(for_ever.max())]
-            self._value_range = [min(ends), max(ends)]
 
     def forget(self) -> None:
         self._scaling.forget()
-        self._largest_reward, self._value_range = 0.0, []
+        self._largest_reward = 0.0
 
     def q_values(self, batch: Batch) -> Array:
         columns, scaling = self._memory.columns(batch), self._scaling
@@ -112,7 +109,8 @@ class OffPolicyLearner(Learner):
         return scaling.value_offset + scaling.value_scale * values
 
     def policy(self, version: int = 0) -> Policy:
-        return policy_of(self._actor, self._update.parameters(), self._scaling, version)
+        network = "target_actor" if self._settings.average_actor else "actor"
+        return policy_of(self._actor, self._update.parameters(), self._scaling, version, network)
 
     def start_from(self, policy: Policy, earlier: State | None) -> bool:
         state, scaling = self.state(), self._scaling
@@ -122,7 +120,7 @@ class OffPolicyLearner(Learner):
         if earlier is not None and fits:
             scaling.restore(earlier.arrays)
             rescale_critics(state.arrays, self._settings, scaling, policy)
-            self._take_extremes(earlier)
+            self._largest_reward = earlier.values["largest_reward"]
         scaling.fix_inputs(policy)
         self._update.restore(state.arrays)
         return fits
@@ -151,7 +149,6 @@ class OffPolicyLearner(Learner):
         values = {
             "updates": self._updates,
             "largest_reward": self._largest_reward,
-            "value_range": self._value_range,
             "rngs": {name: rng.bit_generator.state for name, rng in self._rngs.items()},
         }
         networks = {name: array.copy() for name, array in self._update.parameters().items()}
@@ -164,28 +161,22 @@ class OffPolicyLearner(Learner):
         if not networks_only:
             self._scaling.restore(state.arrays)
             self._updates = state.values["updates"]
-            self._take_extremes(state)
+            self._largest_reward = state.values["largest_reward"]
             for name in self._rngs.keys() & state.values["rngs"].keys():
                 self._rngs[name].bit_generator.state = state.values["rngs"][name]
-
-    def _take_extremes(self, state: State) -> None:
-        self._largest_reward = state.values["largest_reward"]
-        most = self._largest_reward / (1 - self._settings.gamma)
-        self._value_range = state.values.get("value_range", [-most, most])
 
     def _imagined_actions(self, inputs: Array, noise: Array) -> Array:
         parameters, activation = self._update.parameters(), self._settings.activation
         outputs = evaluate(parameters, "actor", activation, self._scaling.inputs(inputs))
         centre, half_range = self._spec.policy_range
-        actions: Array = centre + half_range * np.tanh(outputs[:, : len(centre)] + noise)
+        means, log_sigmas = np.hsplit(outputs, [len(centre)])
+        sigmas = np.exp(log_sigmas.clip(*LOG_SIGMA_RANGE)) if self._settings.stochastic else 0.0
+        drawn = means + np.maximum(sigmas, _IMAGINED_SIGMA) * noise
+        actions: Array = centre + half_range * np.tanh(drawn)
         return actions
 
-    def _train(self, feed: Rows | ByPriority, bonus: float = 0.0) -> tuple[int, Outcome]:
-        """The rows' rewards may be off the recorded ones by as much as `bonus`."""
+    def _train(self, feed: Rows | ByPriority) -> tuple[int, Outcome]:
         settings = self._settings
-        if settings.bound_values and self._value_range:
-            (low, high), more = self._value_range, bonus / (1 - settings.gamma)
-            self._scaling.value_range = low - more, high + more
         count = len(feed.indices if isinstance(feed, Rows) else feed.fractions)
         steps = feed.columns["rewards"][0].size if isinstance(feed, Rows) else 1  # of an item
         normal = np.zeros((count, 2, self._spec.action.size, settings.batch_size * steps), "f4")

@@ -34,7 +34,7 @@ from lexci.learn.networks.parameters import (
 from lexci.learn.networks.runtime import running, to_array
 from lexci.learn.off_policy.own_critic import OwnCritics
 from lexci.learn.off_policy.update import Outcome
-from lexci.learn.scaling import ALL_VALUES, Scaling
+from lexci.learn.scaling import Scaling
 
 
 class Minibatch(NamedTuple):
@@ -72,10 +72,8 @@ class TorchUpdate:
         networks = ["actor", *shared, *self._critics, *["temperature"] * settings.stochastic]
         self._optimisers = {name: Optimiser(self._tensors, name, settings) for name in networks}
 
-    def step(
-        self, minibatch: Minibatch, normal: Array, bounds: tuple[float, float] = ALL_VALUES
-    ) -> tuple[Outcome, Array]:
-        """One update, with `bounds` on the values. The array has each row's absolute TD error."""
+    def step(self, minibatch: Minibatch, normal: Array) -> tuple[Outcome, Array]:
+        """One update. The array has each row's absolute TD error."""
         settings, tensors, optimisers = self._settings, self._tensors, self._optimisers
         inputs, actions, rewards, next_inputs, discounts, weights = map(self._tensor, minibatch)
         next_noise, noise = self._tensor(normal)[:, :, : len(rewards)].transpose(1, 2)
@@ -91,7 +89,7 @@ class TorchUpdate:
                 next_actions = next_actions.clamp(-1, 1)
             judges = [f"target_{critic}" for critic in self._critics]
             seen = self._seen(f"target_{CRITICS}", next_inputs, following=True)
-            following = self._blend(self._values(judges, seen, next_actions)).clamp(*bounds)
+            following = self._blend(self._values(judges, seen, next_actions))
             targets = rewards + discounts * (following - temperature * log_density)
 
         judged = self._seen(CRITICS, inputs)
@@ -142,7 +140,7 @@ class TorchUpdate:
                     columns["weights"] *= sample.importance
                 with self._own.seeded(self._tensors) if self._own else nullcontext():
                     minibatch = self._minibatch(columns, scaling)
-                    outcome, self._td_errors = self.step(minibatch, normal, scaling.value_bounds)
+                    outcome, self._td_errors = self.step(minibatch, normal)
                 outcomes.append(outcome)
                 if isinstance(feed, ByPriority):
                     feed.memory.update_priorities(sample.serials, self._td_errors)

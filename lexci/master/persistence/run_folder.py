@@ -48,7 +48,7 @@ _FIXED_KEYS = (
     *("algorithm.name", "algorithm.hidden", "algorithm.critic_hidden"),
     *("algorithm.activation", "algorithm.critic_layer_norm", "algorithm.gamma"),
     *("algorithm.scale_observations", "algorithm.scale_rewards", "algorithm.critics"),
-    *("algorithm.preset", "algorithm.temperature"),
+    *("algorithm.preset", "algorithm.temperature", "algorithm.average_actor"),
     *("algorithm.shared_trunk", "algorithm.convolutions", "algorithm.gaussian"),
     *("algorithm.sigma", "algorithm.initial_sigma"),
     *("algorithm.gru_size", "ensemble.members", "ensemble.bootstrap_share"),

@@ -60,6 +60,7 @@ class JobMaker:
                 max(0, noise.warmup_steps - steps) if noise.warmup == "uniform" else 0,
                 self.weight_sigma,
                 correlation=noise.correlation,
+                min_sigma=noise.min_sigma,
             ),
             parameters=config.parameters,
             gamma=config.algorithm.gamma,

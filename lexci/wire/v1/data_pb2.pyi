@@ -426,7 +426,7 @@ class JobKey(_message.Message):
     def __init__(self, kind: _Optional[_Union[Kind, str]] = ..., cycle: _Optional[int] = ..., slot: _Optional[int] = ...) -> None: ...
 
 class Exploration(_message.Message):
-    __slots__ = ("kind", "sigma", "theta", "random_steps", "weight_sigma", "first_sigma", "ramp_steps", "correlation")
+    __slots__ = ("kind", "sigma", "theta", "random_steps", "weight_sigma", "first_sigma", "ramp_steps", "correlation", "min_sigma")
     KIND_FIELD_NUMBER: _ClassVar[int]
     SIGMA_FIELD_NUMBER: _ClassVar[int]
     THETA_FIELD_NUMBER: _ClassVar[int]
@@ -435,6 +435,7 @@ class Exploration(_message.Message):
     FIRST_SIGMA_FIELD_NUMBER: _ClassVar[int]
     RAMP_STEPS_FIELD_NUMBER: _ClassVar[int]
     CORRELATION_FIELD_NUMBER: _ClassVar[int]
+    MIN_SIGMA_FIELD_NUMBER: _ClassVar[int]
     kind: Noise
     sigma: float
     theta: float
@@ -443,7 +444,8 @@ class Exploration(_message.Message):
     first_sigma: float
     ramp_steps: int
     correlation: float
-    def __init__(self, kind: _Optional[_Union[Noise, str]] = ..., sigma: _Optional[float] = ..., theta: _Optional[float] = ..., random_steps: _Optional[int] = ..., weight_sigma: _Optional[float] = ..., first_sigma: _Optional[float] = ..., ramp_steps: _Optional[int] = ..., correlation: _Optional[float] = ...) -> None: ...
+    min_sigma: float
+    def __init__(self, kind: _Optional[_Union[Noise, str]] = ..., sigma: _Optional[float] = ..., theta: _Optional[float] = ..., random_steps: _Optional[int] = ..., weight_sigma: _Optional[float] = ..., first_sigma: _Optional[float] = ..., ramp_steps: _Optional[int] = ..., correlation: _Optional[float] = ..., min_sigma: _Optional[float] = ...) -> None: ...
 
 class PidLoop(_message.Message):
     __slots__ = ("track", "action", "kp", "ki", "kd", "setpoint_weight")

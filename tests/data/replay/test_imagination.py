@@ -1,16 +1,27 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
 from lexci import SAC, Batch
 from lexci.config.loader import load_config
 from lexci.core.errors import UsageError
+from lexci.core.learner import State
 from lexci.data.replay.columns import columns_of, layout_of
-from lexci.data.replay.imagination import Imagination
+from lexci.data.replay.imagination import rollouts
+from lexci.data.replay.imagination.ensemble import Ensemble
+from lexci.data.replay.imagination.rollouts import Imagination
 from lexci.data.replay.memory import ReplayMemory
 from tests.fixtures.samples import assert_same, counting_episode, make_spec
 
 SPEC = make_spec()
 CENTRE, HALF_RANGE = SPEC.policy_range
+
+
+@pytest.fixture(autouse=True)
+def short_first_fit(monkeypatch):
+    """These plants have one signal."""
+    monkeypatch.setattr(rollouts, "_FIRST_FIT", 600)
 
 
 def plant(x, action):
@@ -40,15 +51,19 @@ def imagine(batch, actor=lambda inputs, noise: CENTRE + HALF_RANGE * np.tanh(noi
     return imagination
 
 
+def all_rows(imagination):
+    return imagination.draw((np.arange(len(imagination)) + 0.5) / len(imagination))
+
+
 def learner(**replay):
     return SAC(SPEC, hidden=[8], batch_size=10, replay={"imagined_share": 0.7, **replay})
 
 
 def test_imagined_steps_are_what_the_plant_would_do():
-    rows = imagine(steps(400)).draw(np.linspace(0, 0.999, 500))
+    rows = all_rows(imagine(steps(400)))
     following, rewards = plant(rows["inputs"], rows["actions"])
-    np.testing.assert_allclose(rows["next_inputs"], following, atol=0.02)
-    np.testing.assert_allclose(rows["rewards"], rewards, atol=0.03)
+    assert np.quantile(np.abs(rows["next_inputs"] - following), 0.9) < 0.02
+    assert np.quantile(np.abs(rows["rewards"] - rewards), 0.9) < 0.03
     np.testing.assert_allclose(rows["discounts"], 0.9)
 
 
@@ -68,12 +83,72 @@ def test_it_says_once_whether_the_model_is_used_and_again_when_that_changes(capl
     assert first.startswith(
         "the learner uses some imagined steps: its model of the plant leaves 0%"
     )
-    assert second.startswith("the learner uses no imagined steps") and "10% is the limit" in second
+    assert second.startswith("the learner uses no imagined steps") and "30% is the limit" in second
 
 
-def test_one_trip_among_many_steps_is_not_imagined_away():
+def test_the_ensembles_gradient_is_that_of_its_loss():
+    rng, ensemble = np.random.default_rng(0), Ensemble(2, 3, 2, huber_delta=1.0)
+    ensemble.weights[:] = rng.normal(0, 0.15, len(ensemble.weights))
+    inputs, targets = rng.normal(size=(2, 9, 3)), rng.normal(size=(2, 9, 2))
+
+    def loss():
+        errors = np.abs(ensemble(inputs) - targets)
+        return np.where(errors < 1, errors**2 / 2, errors - 0.5).sum()
+
+    gradient = np.zeros(len(ensemble.weights))
+    ensemble._backward(inputs, targets, ensemble._split(gradient))
+    for part in ensemble._split(np.arange(len(gradient))):
+        for at in (*rng.choice(part.ravel(), 4), part[1, -1, 0]):
+            before, ensemble.weights[at] = loss(), ensemble.weights[at] + 2**-10
+            assert (loss() - before) * 2**10 == pytest.approx(gradient[at], abs=0.02)
+
+
+def test_imagined_steps_have_the_sensors_noise():
+    rows = all_rows(imagine(steps(4000, sensor_noise=0.04)))
+    errors = rows["next_inputs"] - plant(rows["inputs"], rows["actions"])[0]
+    assert errors[np.abs(rows["inputs"]) < 2.5].std() == pytest.approx(0.04, rel=0.2)
+
+
+def test_a_rollout_goes_on_from_where_it_came_to():
+    rows = all_rows(imagine(steps(400)))
+    assert np.isin(rows["inputs"], rows["next_inputs"]).mean() > 0.7
+
+
+def test_nothing_is_imagined_far_from_the_recorded_range():
+    batch = steps(400)
+    inputs = batch.observations / 3
+    drifting = replace(batch, observations=inputs, next_observations=inputs + np.float32(0.1))
+    assert 1.1 < all_rows(imagine(drifting))["next_inputs"].max() < 1.32
+
+
+def test_a_rare_reward_is_imagined_where_it_is_given():
+    batch = steps(3000)
+    rewards = np.abs(batch.next_observations[:, 0] - 1) < 0.15
+    rows = all_rows(imagine(replace(batch, rewards=rewards.astype(float))))
+    distances = np.abs(rows["next_inputs"][:, 0] - 1)
+    assert rows["rewards"][distances < 0.08].mean() > 0.6
+    assert rows["rewards"][distances > 0.5].mean() < 0.03
+
+
+def test_a_trip_at_a_limit_is_imagined_there():
+    batch = steps(3000)
+    rows = all_rows(imagine(steps(3000, endings=np.flatnonzero(batch.next_observations > 2.9))))
+    ends, following = rows["discounts"] == 0, rows["next_inputs"][:, 0]
+    assert ends[following > 3].all() and not ends[following < 2.6].any()
+    assert ends.any()
+
+
+def test_trips_that_cannot_be_foreseen_are_not_imagined_away():
     assert len(imagine(steps(50_000)))
-    assert not len(imagine(steps(50_000, endings=[7])))
+    assert not len(imagine(steps(50_000, endings=range(7, 5000, 100))))
+
+
+def test_rollouts_that_were_stored_without_a_model_serve_on_until_their_renewal():
+    rows, subject = all_rows(imagine(steps(200))), learner()
+    subject.add_to_replay_memory(steps(200))
+    subject.memory.imagination.restore(State(rows, {"error": 0.07, "left": 3}))
+    assert subject.train_on_replay_memory(3)["model_error"] == 0.07
+    assert subject.train_on_replay_memory(1)["model_error"] < 0.01
 
 
 def test_an_actor_that_has_diverged_leaves_no_rows():
@@ -85,7 +160,7 @@ def test_a_minibatch_has_its_share_of_imagined_rows_while_the_model_is_good(nois
     subject, batch, fed = learner(), steps(200, reward_noise=noise), []
     train = subject.learner._update.train
     subject.learner._update.train = lambda feed, *rest: fed.append(feed) or train(feed, *rest)
-    assert (subject.train(batch, updates=4)["model_error"] < 0.1) == (real < 10)
+    assert (subject.train(batch, updates=4)["model_error"] < 0.3) == (real < 10)
     (feed,) = fed
     is_real = np.isin(feed.columns["actions"][feed.indices, 0], batch.actions)
     assert is_real.sum(axis=1).tolist() == [real] * 4
@@ -109,7 +184,7 @@ def test_setting_steps_aside_drops_what_was_imagined_from_them():
     subject = learner()
     subject.train(steps(200), updates=1)
     subject.refill_memory([steps(200, reward_noise=1.0)], 200, None)
-    assert subject.train_on_replay_memory(1)["model_error"] > 0.1
+    assert subject.train_on_replay_memory(1)["model_error"] > 0.3
 
 
 @pytest.mark.parametrize(

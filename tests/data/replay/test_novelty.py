@@ -36,7 +36,7 @@ def test_the_bonus_is_centred_on_the_memory_and_grows_beyond_it():
     assert abs(usual.mean()) < 0.2 and 1 < usual.std() < 2.3
     middle = novelty.bonus(np.linspace(-0.5, 0.5, 100)[:, None]).mean()
     edge, beyond = novelty.bonus(np.array([[3.6], [30.0]]))
-    assert middle < 0 < edge <= beyond == novelty.largest == 8
+    assert middle < 0 < edge <= beyond == 8
 
 
 @pytest.mark.parametrize("price", [0.0, 0.1])
@@ -61,7 +61,7 @@ def test_a_dense_reward_or_a_demonstration_leaves_no_bonus():
 
 @pytest.mark.parametrize("replay", [{}, {"prioritized": True}], ids=str)
 def test_without_any_reward_the_actor_heads_away_from_what_it_knows(replay):
-    subject = learner(steps(1000), replay=replay, bound_values=True)
+    subject = learner(steps(1000), replay=replay)
     subject.train_on_replay_memory(1500)
     left, right = ((subject.policy().act([x]) - CENTRE) / HALF_RANGE for x in (-1.5, 1.5))
     assert left < -0.5 and right > 0.5

@@ -85,7 +85,6 @@ class FusedUpdate:
             columns["weights"],
             scaling.value_offset,
             scaling.value_scale,
-            scaling.value_bounds,
         )
         self._workspace.sums[:] = 0
         loop.train(self._workspace, self._settings, data, indices, tree, fractions, betas, noise)

@@ -58,7 +58,7 @@ def _compilable() -> Callable[..., int]:
             gather(work.batch, data, slots)
             if len(tree.starts):
                 weigh(work.batch, tree, slots, betas[update])
-            find_targets(work, settings, data.value_bounds, normal[update, 0], rows)
+            find_targets(work, settings, normal[update, 0], rows)
             train_critics(work, settings, rows)
             done = work.steps[CRITIC]
             if done % settings.actor_delay == 0 and done > work.steps[ACTOR_WAITS]:

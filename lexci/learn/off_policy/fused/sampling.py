@@ -29,7 +29,6 @@ class Transitions(NamedTuple):
     weights: Array
     value_offset: float
     value_scale: float
-    value_bounds: tuple[float, float]  # scaled
 
 
 class Tree(NamedTuple):

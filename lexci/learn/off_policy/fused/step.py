@@ -114,9 +114,7 @@ def _judge(
 
 
 @kernel
-def find_targets(
-    work: Workspace, settings: Settings, bounds: tuple[float, float], noise: Array, rows: int
-) -> None:
+def find_targets(work: Workspace, settings: Settings, noise: Array, rows: int) -> None:
     batch, actions, scalars = work.batch, work.actions[0], work.batch.scalars
     which = TRAINED if settings.stochastic else TARGET
     _act(work, settings.stochastic, which, batch.next_inputs, noise, rows)
@@ -131,7 +129,7 @@ def find_targets(
     temperature = _temperature(work, settings)
     for at in range(rows):
         blend = (first[at] + second[at] - settings.pessimism * abs(first[at] - second[at])) / 2
-        following = min(max(blend, bounds[0]), bounds[1]) - temperature * scalars[LOG_DENSITY, at]
+        following = blend - temperature * scalars[LOG_DENSITY, at]
         scalars[TARGET_VALUE, at] = scalars[REWARD, at] + scalars[DISCOUNT, at] * following
         scalars[TD_ERROR, at] = 0.0
 

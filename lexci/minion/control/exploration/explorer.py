@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -42,6 +42,7 @@ class Explorer:
         self._allowed = spec.allowed if rows else spec.choosable
         self._every_row = tuple(map(np.arange, rows))
         self._own_noise, self._persistence = kind == "policy", settings[0].persistence
+        self._min_sigma = settings[0].min_sigma
         self._centre, self._half_range = spec.policy_range
         self._random_steps = [each.random_steps for each in settings]
         self._all_warm_until, self._any_warm_until = (
@@ -116,6 +117,9 @@ class Explorer:
             return actor.likeliest(inputs, memory), math.nan
         if self._own_noise:
             gaussian = actor.gaussian(inputs, memory)
+            if self._min_sigma:
+                wider = np.maximum(gaussian.log_sigma, math.log(self._min_sigma))
+                gaussian = replace(gaussian, log_sigma=wider)
             normal, surplus = self._correlated(numbers) if self._persistence else (numbers, 0.0)
             draw = self.draw = gaussian.mean + np.exp(gaussian.log_sigma) * normal
             action = gaussian.actions(draw)

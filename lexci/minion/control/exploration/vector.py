@@ -45,4 +45,4 @@ class VectorExplorer:
 
 def _sort(assignment: Assignment) -> tuple[Any, ...]:
     noise = assignment.job.exploration
-    return assignment.policy, noise.kind, noise.persistence, noise.added_sigma > 0
+    return assignment.policy, noise.kind, noise.persistence, noise.min_sigma, noise.added_sigma > 0
