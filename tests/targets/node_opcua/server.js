@@ -2,6 +2,8 @@
 // FOLDER has the certificates. Each line of input is a command in JSON, and is answered by one.
 
 require("node:os").hostname = () => "localhost"; // or the library would ask a name server
+// Debian 12 has Node 18, which lacks this. For its sake too, package.json holds hexy back.
+globalThis.crypto ??= require("node:crypto").webcrypto;
 
 const fs = require("node:fs");
 const readline = require("node:readline");
