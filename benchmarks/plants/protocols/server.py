@@ -85,6 +85,10 @@ class Server(ABC):
     def bare(self) -> AbstractContextManager[BareStep]:
         """A connection by the protocol's library alone, with the requests that lexci makes."""
 
+    def peers(self) -> dict[str, Callable[[], AbstractContextManager[BareStep]]]:
+        """The same by other libraries, each under its name."""
+        return {}
+
 
 def server_class(name: str) -> type[Server]:
     found: type[Server] = pkgutil.resolve_name(SERVERS[name])

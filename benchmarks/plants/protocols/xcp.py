@@ -1,19 +1,28 @@
-"""The plant on XCP, served by lexci's simulated ECU. The bare library is pyxcp."""
+"""The plant on XCP, served by lexci's simulated ECU.
+
+lexci has an XCP client of its own, so the bare library is `socket` or python-can. pyxcp is a peer.
+"""
 
 import logging
+import socket
 import struct
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
+
+import can
 
 from benchmarks.plants.protocols import xcp_ecu
 from benchmarks.plants.protocols.process import ProcessServer
 from benchmarks.plants.protocols.server import BareStep
 from benchmarks.plants.protocols.xcp_ecu import ENABLE, FLOW, HEARTBEAT, VALVE
 from lexci.targets.examples.xcp_port import COMMAND_ID, RESPONSE_ID
+from lexci.targets.signals.xcp.protocol import Command
 
+_Ask = Callable[[bytes], bytes]  # sends a command, and returns its reply
+_PATIENCE = 30.0  # seconds
 _A2L = f"""ASAP2_VERSION 1 71 /begin PROJECT Plant "" /begin MODULE Ecu ""
 /begin MOD_PAR "" EPK "{xcp_ecu.EPK.decode()}" ADDR_EPK {xcp_ecu.EPK_AT} /end MOD_PAR
 /begin IF_DATA XCP
@@ -49,7 +58,7 @@ def pyxcp_master(transport: str, place: int | str, policy: Any = None) -> Iterat
         adapter = {"interface": "slcan", "channel": place}
         settings = {"CAN": adapter | {"can_id_master": COMMAND_ID, "can_id_slave": RESPONSE_ID}}
     application = create_application_from_config({"Transport": settings}, logging.ERROR)
-    application.transport.timeout = 30.0
+    application.transport.timeout = _PATIENCE
     application.transport.can.slcan.sleep_after_open = 0.0
     set_application(application)
     with Master("can" if transport == "can" else "eth", application, policy) as master:
@@ -87,21 +96,52 @@ class UdpServer(ProcessServer):
 
     @contextmanager
     def bare(self) -> Iterator[BareStep]:
+        with self._asking() as ask:
+
+            def step(valve: float, enable: int, heartbeat: int) -> float:
+                for address, raw in _raws(valve, enable, heartbeat):
+                    for packet in self._download(address, raw):
+                        ask(packet)
+                reply = ask(struct.pack("<BBxxI", Command.SHORT_UPLOAD, 2, FLOW))
+                return float(0.02 * struct.unpack_from("<H", reply, 1)[0])
+
+            ask(bytes([Command.CONNECT, 0]))
+            yield step
+            ask(bytes([Command.DISCONNECT]))
+
+    def peers(self) -> dict[str, Callable[[], AbstractContextManager[BareStep]]]:
+        return {"pyxcp": self._by_pyxcp}
+
+    @contextmanager
+    def _asking(self) -> Iterator[_Ask]:
+        kind = socket.SOCK_STREAM if self.transport == "tcp" else socket.SOCK_DGRAM
+        with socket.socket(type=kind) as line:
+            line.connect(("127.0.0.1", self.port))
+            line.settimeout(_PATIENCE)
+
+            def ask(packet: bytes) -> bytes:
+                line.sendall(struct.pack("<H2x", len(packet)) + packet)
+                return line.recv(2**10)[4:]
+
+            yield ask
+
+    def _download(self, address: int, raw: int) -> list[bytes]:
+        return [struct.pack("<BBxxIH", Command.SHORT_DOWNLOAD, 2, address, raw)]
+
+    @contextmanager
+    def _by_pyxcp(self) -> Iterator[BareStep]:
         with pyxcp_master(self.transport, self.place) as master:
 
             def step(valve: float, enable: int, heartbeat: int) -> float:
-                for address, raw in (
-                    (VALVE, round(100 * valve)),
-                    (ENABLE, enable),
-                    (HEARTBEAT, heartbeat),
-                ):
-                    self._download(master, address, struct.pack("<H", raw))
+                for address, raw in _raws(valve, enable, heartbeat):
+                    if self.transport == "can":
+                        master.setMta(address)
+                        master.download(struct.pack("<H", raw))
+                    else:
+                        master.shortDownload(address, 0, struct.pack("<H", raw))
                 return float(0.02 * struct.unpack("<H", master.shortUpload(2, FLOW))[0])
 
             yield step
-
-    def _download(self, master: Any, address: int, data: bytes) -> None:
-        master.shortDownload(address, 0, data)
 
 
 class TcpServer(UdpServer):
@@ -115,6 +155,22 @@ class CanServer(UdpServer):
         address = f"can://slcan/{self.link}"
         return super().section() | {"address": address, "options": {"sleep_after_open": 0}}
 
-    def _download(self, master: Any, address: int, data: bytes) -> None:
-        master.setMta(address)
-        master.download(data)
+    @contextmanager
+    def _asking(self) -> Iterator[_Ask]:
+        with can.Bus(str(self.link), "slcan", sleep_after_open=0) as bus:
+
+            def ask(packet: bytes) -> bytes:
+                bus.send(can.Message(arbitration_id=COMMAND_ID, is_extended_id=False, data=packet))
+                frame = bus.recv(_PATIENCE)
+                assert frame is not None
+                return bytes(frame.data)
+
+            yield ask
+
+    def _download(self, address: int, raw: int) -> list[bytes]:
+        place = struct.pack("<B3xI", Command.SET_MTA, address)
+        return [place, struct.pack("<BBH", Command.DOWNLOAD, 2, raw)]
+
+
+def _raws(valve: float, enable: int, heartbeat: int) -> list[tuple[int, int]]:
+    return [(VALVE, round(100 * valve)), (ENABLE, enable), (HEARTBEAT, heartbeat)]
