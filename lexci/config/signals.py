@@ -133,6 +133,7 @@ class SignalHardware(NamedSignals):
         "heartbeat",
         "plant_heartbeat",
     )
+    has_warm_up: ClassVar[bool] = False  # whether a reset waits for an invalid value to pass
 
     safe: _Values
     """The safe state: a value for every signal that lexci sends."""
@@ -194,6 +195,7 @@ class Can(SignalHardware):
 
     file_keys = ("dbc",)
     unscored_keys = (*SignalHardware.unscored_keys, "interface", "channel", "options")
+    has_warm_up = True  # a sensor that is starting sends "not available"
 
     dbc: FilePath
     """The DBC file that describes the bus."""

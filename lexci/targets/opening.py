@@ -59,11 +59,10 @@ def find_opener(config: Config) -> Callable[..., Any]:
     if target.gymnasium is not None:
         return _find_in_gymnasium(config, target.gymnasium)
     try:
-        kind = plant_kind(target.kind)
+        return plant_kind(target.kind).find(config)
     except ModuleNotFoundError as error:  # lexci's own kinds have an extra of their name
         problem = f"needs the module {error.name}; {how_to_install(target.kind)}"
         raise config.error(key, problem) from None
-    return kind.find(config)
 
 
 def _open_plain(opener: Callable[[], Any]) -> Any:

@@ -264,6 +264,28 @@ def test_an_answer_that_does_not_fit_its_request_gives_no_value(pdu):
                 client.read()
 
 
+def test_a_late_answer_to_an_action_does_not_pass_for_that_to_the_safe_state():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        address = f"socket://127.0.0.1:{listener.getsockname()[1]}"
+        client = find_opener(config(address=address, stale_seconds=0.1)).open_driver()
+        with listener.accept()[0] as peer:
+            with pytest.raises(DataError, match="no valid answer"):
+                client.write({"pump": 50})
+            action = peer.recv(8)  # which function 6 echoes
+            late = threading.Thread(target=lambda: (peer.recv(8), peer.sendall(action)))
+            late.start()
+            with pytest.raises(DataError, match="no valid answer"):
+                client.write({"pump": 0})
+            late.join()
+
+
+@pytest.mark.parametrize(("scale", "raws"), [(1, [1, 7]), (-1, [0xFFFF, 0xFFF9])])
+def test_rounding_a_value_never_takes_it_out_of_its_range(scale, raws):
+    pump = SIGNALS["pump"] | {"type": "int16", "scale": scale, "range": [0.4, 7.6]}
+    point = Point("pump", Modbus.model_validate(SECTION | {"signals": {"pump": pump}}))
+    assert [point.encode(value)[0] for value in (0.4, 7.6)] == raws
+
+
 @pytest.mark.parametrize("max_gap", range(4))
 def test_requests_hold_each_value_whole_within_the_protocols_limits(max_gap):
     random = np.random.default_rng(max_gap)

@@ -2,6 +2,7 @@
 
 import re
 import threading
+from contextlib import closing
 
 import numpy as np
 import pytest
@@ -11,8 +12,8 @@ from lexci.config.loader import load_config
 from lexci.core.errors import DataError, LexciError, UsageError
 from lexci.minion.latch import Device
 from lexci.targets.examples.live_valve import LiveValve
-from lexci.targets.opening import find_target
-from lexci.targets.signals import hardware
+from lexci.targets.opening import find_opener, find_target
+from lexci.targets.signals import connection, hardware
 from lexci.targets.signals.heartbeat import Heartbeat
 from lexci.targets.signals.quantity import Quantity
 from lexci.targets.signals.survey import Survey
@@ -115,6 +116,26 @@ def test_a_bad_answer_is_a_named_fault(answer, message):
             target.step(ACTION)
 
 
+@pytest.mark.parametrize("good_reads", [0, 3])
+def test_a_failed_sensor_under_ready_stops_the_reset_at_once(good_reads):
+    with find_target(config(ready={"volts": [5, 6]}, resetting={"drive": 1}))() as target:
+        answers = iter([{"volts": 1}] * good_reads)
+        Card.answer = lambda: next(answers, {"volts": 99})
+        with pytest.raises(DataError, match=r"^volts is 99, outside its range"):
+            target.reset()
+    assert sum(values["drive"] for name, _, values in calls if name == "write") == good_reads
+
+
+def test_a_float_of_32_bits_counts_as_the_decimal_that_it_stands_for():
+    signals = SECTION["signals"] | {"volts": {"range": [0, 0.1]}}
+    Card.answer = lambda: {"volts": np.float32(0.1)}  # which is a little more
+    with find_target(config(signals=signals, ready={"volts": 0.1}))() as target:
+        assert target.reset()[0][0] > 0.1
+        Card.answer = lambda: {"volts": 0.100001}
+        with pytest.raises(DataError, match="outside its range"):
+            target.step(ACTION)
+
+
 def test_a_signal_that_is_left_out_grows_stale_and_a_like_name_is_suggested():
     with find_target(config(stale_seconds=0.7))() as target:
         target.reset()
@@ -132,6 +153,32 @@ def test_a_driver_that_does_not_open_again_says_why(monkeypatch):
         monkeypatch.setattr(Card, "__init__", lambda _: {}["licence"])
         with pytest.raises(DataError, match=r"ZeroDivisionError.*did not come back.*licence"):
             target.safe_state()
+
+
+def test_a_plant_that_is_back_with_other_numbers_for_its_names_gets_those(monkeypatch):
+    monkeypatch.setattr(connection, "_RECONNECT_PAUSE", 0.01)
+    idle = [0]
+
+    class Plc(Card):
+        def __init__(self):
+            super().__init__()
+            self.idle = idle[-1]
+
+        def writable(self, name):
+            if name == "wanted":
+                raise DataError("it is a setpoint")
+            return Quantity(name, choices={"Idle": self.idle, "Run": 2})
+
+        readable = writable
+
+        def write(self, values):
+            if self.idle != idle[-1]:
+                raise ConnectionError
+            super().write(values)
+
+    with closing(connection.Connection(find_opener(config()).phases, Plc)):
+        idle.append(7)
+        wait_until(lambda: calls[-1][2] == {"drive": 0, "mode": 7})
 
 
 def test_no_second_driver_opens_beside_a_call_that_hangs(monkeypatch):

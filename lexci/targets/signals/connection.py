@@ -99,6 +99,6 @@ class Connection:
     def _reconnect(self) -> None:
         while self._lost and not self._closing.wait(_RECONNECT_PAUSE):
             with contextlib.suppress(LexciError):
-                driver, _ = open_checked(self.phases, self._open_driver)
-                with self._lock:
-                    self._driver, self._lost = driver, ""
+                driver, phases = open_checked(self.phases, self._open_driver)
+                with self._lock:  # a PLC that was loaded anew may have other numbers for names
+                    self._driver, self.phases, self._lost = driver, phases, ""

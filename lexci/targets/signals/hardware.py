@@ -44,7 +44,7 @@ class HardwareTarget(SignalTarget):
         phases, inbox = self._phases, self._connection.inbox
         inbox.forgive_garbled()  # while nothing moved; a serial line often opens in mid-frame
         inbox.wait_for_heartbeat()
-        inbox.read()  # a plant that cannot be seen must not be moved
+        self._read_for_reset()  # a plant that cannot be seen must not be moved
         held = phases.keyed(start)
         self._during_episode = held | phases.running
         self._send(held | phases.resetting)
@@ -52,7 +52,7 @@ class HardwareTarget(SignalTarget):
         while True:
             time.sleep(phases.send_cycle)
             silent = inbox.older([*phases.ready, *phases.observed], began)
-            values, now = inbox.read(), time.perf_counter()
+            values, now = self._read_for_reset(), time.perf_counter()
             if lack := f"{silent[0]} has not come" if silent else phases.unready(values):
                 unready_at = now
             elif now - unready_at >= phases.section.settle_seconds:
@@ -85,6 +85,14 @@ class HardwareTarget(SignalTarget):
     def close(self) -> None:
         time.sleep(2 * self._phases.send_cycle)  # a driver may drop what it has not sent yet
         self._connection.close()
+
+    def _read_for_reset(self) -> Settings:
+        """A failed sensor under `ready` would let the reset drive on until its time is over."""
+        phases, values = self._phases, self._connection.inbox.read()
+        for key in () if phases.section.has_warm_up else phases.ready:
+            if problem := phases.quantities[key].why_invalid(values[key]):
+                raise DataError(problem)
+        return values
 
     def _reopen(self, why: str) -> None:
         seconds = min(_REOPEN_SECONDS, self._patience / 2)

@@ -71,10 +71,13 @@ class Phases:
     def unready(self, values: Settings) -> str:
         """What keeps a reset from being over, if anything does."""
         for key, wanted in self.ready.items():
-            low, high = wanted if isinstance(wanted, list) else (wanted, wanted)
-            slack = 0 if isinstance(wanted, list) else self.quantities[key].resolution / 2
-            if not low - slack <= values[key] <= high + slack:
-                return f"{key} is {values[key]:g}, not {wanted}"
+            value = values[key]
+            if isinstance(wanted, list):
+                is_ready = wanted[0] <= value <= wanted[1]
+            else:
+                is_ready = self.quantities[key].is_at(value, wanted)
+            if not is_ready:
+                return f"{key} is {value:g}, not {wanted}"
         return ""
 
     def note(self, quantity: Quantity) -> Quantity:

@@ -13,6 +13,7 @@ from lexci.core.text import suggestion
 Values = dict[str, Any]  # by name
 Settings = Mapping[Any, float]  # by `Quantity.key`
 _ROUNDING = 1e-6  # of a signal's resolution
+_FLOAT_ROUNDING = 2.0**-23  # of a value that the plant may hold in 32 bits
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,13 @@ class Quantity:
 
     def is_outside_range(self, value: float) -> bool:
         """Senders mark a failed sensor so. A stated range is often rounded, hence the slack."""
-        return value < self.low - self.resolution or value > self.high + self.resolution
+        below = self.resolution or _FLOAT_ROUNDING * abs(self.low)
+        above = self.resolution or _FLOAT_ROUNDING * abs(self.high)
+        return value < self.low - below or value > self.high + above
+
+    def is_at(self, value: float, wanted: float) -> bool:
+        """As closely as the plant can hold `wanted`."""
+        return abs(value - wanted) <= (self.resolution / 2 or _FLOAT_ROUNDING * abs(wanted))
 
     def why_invalid(self, value: float) -> str:
         """Empty for a value that a working sensor can give."""

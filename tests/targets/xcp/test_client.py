@@ -2,6 +2,7 @@
 
 import math
 import struct
+import sys
 import threading
 from contextlib import closing
 from itertools import combinations
@@ -10,9 +11,9 @@ import can
 import numpy as np
 import pytest
 
-from lexci.core.errors import DataError
+from lexci.core.errors import DataError, UsageError
 from lexci.targets.examples.xcp_server import ErrorReply
-from lexci.targets.signals import hardware
+from lexci.targets.signals import hardware, xcp
 from tests.processes import wait_until
 from tests.targets.xcp.ecu import (
     CAL_AT,
@@ -263,6 +264,8 @@ def test_a_partial_write_says_what_arrived_and_a_dropped_one_is_noticed(tmp_path
             ecu.write = lambda *_: None
             with pytest.raises(DataError, match="has valve at 20 after 30 was written"):
                 write(found, driver, valve=30)
+            with pytest.raises(DataError, match="has valve at 20 after 5 was written"):
+                write(found, driver)  # the safe state, which the last good write was too
 
 
 def test_the_ecu_runs_on_its_ram_page_only_once_that_has_the_safe_state(tmp_path):
@@ -385,3 +388,12 @@ def test_can_frames_follow_the_a2l_file(tmp_path):
             thread.join()
     forms = {(f.arbitration_id, f.is_extended_id, f.is_fd, f.bitrate_switch, f.dlc) for f in frames}
     assert forms == {(0x123, True, True, True, 64)} and ecu.number(VALVE, "I") == 500
+
+
+def test_only_can_needs_the_extra_and_says_how_to_install_it(tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "can", None)
+    monkeypatch.delitem(sys.modules, f"{xcp.__name__}.can_bus", raising=False)
+    monkeypatch.delattr(xcp, "can_bus", raising=False)
+    plant(tmp_path, a2l(PLANT))
+    with pytest.raises(UsageError, match=r"target\.xcp needs the module can; run .*\[xcp\]"):
+        plant(tmp_path, a2l(PLANT), "can://virtual/unused")

@@ -44,6 +44,8 @@ class RefusalError(DataError):
 class Line:
     def __init__(self, section: Modbus) -> None:
         self._section, self._quiet_until = section, 0.0
+        self._is_rtu = is_serial_port(section.address) or section.address.startswith(GATEWAY)
+        self._owing: set[int] = set()  # the ids of devices whose late answer may still come
         try:
             self._client = (
                 _open_port(section) if is_serial_port(section.address) else _dial(section)
@@ -53,7 +55,27 @@ class Line:
             raise DataError(f"the Modbus line {section.address} does not open: {cause}") from None
 
     def ask(self, request: ModbusPDU, verb: str, block: Block) -> ModbusPDU:
-        """`verb` and `block` say what the request is for."""
+        """`verb` and `block` say what the request is for.
+
+        RTU does not number its requests, so the late answer to an action would pass for that to
+        the safe state. Of two answers, at least one is to this request.
+        """
+        if request.dev_id in self._owing:
+            self._exchange(request, verb, block)
+            self._owing.remove(request.dev_id)
+        return self._exchange(request, verb, block)
+
+    def mismatch(self, verb: str, block: Block) -> DataError:
+        """This may be a late answer, so nothing more is sent."""
+        self._client.close()
+        return DataError(
+            f"{self._device(block)} gave an answer that does not fit, to {verb} {block}"
+        )
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _exchange(self, request: ModbusPDU, verb: str, block: Block) -> ModbusPDU:
         if self._quiet_until:
             time.sleep(max(self._quiet_until - time.perf_counter(), 0))
         try:
@@ -66,6 +88,8 @@ class Line:
                 f"the connection to {self._device(block)} is lost, so lexci cannot {verb} {block}"
             ) from None
         except ModbusException:
+            if self._is_rtu:
+                self._owing.add(request.dev_id)
             raise DataError(
                 f"{self._device(block)} gave no valid answer within {self._section.stale_seconds:g}"
                 f" s (stale_seconds) to the request to {verb} {block}"
@@ -85,16 +109,6 @@ class Line:
         if answer.function_code != request.function_code:
             raise self.mismatch(verb, block)
         return answer
-
-    def mismatch(self, verb: str, block: Block) -> DataError:
-        """RTU does not number its requests, so this may be a late answer. Nothing more is sent."""
-        self._client.close()
-        return DataError(
-            f"{self._device(block)} gave an answer that does not fit, to {verb} {block}"
-        )
-
-    def close(self) -> None:
-        self._client.close()
 
     def _device(self, block: Block) -> str:
         return f"the Modbus device {block.device_id} at {self._section.address}"

@@ -53,10 +53,14 @@ class Point:
         raw_range: tuple[float, float] = (
             (0, 1) if signal.is_bit else _raw_range(kind, 16 * self.size)
         )
-        self._lowest, self._highest = raw_range
         low, high = sorted(self._offset + self._scale * raw for raw in raw_range)
         resolution = 0.0 if self._is_float else abs(self._scale)
         self.quantity = described(Quantity(name, "", low, high, resolution, self._offset), signal)
+        # The raw values within the config's range, so that rounding never leaves it.
+        low, high = self.quantity.low, self.quantity.high
+        ends = (self.quantity.nearest(end, low, high) for end in (low, high))
+        lowest, highest = sorted(map(self._raw, ends))
+        self._lowest, self._highest = max(lowest, raw_range[0]), min(highest, raw_range[1])
 
     def __str__(self) -> str:
         bit = "" if self.bit is None else f"bit {self.bit} of "
@@ -72,8 +76,7 @@ class Point:
 
     def encode(self, value: float) -> Sequence[int]:
         """Of a register's bit: the register with all other bits at 0."""
-        raw = (value - self._offset) / self._scale
-        raw = min(max(raw if self._is_float else round(raw), self._lowest), self._highest)
+        raw = min(max(self._raw(value), self._lowest), self._highest)
         if self.table in BIT_TABLES:
             return [int(raw)]
         data = self._number.pack(raw if self.bit is None else int(raw) << self.bit)
@@ -85,6 +88,10 @@ class Point:
         if self.bit is not None and other.bit is not None:
             return self.start == other.start and self.encode(1) == other.encode(1)
         return self.start < other.end and other.start < self.end
+
+    def _raw(self, value: float) -> float:
+        raw = (value - self._offset) / self._scale
+        return raw if self._is_float else round(raw)
 
 
 def _raw_range(kind: str, bits: int) -> tuple[float, float]:

@@ -59,20 +59,29 @@ class Session:
     def run(self, work: Awaitable[_T], seconds: float | None = None) -> _T:
         """Without `seconds`, it may take as long as opening does. Raises only DataError."""
 
-        async def timed() -> _T:
-            async with asyncio.timeout(seconds):
+        async def stopping() -> _T:
+            try:
                 return await work
+            finally:
+                self._loop.stop()  # a turn of the loop sooner than run_until_complete would
 
         if time.monotonic() > self._renew_at:  # beside the requests, since it is slow
             self._renew_at, self._renewal = float("inf"), self._loop.create_task(self._renew())
-        task = self._loop.create_task(timed())
+        task = self._loop.create_task(stopping())
+        timer = None if seconds is None else self._loop.call_later(seconds, task.cancel)
         try:
-            return self._loop.run_until_complete(task)
+            while not task.done():
+                self._loop.run_forever()
+            return task.result()
         except DataError:
             raise
+        except asyncio.CancelledError:
+            raise DataError(f"{self.name} {_problem(TimeoutError(), seconds)}") from None
         except Exception as error:
             raise DataError(f"{self.name} {_problem(error, seconds)}") from None
         finally:
+            if timer:
+                timer.cancel()
             task.cancel()  # after Ctrl-C, it must not go on within the next call
 
     def read(self, nodes: Sequence[ua.ReadValueId]) -> list[ua.DataValue]:
@@ -168,8 +177,5 @@ def _problem(error: Exception, seconds: float | None) -> str:
         return "refuses the connection; check that it runs, and its port"
     if isinstance(error, ConnectionError):
         return "has closed the connection"
-    return (
-        f"cannot be reached: {describe(error)}"
-        if isinstance(error, OSError)
-        else (f"cannot be understood: {describe(error)}")
-    )
+    verb = "reached" if isinstance(error, OSError) else "understood"
+    return f"cannot be {verb}: {describe(error)}"

@@ -67,6 +67,7 @@ class CanTransport:
     def __init__(self, settings: CanSettings) -> None:
         self._settings = settings
         self._bus = can.Bus(**settings.arguments)
+        self._serial_port = getattr(self._bus, "serialPortOrig", None)  # slcan's
 
     def send(self, packet: bytes) -> None:
         settings = self._settings
@@ -83,6 +84,8 @@ class CanTransport:
         self._bus.send(frame, settings.send_seconds)
 
     def receive(self, seconds: float) -> bytes | None:
+        if not seconds and self._serial_port and not self._serial_port.in_waiting:
+            return None  # python-can would wait for a millisecond, before each command
         deadline = time.perf_counter() + seconds
         while True:
             try:

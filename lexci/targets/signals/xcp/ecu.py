@@ -69,6 +69,7 @@ class Ecu:
         """When the plant enters or leaves its safe state, the values are also read back."""
         is_safe, failure = self._wiring.phases.is_safe(values), None
         written: dict[Variable, bytes] = {}
+        was_safe, self._was_safe = self._was_safe, None  # after a failure, nothing is known
         self._switch_pages(_XCP_ACCESS)
         for variable, value in values.items():
             if failure and variable is self._heartbeat:
@@ -85,9 +86,9 @@ class Ecu:
             raise failure
         self._switch_pages(_ECU_ACCESS)  # only now, since the page may have held anything
         self._page = None
-        if is_safe != self._was_safe:
+        if is_safe != was_safe:
             self._verify(written)
-            self._was_safe = is_safe
+        self._was_safe = is_safe
 
     def close(self) -> None:
         self._link.close()

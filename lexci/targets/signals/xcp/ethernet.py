@@ -38,9 +38,14 @@ class EthernetTransport:
                     return packet
             if not self._is_stream:
                 pending.clear()  # no packet goes on in the next datagram
-            if not self._selector.select(max(deadline - time.perf_counter(), 0)):
+            if seconds and not self._selector.select(deadline - time.perf_counter()):
                 return None
-            data = self._socket.recv(_LONGEST_DATAGRAM)
+            try:
+                data = self._socket.recv(_LONGEST_DATAGRAM)
+            except BlockingIOError:
+                if seconds:
+                    continue  # the system has dropped a datagram for its checksum
+                return None
             if self._is_stream and not data:
                 raise ConnectionError("it has closed the connection")
             pending += data

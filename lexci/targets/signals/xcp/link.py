@@ -124,12 +124,12 @@ class Link:
                         raise DataError(self.death)
                     return reply
             return None
-        latest = max(deadline, time.perf_counter()) + _GRACE_SECONDS  # samples may never cease
-        while (packet := self._receive(max(deadline - time.perf_counter(), 0))) is not None:
+        began = now = time.perf_counter()
+        while (packet := self._receive(deadline - now if deadline > now else 0)) is not None:
             if packet and packet[0] >= Packet.ERROR:
                 return packet
-            if time.perf_counter() > latest:
-                break
+            if (now := time.perf_counter()) > max(deadline, began) + _GRACE_SECONDS:
+                break  # samples may never cease
         return None
 
     def _receive(self, seconds: float) -> bytes | None:

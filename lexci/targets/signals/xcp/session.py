@@ -39,6 +39,7 @@ class Session:
         self.longest_upload = (self.longest_command - size) // size * size
         self.longest_download = (self.longest_command - max(size, 2)) // size * size
         self._unknown: set[Command] = set()
+        self._addressed = struct.Struct(f"{self.order}BBxBI")  # with a count and an extension
 
     def ask(
         self, purpose: str, command: Command, form: str = "", *fields: Any, least: int = 0
@@ -50,15 +51,15 @@ class Session:
     def upload(self, purpose: str, address: int, extension: int, size: int) -> bytes:
         """Up to `longest_upload` bytes of memory."""
         count, end = size // self.granularity, self.granularity + size
-        short = self._packet(Command.SHORT_UPLOAD, "BxBI", count, extension, address)
-        plain = self._packet(Command.UPLOAD, "B", count)
+        short = self._addressed.pack(Command.SHORT_UPLOAD, count, extension, address)
+        plain = bytes([Command.UPLOAD, count])
         return self._access(purpose, address, extension, short, plain, end)[self.granularity : end]
 
     def download(self, purpose: str, address: int, extension: int, data: bytes) -> None:
         """Up to `longest_download` bytes. No other method changes the ECU's memory."""
-        count, padding = len(data) // self.granularity, "2x" if self.granularity == 4 else ""
-        short = self._packet(Command.SHORT_DOWNLOAD, "BxBI", count, extension, address) + data
-        plain = self._packet(Command.DOWNLOAD, f"B{padding}", count) + data
+        count = len(data) // self.granularity
+        short = self._addressed.pack(Command.SHORT_DOWNLOAD, count, extension, address) + data
+        plain = bytes([Command.DOWNLOAD, count]).ljust(self.granularity, b"\0") + data
         self._access(purpose, address, extension, short, plain, 1)
 
     def text_at(self, purpose: str, address: int, extension: int, length: int) -> bytes:
@@ -125,6 +126,8 @@ class Session:
         return struct.pack(f"{self.order}B{form}", command, *fields)
 
     def _checked(self, purpose: str, reply: bytes, least: int) -> bytes:
+        if len(reply) >= least and reply[0] == Packet.RESPONSE:
+            return reply
         if len(reply) > 1 and reply[0] == Packet.ERROR:
             error = next((error for error in Error if error == reply[1]), None)
             why = (
@@ -133,6 +136,4 @@ class Session:
             refusal = Refusal(f"{self.ecu} refuses to {purpose}: {why}")
             refusal.code = reply[1]
             raise refusal
-        if len(reply) < least or reply[0] != Packet.RESPONSE:
-            raise DataError(f"{self.ecu} gave too short an answer when asked to {purpose}")
-        return reply
+        raise DataError(f"{self.ecu} gave too short an answer when asked to {purpose}")

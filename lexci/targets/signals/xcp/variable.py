@@ -72,14 +72,17 @@ class Variable:
         raw = self.nearest_raw(value, low, high)
         if self.is_float:
             return self._ordered(struct.pack(f"<{self.code}", raw))
-        others = int.from_bytes(self._ordered(present), "little") & ~self._own_bits
-        bits = others | int(raw) << self.shift & self._own_bits
+        bits = int(raw) << self.shift & self._own_bits
+        if present:
+            bits |= int.from_bytes(self._ordered(present), "little") & ~self._own_bits
         return self._ordered(bits.to_bytes(self.size, "little"))
 
     def nearest_raw(self, value: float, low: float, high: float) -> float:
         """The one whose physical value is closest to `value`, from `low` to `high`."""
         to_physical, to_raw = self.conversion.to_physical, self.conversion.to_raw
         exact, (least, most) = to_raw(value) if to_raw else math.nan, self.raw_range
+        if self._is_even and least <= exact <= most and low <= to_physical(round(exact)) <= high:
+            return round(exact)  # the usual case, quickly
         if self.is_float:
             raws = [exact] if least <= exact <= most else []
         elif least - 1 < exact < most + 1:
@@ -141,6 +144,11 @@ class Variable:
     @cached_property
     def _own_bits(self) -> int:
         return self.mask or (1 << 8 * self.size) - 1
+
+    @cached_property
+    def _is_even(self) -> bool:
+        """Whether every whole raw number is a value, and all are equally far apart."""
+        return bool(self.conversion.slope) and not (self.is_float or self.conversion.statuses)
 
     def _slack(self, value: float) -> float:
         return _ROUNDING * (abs(value) + abs(self.conversion.slope or 1.0))
