@@ -8,7 +8,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AfterValidator, Field, ValidationInfo, model_validator
 
 from lexci.config.section import Conflict, Whole
-from lexci.config.signals import DescribedSignal, SignalHardware
+from lexci.config.signals import DescribedSignal, SignalHardware, device_path
 from lexci.core.address import Address
 
 GATEWAY = "socket://"  # before the address of a serial line's TCP gateway
@@ -24,10 +24,7 @@ def is_serial_port(address: str) -> bool:
 
 
 def _address(text: str, info: ValidationInfo) -> str:
-    if text.startswith(("./", "../")):
-        # Not resolved: a link leads elsewhere once the adapter has been plugged in again.
-        return str(Path((info.context or {}).get("folder", "")).absolute() / text)
-    if is_serial_port(text):
+    if is_serial_port(text := device_path(text, info)):
         return text
     if text.startswith(GATEWAY):
         return f"{GATEWAY}{Address.parse(text.removeprefix(GATEWAY))}"
@@ -122,11 +119,15 @@ class Modbus(SignalHardware):
     pause_seconds: Annotated[float, Field(ge=0, le=10)] = 0.0
     """The least time from an answer to the next request, for a device that needs one."""
 
+    @property
+    def is_rtu(self) -> bool:
+        return is_serial_port(self.address) or self.address.startswith(GATEWAY)
+
     @model_validator(mode="after")
     def _fits_the_line(self) -> Self:
         if not is_serial_port(self.address):
             self.refuse_changed("baudrate parity stop_bits", "unless address is a serial port")
-        if is_serial_port(self.address) or self.address.startswith(GATEWAY):
+        if self.is_rtu:
             ids = {f"signals.{name}.device_id": s.device_id for name, s in self.signals.items()}
             for key, device_id in {"device_id": self.device_id, **ids}.items():
                 if device_id == 0:

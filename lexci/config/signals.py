@@ -56,13 +56,18 @@ def _by_name(actions: Any) -> Any:
     return actions
 
 
+def device_path(name: str, info: ValidationInfo) -> str:
+    """One that starts with `./` is relative to the config. Any other name stays as it is."""
+    if not name.startswith(("./", "../")):
+        return name
+    # Not resolved: a link leads elsewhere once the adapter has been plugged in again.
+    return str(Path((info.context or {}).get("folder", "")).absolute() / name)
+
+
 def _channel(value: Any, info: ValidationInfo) -> Any:
     if type(value) not in (int, str):
         raise ValueError("must be text or a whole number")
-    if str(value).startswith(("./", "../")):
-        # Not resolved: a link leads elsewhere once the adapter has been plugged in again.
-        return str(Path((info.context or {}).get("folder", "")).absolute() / value)
-    return value
+    return device_path(value, info) if isinstance(value, str) else value
 
 
 def _of(check: Any, *types: str) -> tuple[AfterValidator, WithJsonSchema]:

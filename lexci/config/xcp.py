@@ -1,13 +1,12 @@
 """The section of an ECU that is reached by XCP."""
 
 import re
-from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import AfterValidator, Field, ValidationInfo, WithJsonSchema, model_validator
 
 from lexci.config.section import Encoding, FilePath, Reference, Storable, Whole
-from lexci.config.signals import SignalHardware
+from lexci.config.signals import SignalHardware, device_path
 from lexci.core.address import Address
 
 _FORMS = "udp://HOST:PORT, tcp://HOST:PORT or can://INTERFACE/CHANNEL"
@@ -16,9 +15,7 @@ _FORMS = "udp://HOST:PORT, tcp://HOST:PORT or can://INTERFACE/CHANNEL"
 def _address(text: str, info: ValidationInfo) -> str:
     if match := re.fullmatch(r"(?i:can)://(\w+)/(.+)", text.strip()):
         interface, channel = match.groups()
-        if channel.startswith(("./", "../")):
-            channel = str(Path((info.context or {}).get("folder", "")).absolute() / channel)
-        return f"can://{interface}/{channel}"
+        return f"can://{interface}/{device_path(channel, info)}"
     transport, _, rest = text.strip().partition("://")
     try:
         if transport.lower() in ("udp", "tcp"):

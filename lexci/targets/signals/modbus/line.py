@@ -44,7 +44,6 @@ class RefusalError(DataError):
 class Line:
     def __init__(self, section: Modbus) -> None:
         self._section, self._quiet_until = section, 0.0
-        self._is_rtu = is_serial_port(section.address) or section.address.startswith(GATEWAY)
         self._owing: set[int] = set()  # the ids of devices whose late answer may still come
         try:
             self._client = (
@@ -88,7 +87,7 @@ class Line:
                 f"the connection to {self._device(block)} is lost, so lexci cannot {verb} {block}"
             ) from None
         except ModbusException:
-            if self._is_rtu:
+            if self._section.is_rtu:
                 self._owing.add(request.dev_id)
             raise DataError(
                 f"{self._device(block)} gave no valid answer within {self._section.stale_seconds:g}"
