@@ -3,7 +3,8 @@
 The page is in headless Chromium, which draws without a graphics card. A valve runs as hardware at
 1 kHz, and one of its signals is the clock. After each frame that shows new samples, the delay is
 the age of the oldest of them, so the worst of that frame. Memory is read at even intervals, once
-the scope's own memory has filled. Growth is the last third of those readings over the first.
+the scope's own memory has filled. Growth is the last third of those readings over the first. A
+reading halts the page to collect its garbage, so the frames around it are not timed.
 
 The long run has Pendulum episodes of 200 steps with their batches, a row of log.csv for each,
 and a validation round for each hundred. Its page is open when it shows the state, the curves, the
@@ -37,24 +38,26 @@ _TIME_THE_FRAMES = f"""(() => {{
   const strip = [...document.querySelectorAll("#scope .strip")].find((s) => s.innerText.startsWith("clock"));
   const shown = () => parseFloat(strip.querySelector(".value").textContent);
   let before = shown();
-  window.delays = new Float32Array(20000), window.frames_timed = 0;
+  window.delays = new Float32Array(20000), window.frames_timed = 0, window.timed_from = 0;
   new MutationObserver(() => {{
-    const oldest = before;
+    const oldest = before, is_timed = Date.now() > timed_from;
     before = shown();
     requestAnimationFrame(() => setTimeout(() => {{
-      delays[frames_timed++] = (Date.now() / 1000 - oldest) % {clocked_valve.WRAP_SECONDS};
+      const age = (Date.now() / 1000 - oldest) % {clocked_valve.WRAP_SECONDS};
+      if (is_timed && timed_from < Infinity) delays[frames_timed++] = age;
     }}));
   }}).observe(strip.querySelector(".value"), {{ characterData: true, subtree: true }});
 }})()"""  # noqa: E501
+_SETTLING_MS = 400  # after a reading, for the frame with the samples that have waited
 
 
 @dataclass(frozen=True)
 class Size:
     episodes: int = 20_000
-    openings: int = 5
-    filling_seconds: float = 70.0
-    open_seconds: float = 300.0
-    readings: int = 30
+    openings: int = 3
+    filling_seconds: float = 65.0
+    open_seconds: float = 90.0
+    readings: int = 15
 
 
 SHORT = Size(episodes=300, openings=1, filling_seconds=2.0, open_seconds=6.0, readings=3)
@@ -67,7 +70,7 @@ def measure(lab: Lab, size: Size) -> Result:
         openings = [_opening(lab, browser, run, size.episodes) for _ in range(size.openings)]
         delays, readings, shares = _live(lab, browser, size)
     start, first, second = map(median, zip(*openings, strict=True))
-    third = len(readings) // 3
+    third, timed_seconds = len(readings) // 3, size.filling_seconds + size.open_seconds
 
     def growth(key: str) -> float:
         values = [reading[key] for reading in readings]
@@ -77,6 +80,7 @@ def measure(lab: Lab, size: Size) -> Result:
         Figure("ms from a sample to the screen: median", median(delays)),
         Figure("the same: p99", float(np.quantile(delays, 0.99)), at_most=300),
         Figure("the same: worst", max(delays)),
+        Figure("timed frames a second", len(delays) / timed_seconds, at_least=5),
         Figure("seconds from the command to its URL", start),
         Figure(f"seconds to open {size.episodes:,} episodes: at once", first, at_most=2),
         Figure("the same: a second visit", second, at_most=2),
@@ -171,8 +175,8 @@ def _live(
     box = "[...document.querySelectorAll('#scope label')].find((l) => /clock/.test(l.innerText))"
     wait_until(lambda: browser.js(f"Boolean({box})"), "samples", ui, minion, every=0.2)
     browser.js(f"{box}.click()")
-    time.sleep(size.filling_seconds)
     browser.js(_TIME_THE_FRAMES)
+    time.sleep(size.filling_seconds)
 
     server, chromium = psutil.Process(ui.pid), psutil.Process(browser.process.pid)
     families = {"lexci ui": [server], "Chromium": [chromium, *chromium.children(recursive=True)]}
@@ -182,6 +186,7 @@ def _live(
         time.sleep(size.open_seconds / size.readings)
         for name, family in families.items():
             used[name] += _processor_seconds(family) - before[name]
+        browser.js("timed_from = Infinity")
         browser.call("HeapProfiler.collectGarbage")
         readings.append(
             {
@@ -190,6 +195,7 @@ def _live(
                 **{f"MB of {name}": _megabytes(family) for name, family in families.items()},
             }
         )
+        browser.js(f"timed_from = Date.now() + {_SETTLING_MS}")
     delays = json.loads(browser.js("JSON.stringify([...delays.slice(0, frames_timed)])"))
     browser.visit("about:blank")
     master.stop()

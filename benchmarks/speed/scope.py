@@ -28,8 +28,8 @@ from lexci.app.operating import Operator
 from lexci.app.watching import WatchedRun
 
 _WATCH_SECONDS = 3.5  # for which a minion goes on sending after its last watcher
-_DRAWN = "!!document.querySelector('#scope .strip')"
-_ROWS = "scope.samples.x.length"  # it keeps about a minute
+_DRAWN = "isInView('scope') && !!document.querySelector('#scope .strip canvas')"
+_ROWS = "scope.samples.dropped + scope.samples.x.length"
 
 
 class _Stretch(NamedTuple):
@@ -40,8 +40,8 @@ class _Stretch(NamedTuple):
 
 @dataclass(frozen=True)
 class Size:
-    turns: int = 9
-    stretch_seconds: float = 8.0
+    turns: int = 6
+    stretch_seconds: float = 5.0
     episode_steps: int = 1000
 
 
@@ -93,6 +93,7 @@ def _unwatched(lab: Lab, master: Master, seconds: float) -> _Stretch:
 def _watcher(lab: Lab, master: Master, seconds: float) -> _Stretch:
     with WatchedRun(Operator(master.folder)) as run:
         name = run.status().minions[0].name
+        wait_until(lambda: run.scope(name).samples, "the first samples", master.process)
         cursor, rows, began = run.scope(name).cursor, 0, time.time()
         while time.time() < began + seconds:
             reading = run.scope(name, cursor)

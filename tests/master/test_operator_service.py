@@ -1,4 +1,5 @@
 import asyncio
+from types import SimpleNamespace
 
 import pytest
 
@@ -43,6 +44,31 @@ def test_a_run_whose_last_minion_is_stopped_says_why_it_waits(start, caplog):
     rig.add("a").die()
     assert status.now().doing == "waiting for a minion"
     assert [row.reason for row in status.now().minions] == ["", "stopped by the operator"]
+
+
+@pytest.mark.parametrize(("seconds", "left"), [(None, 30), (1020, 10)])
+@pytest.mark.parametrize("standstill", ["the run's pause", "the minion's pause", "no minion"])
+def test_a_standstill_uses_up_the_time_limit_and_leaves_the_pace_alone(
+    start, monkeypatch, standstill, seconds, left
+):
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+    for module in ("scheduling.stopwatch", "serving.status", "run"):
+        monkeypatch.setattr(f"lexci.master.{module}.time", clock)
+    rig = start(stop={"steps": 400, "seconds": seconds})
+    status = StatusMaker(rig.config, rig.path, "", rig.board, rig.roster, rig.intake)
+    status.watch(rig.run, rig.schedule)
+    minion = rig.add("a")
+    clock.now += 4
+    if standstill == "no minion":
+        minion.die()
+    else:
+        rig.board.pause(True, "a" if standstill == "the minion's pause" else None)
+    clock.now += 1000
+    rig.board.pause(False)
+    rig.add("b")
+    clock.now += 6
+    rig.run.progress.steps = 100  # a quarter, in 10 s of work
+    assert status.now().seconds_left == pytest.approx(left)
 
 
 def test_a_pause_on_a_full_disk_holds_and_warns_but_does_not_fail(start, caplog, monkeypatch):

@@ -22,7 +22,7 @@ class Bench(Valve):
         if Path("fault").exists():
             raise RuntimeError(FAULT)
         if Path("spike").exists():
-            Path("spike").unlink()
+            Path("spike").unlink(missing_ok=True)
             observation[0] = SPIKE
         return observation, *rest
 

@@ -9,6 +9,7 @@ import onnxruntime
 import pytest
 
 import lexci
+from lexci.storage.files import write_atomically
 from tests.processes import ROOT, read_csv, read_summary
 from tests.system.watching import contents
 from tests.ui.visitor import serve
@@ -59,6 +60,10 @@ def test_rounds_and_episodes_are_those_of_the_folder(lab, page, run):
     assert page.plotted("viewer", "valve")["action"][:-1] == pytest.approx(theirs.actions[:, 0])
     page.clicks("viewer", "Zoom in")
     assert np.ptp(page.plotted("viewer", "flow")["range"]) == pytest.approx(flow["x"][-1] / 2)
+    asked = len([url for url in page.requests if "/episode?" in url])
+    page.js("viewer.first.end = 10 * THINNED_FROM")  # so that each zoom needs the server
+    page.js("Promise.all(Array.from({ length: 20 }, (_, i) => zoomViewer([0, 30 - i])))")
+    assert len([url for url in page.requests if "/episode?" in url]) == asked + 1
     assert contents(run) == before
 
     page.clicks("list", "Choose episode 2 to set aside")
@@ -91,9 +96,36 @@ def test_the_policy_and_the_report_are_downloaded(lab, page, run):
     assert [(each["name"], each["status"]) for each in data["runs"]] == [("valve", "finished")]
 
 
-def test_the_scope_keeps_its_memory_bounded_and_draws_each_peak(lab, page, run):
+def test_a_run_that_has_failed_or_was_killed_says_what_to_do(lab, page, run):
+    page.visit(serve(lab, run)[1]).sees("#state", "Finished")
+    for status, state, words in (
+        ("failed", "Failed", "<b>the pump has stalled"),
+        ("running", "Interrupted", "a bench may still be moving"),
+    ):
+        summary = read_summary(run) | {"status": status, "stop_reason": "<b>the pump has stalled"}
+        write_atomically(run / "summary.json", json.dumps(summary).encode())
+        page.sees("#state", state)
+        assert f"lexci-master {run / 'config.yaml'} --resume" in page.sees("#now", words)
+
+
+def test_the_scope_keeps_its_memory_bounded_and_draws_each_peak_and_no_other(lab, page, run):
     """A hundred thousand rows go straight into the page's script."""
     page.visit(serve(lab, run)[1]).sees("#state", "Finished")
+    inked = page.js("""(() => {
+        const chart = new Chart(''), [x, y] = [[0, 99, 99, 100, 200], [0, 0, null, 9, 9]];
+        const lines = [{ kind: 'action', x, y, hasGaps: true }];
+        chart.draw({ lines, x: [0, 200] }, { height: 200 });
+        return Promise.resolve().then(() => {
+            const { ctx, valToPos } = chart.plot, { width, height } = ctx.canvas;
+            const { data } = ctx.getImageData(0, 0, width, height);
+            return [0, 0.4, 4.5, 8.6, 9].map((value) => {
+                const start = 4 * width * Math.floor(valToPos(value, 'y', true));
+                const row = data.subarray(start, start + 4 * width);
+                return row.some((red, i) => i % 4 === 0 && red > row[i + 2] + 99);
+            });
+        });
+    })()""")
+    assert inked == [True, False, False, False, True]
     found = page.js("""(() => {
         const samples = new Samples(), channels = [{ role: 'observation', name: 'a' }];
         for (let start = 0; start < 100000; start += 100) {
@@ -104,8 +136,14 @@ def test_the_scope_keeps_its_memory_bounded_and_draws_each_peak(lab, page, run):
             samples.add({ ...stretch, steps, values, interventions: [], after_gap });
         }
         const { x, take } = samples.between(0, 100000);
-        return { rows: samples.x.length, x, y: take(samples.columns.get('observation a').y) };
+        const y = take(samples.columns.get('observation a').y), chart = new Chart('');
+        const widths = [x[0], x.at(-100)].map((from) => {
+            chart.draw({ lines: [{ kind: 'action', x, y }], x: [from, 100000] }, { height: 99 });
+            return chart.plot.series[1].width;
+        });
+        return { rows: samples.x.length, x, y, widths };
     })()""")
+    assert found["widths"] == [1, 2]  # a dense line is thin, which is much less work
     assert 20_000 < found["rows"] <= 30_000 and len(found["x"]) == len(found["y"]) < 1100
     assert [value for value in found["y"] if value != 0] == [7, None, -3]
     assert found["x"] == sorted(found["x"]) and abs(found["x"][found["y"].index(7)] - 91_234) < 100

@@ -57,7 +57,8 @@ def test_a_person_watches_a_bench_and_does_each_act(lab, page):
     def when(condition):
         return status_when(master, run, condition)
 
-    page.visit(url).sees("#now", "Waiting for a minion")
+    assert "lexci clear" in page.visit(url).sees("#now", "Waiting for a minion")
+    page.sees("#state", "… Waiting")
     assert "emergency stop" in page.text("#acts")
     assert "No episode has been recorded" in page.text("#list")
     rig = lab.start("lexci-minion", config, "--arm", "--name", RIG)
@@ -114,8 +115,8 @@ def test_a_person_watches_a_bench_and_does_each_act(lab, page):
     page.presses("Tab")
     page.presses("Enter")
     paused = when(lambda status: present(status)[RIG].reason == status.status == "paused")
-    page.sees("#state", "Paused")
     page.sees("#scope-head", "Not live")
+    page.sees("#state", "Paused")
     page.presses("Enter")  # the focus has stayed through all those updates
     when(lambda status: status.status == "running" and status.steps > paused.steps)
 
@@ -146,7 +147,8 @@ def test_a_person_watches_a_bench_and_does_each_act(lab, page):
     (lab.folder / "fault").touch()
     rig.expect(1)
     text = page.sees("#now", f"{RIG} is latched")
-    assert bench.FAULT in text and "lexci clear" in text and "Latched" in page.text("#state")
+    assert bench.FAULT in text and "lexci clear" in text
+    page.sees("#state", "Latched")
     assert page.js("document.querySelectorAll('body img, body b, main script').length") == 0
 
     # Stop is in view at the page's end too, and on a tablet.
@@ -169,7 +171,7 @@ def test_a_joined_page_shows_a_lost_master_and_goes_on_after_its_resume(lab, pag
     master.wait_for("lexci ui")
     shutil.copy(run / "operator.json", lab.folder)
     ui, url = serve(lab, "--join", "operator.json")
-    lab.start("lexci-minion", config, "--arm", "--join", run / "join.json")
+    rig = lab.start("lexci-minion", config, "--arm", "--join", run / "join.json")
     page.visit(url).sees("#scope-head", "● Live")
 
     def is_cut_off():
@@ -189,7 +191,7 @@ def test_a_joined_page_shows_a_lost_master_and_goes_on_after_its_resume(lab, pag
     page.sees("#alerts", "The command to stop the run is not confirmed")
     master = lab.start(*start, "--resume")
     page.sees("#scope-head", "● Live")
-    assert "Nothing on this page" not in page.text("#alerts")
+    page.until("!document.getElementById('lost')")
     page.clicks("alerts", "Dismiss")
     page.chooses("episodes", "Order", "Oldest first")
     page.clicks("list", "Choose episode 1 to set aside")
@@ -197,12 +199,15 @@ def test_a_joined_page_shows_a_lost_master_and_goes_on_after_its_resume(lab, pag
     page.presses("Enter")
     page.sees("#list", "Reason: from afar")
     assert lexci.load_episodes(run, include_set_aside=True)[0].set_aside == "from afar"
+    rig.kill()  # so it reports nothing
+    assert "lexci clear" in page.sees("#now", "the state of its bench is not known")
+    page.sees("#state", "Bench gone")
     page.clicks("acts", "■ Stop run")
     master.expect(0)
 
     # Its master is gone, and all that the run has left is still there.
     page.sees("#state", "Stopped")
-    page.sees("#now", f"{read_summary(run)['steps']:,}")
+    assert "is gone" not in page.sees("#now", f"{read_summary(run)['steps']:,}")
     page.sees("#list", f"of {len(lexci.load_episodes(run, include_set_aside=True))} episodes")
     saved.mkdir()
     best = (run / "policies/best.lexci").read_bytes()

@@ -10,6 +10,7 @@ from lexci.core import limits
 from lexci.core.errors import LexciError
 from lexci.core.job import Assignment, Finish, Hello, JobKey, Parameter, Wave
 from lexci.master.scheduling.receipt import Receipt
+from lexci.master.scheduling.stopwatch import Stopwatch
 
 # Makes a training job on demand, or declines. It is told whether the minion is hardware, how many
 # training jobs are running, and how many usable training steps have been delivered in all.
@@ -56,6 +57,7 @@ class Board:
         self._has_hardware = False  # has had, since this master started
         self.expects_multi_episode = False  # the first to join may be one
         self.paused = False
+        self.at_work = Stopwatch()  # while some minion is there and not paused
         self.draining = False
         self.finish_message: Finish | None = None
 
@@ -72,6 +74,7 @@ class Board:
             if len(self._seats) >= limits.MINIONS:
                 raise NoSeatError(f"the master has its limit of {limits.MINIONS} minions")
             self._seats[name] = seat
+            self._time_work()
             self._has_hardware |= seat.hello.hardware
             process, dismissal = self._dismissed.get(name, ("", None))
             if process and process == seat.hello.process:
@@ -83,6 +86,7 @@ class Board:
         with self._changed:
             if self._seats.get(seat.hello.name) is seat:
                 del self._seats[seat.hello.name]
+                self._time_work()
                 if seat in self._idle:
                     self._idle.remove(seat)
                 for key in sorted(seat.jobs, reverse=True):
@@ -156,6 +160,7 @@ class Board:
                 self._paused_minions.add(minion)
             else:
                 self._paused_minions.discard(minion)
+            self._time_work()
             self._dispatch()
 
     def pauses(self) -> list[str | None]:
@@ -222,6 +227,9 @@ class Board:
                 job = replace(assignment.job, seed=assignment.job.seed + 1)
                 self._posted[key] = replace(assignment, job=job)
             self._unassigned.appendleft(key)
+
+    def _time_work(self) -> None:
+        self.at_work.set(not all(map(self.is_paused, self._seats)))
 
     def _dispatch(self) -> None:
         if self.paused or self.draining:

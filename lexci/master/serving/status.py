@@ -38,6 +38,10 @@ class StatusMaker:
 
     def watch(self, run: Run, schedule: Schedule) -> None:
         self._since, self._done_at_first = time.monotonic(), self._shares(run)
+        self._worked_at_first, self._steps_at_first = (
+            self._board.at_work.seconds,
+            run.progress.steps,
+        )
         self._schedule, self._run = schedule, run
 
     def end(self, status: str, stop_reason: str) -> None:
@@ -76,17 +80,24 @@ class StatusMaker:
         status.model_error = run.agent.model_error if run.agent.clearance.is_advised else None
         status.baseline_return = run.yardstick.return_mean if run.yardstick else None
         status.training_curve, status.validation_curve = (table.curve for table in run.tables)
-        shares, elapsed = self._shares(run), time.monotonic() - self._since
+        shares = self._shares(run)
         status.fraction_done = min(1.0, max(shares.values())) if shares else None
-        status.seconds_left = min(
+        status.seconds_left = self._seconds_left(run, shares)
+        return status
+
+    def _seconds_left(self, run: Run, shares: dict[str, float]) -> float | None:
+        """A pause uses up `stop.seconds`. It says nothing of the pace of a run that collects."""
+        elapsed = worked = time.monotonic() - self._since
+        if run.progress.steps > self._steps_at_first:
+            worked = self._board.at_work.seconds - self._worked_at_first
+        return min(
             (
-                max(0.0, elapsed * (1 - share) / (share - self._done_at_first[key]))
+                max(0.0, (elapsed if key == "seconds" else worked) * (1 - share) / gained)
                 for key, share in shares.items()
-                if share > self._done_at_first[key]
+                if (gained := share - self._done_at_first[key]) > 0
             ),
             default=None,
         )
-        return status
 
     def _shares(self, run: Run) -> dict[str, float]:
         """How much of each budget is used."""

@@ -18,8 +18,22 @@ const LINES = {
   keep: { stroke: "#8a5a00", width: 1.25, dash: [10, 3, 2, 3, 2, 3] },
   bound: { stroke: GREY, width: 1, dash: [10, 3, 2, 3] },
 };
+const DENSE = 400;  // points in view, above which lines are thin
 const FAMILY = getComputedStyle(document.body).fontFamily;
 const HELD = { 1: uPlot.paths.stepped({ align: 1 }), [-1]: uPlot.paths.stepped({ align: -1 }) };
+
+// uPlot draws on through a gap and clips it, which leaves a false peak where the next value is far away.
+const brokenAtGaps = (hold) => (plot, series, first, last) => {
+  const [xs, ys, stroke] = [plot.data[0], plot.data[series], new Path2D()];
+  for (let i = first, before = null; i <= last; i++) {
+    if (hold && before && i < last && ys[i] === ys[i - 1] && ys[i] === ys[i + 1]) continue;
+    const point = known(ys[i]) && [plot.valToPos(xs[i], "x", true), plot.valToPos(ys[i], "y", true)];
+    if (point && before && hold) stroke.lineTo(...(hold > 0 ? [point[0], before[1]] : [before[0], point[1]]));
+    if (point) before ? stroke.lineTo(...point) : stroke.moveTo(...point);
+    before = point;
+  }
+  return { stroke };
+};
 
 function specimen(kind) {
   const make = (name, attributes) => {
@@ -32,7 +46,7 @@ function specimen(kind) {
   return svg;
 }
 
-// A line is { kind, x, y, hold, dots }. With `hold` of 1 a value lasts until the next, and with -1 since the last.
+// A line is { kind, x, y, hold, dots, hasGaps }. With `hold` of 1 a value lasts until the next, and with -1 since the last.
 // A view is { lines, band, levels, floor, x: [from, to], under, over }, where the last two draw on the canvas.
 class Chart {
   constructor(label) {
@@ -47,11 +61,16 @@ class Chart {
     const signature = JSON.stringify([shape, view.band?.fill, lines.map(({ kind, hold, dots }) => [kind, hold, dots])]);
     const data = lines.every(({ x }) => x === lines[0].x) ? [lines[0].x, ...lines.map(({ y }) => y)] : uPlot.join(lines.map(({ x, y }) => [x, y]));
     this.view = view;
-    if (signature === this.signature) return this.plot.setData(data);
-    this.signature = signature;
-    this.plot?.destroy();
-    this.node.style.height = `${shape.height}px`;
-    this.plot = new uPlot(this.options(lines, shape), data, this.node);
+    if (signature === this.signature) this.plot.setData(data);
+    else {
+      this.signature = signature;
+      this.plot?.destroy();
+      this.node.style.height = `${shape.height}px`;
+      this.plot = new uPlot(this.options(lines, shape), data, this.node);
+    }
+    // Without a graphics card, a wide line through many points is most of a frame's work.
+    const isDense = data[0].filter((at) => view.x[0] <= at && at <= view.x[1]).length > DENSE;
+    lines.forEach(({ kind }, i) => (this.plot.series[i + 1].width = isDense ? 1 : LINES[kind].width));
   }
 
   fit() {
@@ -68,7 +87,8 @@ class Chart {
   options(lines, { height, top = 8, xTitle, group }) {
     const axis = { font: `12px ${FAMILY}`, stroke: INK, grid: { stroke: RULE, width: 1 }, ticks: { show: false }, gap: 6 };
     const values = (_, marks) => marks.map((mark) => number(mark + 0, 7));
-    const series = lines.map(({ kind, hold, dots }) => ({ ...LINES[kind], ...(hold && { paths: HELD[hold] }), points: { show: !!dots, size: 6, fill: LINES[kind].stroke } }));
+    const pathsOf = (hold, hasGaps) => (hasGaps ? { paths: brokenAtGaps(hold) } : hold && { paths: HELD[hold] });
+    const series = lines.map(({ kind, hold, dots, hasGaps }) => ({ ...LINES[kind], ...pathsOf(hold, hasGaps), points: { show: !!dots, size: 6, fill: LINES[kind].stroke } }));
     return {
       width: this.node.clientWidth || 600, height, padding: [top, 20, xTitle ? 0 : 8, 0], legend: { show: false },
       series: [{}, ...series], bands: this.view.band ? [{ series: [2, 1], fill: this.view.band.fill }] : [],

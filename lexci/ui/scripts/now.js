@@ -17,7 +17,11 @@ const ACTIVITIES = {
 
 const isPresent = (minion) => minion.activity !== "gone";
 const isBusy = (minion) => ["running", "resetting"].includes(minion.activity);
-const inTrouble = (minion) => !!minion.latch || minion.activity === "faulted";
+// A minion that dies cannot report the latch that this leaves, and one that is cut off reports nothing.
+const isMissing = (minion) => run.is_live && run.status !== "stopping" && minion.hardware && !isPresent(minion) && !minion.reason;
+const troubleOf = (minion) => (minion.latch ? "Latched" : minion.activity === "faulted" ? "Fault" : isMissing(minion) ? "Bench gone" : "");
+const inTrouble = (minion) => !!troubleOf(minion);
+const lacksMinions = () => run.is_live && run.doing.startsWith("waiting for a minion");
 
 async function followStatus() {
   try {
@@ -61,9 +65,10 @@ function doingOf() {
 }
 
 function showBar() {
-  const [tone, state] = lost ? ["fault", "✕ No connection"] : !run ? ["", "… Connecting"] : STATES[run.status] ?? ["", run.status];
-  const troubled = lost ? [] : run?.minions.filter(inTrouble) ?? [], paused = run?.status === "paused";
-  const trouble = troubled.length > 0 && `✕ ${troubled.some((minion) => minion.latch) ? "Latched" : "Fault"}`;
+  const [tone, state] = lost ? ["fault", "✕ No connection"] : !run ? ["", "… Connecting"]
+    : run.status === "running" && lacksMinions() ? ["undecided", "… Waiting"] : STATES[run.status] ?? ["", run.status];
+  const troubles = lost ? [] : run?.minions.map(troubleOf) ?? [], paused = run?.status === "paused";
+  const worst = ["Latched", "Bench gone", "Fault"].find((each) => troubles.includes(each)), trouble = worst && `✕ ${worst}`;
   document.title = [trouble || state, run?.name, "lexci"].filter(Boolean).join(" · ");
   patch(byId("state"), span(`chip ${tone}`, state), div("", el("h1", {}, run?.name ?? "lexci"), el("p", { title: doingOf() }, doingOf())),
     trouble && el("a", { className: "chip fault", href: "#now" }, trouble));
@@ -85,18 +90,23 @@ function showAlerts() {
 function problems() {
   const banner = (tone, title, ...lines) => div(`banner ${tone}`, [title, ...lines].filter(Boolean).map((line) => el("p", {}, line)));
   const resume = run.resume ? ["To go on with it: ", code(run.resume)] : "To go on with it, start its master again with --resume.";
+  const ifLatched = ["If it ends at once because the bench is latched, check the bench and run ", code("lexci clear CONFIG"), " there."];
   const ofMinion = (minion) => minion.latch
     ? banner("fault", `${minion.name} is latched`, sentence(minion.latch), "The bench stays still until somebody there clears the latch and starts the minion again. This page cannot do that.")
+    : isMissing(minion) ? banner("fault", `${minion.name} is gone, and the state of its bench is not known`,
+      "Its minion has ended, or its link is down. Look at the bench and at the minion's terminal.",
+      ["After a lost link it comes back by itself. Otherwise start ", code("lexci-minion"), " there again. ", ifLatched])
     : banner("fault", `${minion.name} has a fault`, sentence(minion.reason || minion.last_error || "its target has failed"),
       `It will open its target again by itself. If the fault keeps coming back, ${minion.hardware ? "the bench latches" : "the minion ends"}. To look for the cause first, pause or stop it.`);
   const troubled = run.minions.filter(inTrouble);
   return div("",
     troubled.slice(0, MOST_BOXES).map(ofMinion),
-    troubled.length > MOST_BOXES && note(`The table has ${count(troubled.length - MOST_BOXES)} more with a fault or a latch.`),
+    troubled.length > MOST_BOXES && note(`The table has ${count(troubled.length - MOST_BOXES)} more in trouble.`),
     run.status === "failed" && banner("fault", "The run has failed", run.doing && sentence(run.doing), resume),
-    run.status === "interrupted" && banner("undecided", "The run was interrupted", resume, "This page then goes on by itself."),
-    run.is_live && !troubled.length && run.doing.startsWith("waiting for a minion")
-      && banner("undecided", sentence(run.doing), ["If none is about to join, start ", code("lexci-minion"), " at the bench."]),
+    run.status === "interrupted" && banner("undecided", "The run was interrupted",
+      run.doing.includes("killed") && "A minion finishes its running episode without the master, so a bench may still be moving.", resume, "This page then goes on by itself."),
+    lacksMinions() && !troubled.length
+      && banner("undecided", sentence(run.doing), ["If none is about to join, start ", code("lexci-minion"), " at the bench. ", ifLatched]),
     run.problems.map((text) => banner("undecided", text)),
     run.objection && note(`The newest policy is kept off the bench: ${run.objection}.`), run.gate && note(`Gate: ${run.gate}.`));
 }
@@ -106,7 +116,7 @@ function figures() {
   const bench = 3600 * sum([run.bench_hours.running, run.bench_hours.resetting]);
   return tiles([
     known(done) && ["Progress", [`${Math.floor(100 * done)}%`, el("progress", { value: done, ariaLabel: "Share of the budget" })], "of the budget"],
-    run.is_live && ["Time left", ...(run.status === "paused" ? [NONE, "the run is paused"] : known(left) ? [timeSpan(left), "at most"] : [NONE, "not known"])],
+    run.is_live && ["Time left", ...(run.status === "paused" ? [NONE, "the run is paused"] : lacksMinions() ? [NONE, "no minion is there"] : known(left) ? [timeSpan(left), "at most"] : [NONE, "not known"])],
     ["Training steps", count(run.steps), `${plural(run.episodes, "episode")}, ${plural(run.updates, "update").replace(" ", "\u00a0")}`],
     ["Best validation return", number(best), known(baseline) ? `baseline ${number(baseline)}` : known(best) ? "" : "no round has scored"],
     known(run.validation_success_rate) && ["Success rate", percent(run.validation_success_rate), "in the last round"],
@@ -116,13 +126,13 @@ function figures() {
 
 function minionState(minion) {
   const [tone, state] = minion.latch ? ["fault", "✕ Latched"] : ACTIVITIES[minion.activity] ?? ["", minion.activity];
-  const hasBox = run.minions.filter(inTrouble).slice(0, MOST_BOXES).includes(minion);
+  const hasBox = !isMissing(minion) && run.minions.filter(inTrouble).slice(0, MOST_BOXES).includes(minion);
   const why = inTrouble(minion) ? "" : minion.paused && isBusy(minion) ? "pauses after this episode" : minion.reason;
   const when = known(minion.last_error_time) ? ` at ${clock(minion.last_error_time)}` : "";
   return [
     tag(tone, state), " ", span("soft", why),
     minion.errors > 0 && div("problem", `${minion.errors > 1 ? `${count(minion.errors)} faults, the last` : "A fault"}${when}`, !hasBox && `: ${minion.last_error}`),
-    !isPresent(minion) && !minion.latch && run.is_live && div("soft", "To have it back, start lexci-minion there again."),
+    !isPresent(minion) && !inTrouble(minion) && run.is_live && div("soft", "To have it back, start lexci-minion there again."),
     minion.spooled > 2 && div("soft", `${plural(minion.spooled, "upload")} wait in its spool.`),
     minion.kept_aside > 0 && div("problem", `The master has refused ${plural(minion.kept_aside, "upload")}. The reasons are under aside/ in its spool.`),
   ];

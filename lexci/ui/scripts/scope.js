@@ -81,7 +81,7 @@ function drawScope() {
   const samples = scope.frozen ?? scope.samples, end = samples.x.at(-1), part = partOf(samples), { unit, title } = timeAxis(samples);
   const rows = samples.between(end + part[0], end + part[1]), place = (at) => (at - end) * unit, x = rows.x.map(place);
   // A row has an action beside the observation that came of it, and the reference for the next step.
-  const lineOf = ({ role, y }) => ({ kind: role, x, y: rows.take(y), hold: { observation: 0, info: 0, reference: 1 }[role] ?? (rows.isThinned ? 0 : -1) });
+  const lineOf = ({ role, y }) => ({ kind: role, x, y: rows.take(y), hasGaps: true, hold: { observation: 0, info: 0, reference: 1 }[role] ?? (rows.isThinned ? 0 : -1) });
   const strips = scope.picker.shown(scopeSignals(samples)).map((signal) => {
     const own = lineOf(signal), beside = signal.beside && lineOf(signal.beside), tolerance = signal.beside?.tolerance;
     const differs = signal.isTracked || beside?.y.some((value, i) => known(value) && value !== own.y[i]);

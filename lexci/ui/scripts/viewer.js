@@ -6,6 +6,7 @@ const viewer = {
   first: null, second: null, wasUsed: false,
   part: null,  // in steps
   turn: 0,  // an answer to an earlier one is dropped
+  asking: null,  // one at a time: a browser has few connections, and a stop must find one
   picker: new Picker(() => showViewer()),
   strips: new Strips(byId("viewer-strips"), moveViewer, (part) => {
     const { unit } = viewerAxis();
@@ -47,7 +48,9 @@ async function zoomViewer(part) {
   for (const side of ["first", "second"]) {
     const episode = viewer[side];
     if (!(episode?.end > THINNED_FROM) || !(part || episode.isPart)) continue;
-    const finer = await ask("episode", { id: episode.entry.id, ...steps }).catch(() => null);
+    await viewer.asking;
+    if (turn !== viewer.turn) return;
+    const finer = await (viewer.asking = ask("episode", { id: episode.entry.id, ...steps }).catch(() => null));
     if (turn !== viewer.turn) return;
     if (finer) (viewer[side] = { ...finer, isPart: !!part }), showViewer();
   }
