@@ -152,3 +152,12 @@ def test_a_run_that_has_changed_opens_with_both_revisions_and_resumes(tmp_path):
     assert limits == [(1, 100), (2, 80)]
     summary = lexci.train(run / "config.yaml", resume=True, overrides={"stop.steps": 30})
     assert (summary["steps"], read_csv(run / "log.csv")[-1]["replay_size"]) == (30, "30")
+
+
+def test_frames_that_are_stored_once_come_back_in_the_history_and_the_batch():
+    """Each frame's pixels are its number, from 1. The fragment begins with the third."""
+    [(_, upload)] = read_uploads(ROOT / "tests/fixtures/stored/v3/frames.episodes")
+    history = upload.episode.context[:, [0, 256, 257, 513]]  # a pixel and the speed, twice
+    assert history.tolist() == [[n, n / 2, n - 1, (n - 1) / 2] for n in (2, 3, 4, 5)]
+    assert upload.batch.next_observations["image"][:, 0, 0].tolist() == [5, 6, 6]
+    assert upload.batch.extras["next_context"][:, 0].tolist() == [4, 5, 5]

@@ -10,8 +10,7 @@ from lexci.config.schema import Config
 from lexci.core.errors import LexciError, UsageError
 from lexci.core.job import Hello, forbidden_parameter
 from lexci.core.spec import Spec
-from lexci.data.replay.columns import layout_of
-from lexci.data.replay.memory import ReplayMemory
+from lexci.data.replay.columns import lack_of_room
 from lexci.fleet.minions import planned_minions
 from lexci.fleet.on_ray import check_ray_fleet
 from lexci.legacy.admission import check_same_units, gateway_spec
@@ -75,14 +74,9 @@ def check_fit(config: Config, hello: Hello, key: str = "target") -> None:
     standby_policy(config, hello.spec)
     if config.algorithm.on_policy:
         return
-    spec, capacity = hello.spec, config.replay.capacity
-    layout = layout_of(spec)
-    try:
-        ReplayMemory(capacity, layout)  # touches no page
-    except LexciError:
-        gigabytes = 2 * capacity * ReplayMemory(1, layout).columns["inputs"].nbytes / 1e9
-        problem = f"of {capacity:,} takes {gigabytes:,.0f} GB with these observations; lower it"
-        raise config.error("replay.capacity", problem) from None
+    steps = 1 if config.offline else config.stop.steps  # recordings are not counted yet
+    if problem := lack_of_room(hello.spec, config.replay.capacity, steps):
+        raise config.error("replay.capacity", problem)
 
 
 def opens_target(config: Config) -> bool:

@@ -101,6 +101,7 @@ class Job:
     worst_reward: float = 0.0  # of the run so far; sizes the default penalty of a trip
     member: int | None = None  # of an ensemble, whose policy this is
     baseline: Baseline | None = None  # set where no learned policy acts, but the one to beat
+    frames_once: bool = False  # the master reads an upload that does not repeat its frames
 
 
 @dataclass(frozen=True)

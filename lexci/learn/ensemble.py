@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from dataclasses import replace
 
 import numpy as np
@@ -29,8 +30,8 @@ def bootstrap_masks(batch: Batch, members: int, share: float, seed: int) -> Arra
     signals = named(batch.observations)
     parts = [*(signals[name] for name in sorted(signals) if name != DESIRED_GOAL), batch.actions]
     salt, digests = seed.to_bytes(8), []
-    for row in zip(*(np.asarray(part, np.float64) for part in parts), strict=True):
-        data = b"".join(values.tobytes() for values in row)
+    for row in zip(*parts, strict=True):
+        data = b"".join(values.astype(np.float64).tobytes() for values in row)
         digests.append(hashlib.blake2b(data, digest_size=2 * limits.MEMBERS, salt=salt).digest())
     draws = np.frombuffer(b"".join(digests), "<u2").reshape(len(batch), limits.MEMBERS)
     masks: Array = share * 2**16 > draws[:, :members].T
@@ -49,9 +50,9 @@ class EnsembleMemory(Memory):
 
     def __init__(self, members: Sequence[Memory], share: float, seed: int) -> None:
         self._members, self._share, self._seed = members, share, seed
-        buffers = [member for member in members if isinstance(member, ReplayBuffer)]
-        for buffer in buffers[1:]:
-            buffer.share_rows(buffers[0])
+        self._buffers = [member for member in members if isinstance(member, ReplayBuffer)]
+        for buffer in self._buffers[1:]:
+            buffer.share_rows(self._buffers[0])
 
     def __len__(self) -> int:
         return len(self._members[0])
@@ -71,10 +72,19 @@ class EnsembleMemory(Memory):
     def refill(
         self, batches: Iterable[Batch], rows: int, state: State | None, demonstrated: bool = False
     ) -> None:
-        masked = list(map(self.masked, batches))
-        for number, member in enumerate(self._members):
-            own = state and member_state(state, number)
-            member.refill((each[number] for each in masked), rows, own, demonstrated)
+        members, buffers = self._members, self._buffers
+        states = [state and member_state(state, number) for number in range(len(members))]
+        if not buffers:  # these keep the batches themselves
+            masked = list(map(self.masked, batches))
+            for number, member in enumerate(members):
+                member.refill((each[number] for each in masked), rows, states[number], demonstrated)
+            return
+        with ExitStack() as stack:  # all batches at once would take many times the memory's room
+            pairs = zip(buffers, states, strict=True)
+            adders = [stack.enter_context(b.refilling(rows, s, demonstrated)) for b, s in pairs]
+            for batch in batches:
+                for add, own in zip(adders, self.masked(batch), strict=True):
+                    add(own)
 
 
 class EnsembleLearner(Learner):

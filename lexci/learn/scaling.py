@@ -11,6 +11,7 @@ from lexci.core.network import vector_places
 from lexci.core.policy import Policy
 from lexci.core.spec import Spec
 from lexci.core.spec_map import InputMap
+from lexci.data.replay.packed import parts
 
 # The critic's unit is this many standard deviations of a reward, which keeps its output near 1
 # over the usual horizons.
@@ -79,6 +80,7 @@ class Scaling:
         """`inputs` may leave out rows."""
         seen, new = self._products[2, 2] - self._uncounted, len(inputs)
         if new:
+            inputs = np.asarray(inputs)
             mean = inputs.mean(axis=0, dtype=np.float64)
             shift, total = mean - self._mean, seen + new
             # Chan's update, which stays exact for a small signal on a large offset.
@@ -147,6 +149,26 @@ class Scaling:
             # The floor is for rewards that have been constant so far.
             variance = max(residual @ moments @ residual, 1e-8 * moments[0, 0])
             self.value_scale = _VALUE_UNIT * float(np.sqrt(variance)) or 1.0
+
+
+class ScalingBesideImages(Scaling):
+    """Is given whole inputs, and keeps the values at these `places`, which no encoder takes."""
+
+    def __init__(self, spec: Spec, observations: bool, rewards: bool, places: Array) -> None:
+        super().__init__(spec, observations, rewards, len(places))
+        self._places = places
+
+    def observe(self, inputs: Array, rewards: Array, discounts: Array) -> None:
+        super().observe(self._kept(inputs), rewards, discounts)
+
+    def inputs(self, inputs: Array) -> Array:
+        return super().inputs(self._kept(inputs))
+
+    def _kept(self, inputs: Array) -> Array:
+        if isinstance(inputs, np.ndarray):
+            return inputs[..., self._places]
+        some = (slice(0), *parts(len(inputs), self._spec.input_size))  # of a batch's FlatInputs
+        return np.concatenate([inputs[rows][:, self._places] for rows in some])
 
 
 def check_saved(arrays: Mapping[str, Array], networks: Mapping[str, Any]) -> None:

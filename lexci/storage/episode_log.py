@@ -16,6 +16,7 @@ from lexci.storage.files import sync_folder, write_atomically
 from lexci.storage.records import EPISODES, read_record, read_records
 from lexci.storage.revisions import Revision, revision_of_job
 from lexci.wire import codec
+from lexci.wire.frames import has_references
 from lexci.wire.v1 import data_pb2, storage_pb2
 
 log = logging.getLogger(__name__)
@@ -110,16 +111,17 @@ class EpisodeLog:
         `decoded` is the same upload, if the caller has it: it spares the first `read` the work.
         """
         revision = revision_of_job(self.revisions, upload.job.policy_version).number
-        payload = storage_pb2.EpisodeRecord(upload=upload, revision=revision).SerializeToString()
+        record = storage_pb2.EpisodeRecord(upload=upload, revision=revision)
         with self._lock:
             if (identity := _identity(upload)) in self._offsets:
                 return None
             writer = self._growing()
             self._keep_specs()
-            offset = self._offsets[identity] = writer.append(payload)
+            offset = self._offsets[identity] = writer.append_message(record)
             if revision:
                 self._revised[offset] = revision
-            if decoded is not None and len(payload) <= _FRESH_BYTES:
+            is_small = writer.size - offset <= _FRESH_BYTES and not has_references(upload)
+            if decoded is not None and is_small:
                 self._fresh[offset] = decoded
                 self._fresh_offsets.append(offset)
                 if len(self._fresh_offsets) > _FRESH_UPLOADS:

@@ -6,8 +6,10 @@ from pathlib import Path
 from lexci.core.spec import Spec
 from lexci.storage.records import EPISODES, RecordWriter
 from lexci.storage.revisions import Revision
+from lexci.wire.frames import has_references
 from lexci.wire.v1 import storage_pb2
 
+_WITH_REFERENCES = EPISODES._replace(version=3)
 _SECTOR_BYTES = 4096
 _FIRST_REPEAT_BYTES = 2**16
 _PADDING = storage_pb2.EpisodeRecord(padding=bytes(_SECTOR_BYTES)).SerializeToString()
@@ -44,6 +46,11 @@ class EpisodeWriter(RecordWriter):
         """Return the upload's offset."""
         self.keep_spec(spec)
         return self.append(payload, sync)
+
+    def append_message(self, record: storage_pb2.EpisodeRecord, sync: bool = True) -> int:
+        """For an upload that may hold its frames only once. Return its offset."""
+        kind = _WITH_REFERENCES if has_references(record.upload) else None
+        return self.append(record.SerializeToString(), sync, kind)
 
     def append_twice(self, payload: bytes) -> None:
         """For a record that is about others."""

@@ -4,22 +4,29 @@ Decoders raise DataError, and nothing else, for any message that they cannot use
 """
 
 import math
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 from lexci.core import limits
 from lexci.core.arrays import PLAIN, Observations, named, repeated
-from lexci.core.batch import Batch
+from lexci.core.batch import CONTEXT, NEXT_CONTEXT, Batch
 from lexci.core.episode import Episode
 from lexci.core.errors import DataError
+from lexci.core.frames import frame_signals
 from lexci.core.job import Baseline, Exploration, Job, JobKey, Parameter, Relabelling, Upload
 from lexci.core.pid import PidLoop
 from lexci.core.spec import Bound, Loop, Signal, Spec, Track
+from lexci.wire.frames import Arrays, split_context, split_rows, taken_rows, whole_context
 from lexci.wire.records import from_message, to_message
 from lexci.wire.tensors import decode_tensor, decode_tensors, encode_tensors, optional
 from lexci.wire.v1 import data_pb2 as pb
 
-_BATCH_OBSERVATIONS = ("observations", "next_observations")
+_BATCH_MAPS = {  # and the field that can stand in for entries of each
+    "observations": "observation_rows",
+    "next_observations": "next_observation_rows",
+    "extras": "extra_rows",
+}
+_Sources = dict[str, Arrays]  # for each of those maps, the episode's arrays that it may refer to
 _JOB_LIMITS = ("max_steps", "max_episode_steps", "fragment_steps")
 
 
@@ -43,31 +50,57 @@ def decode_spec(message: pb.Spec) -> Spec:
     return from_message(Spec, message, observations=observations, action=action, loop=loop)
 
 
-def _decode_observations(messages: Any, spec: Spec) -> Observations:
-    signals = decode_tensors(messages)
+def _observations(signals: Arrays, spec: Spec) -> Observations:
     return signals[PLAIN] if not spec.keyed and signals.keys() == {PLAIN} else signals
 
 
-def encode_episode(episode: Episode) -> pb.Episode:
-    signals, aux = encode_tensors(named(episode.observations)), encode_tensors(episode.aux)
-    return to_message(pb.Episode, episode, observations=signals, aux=aux)
+def encode_episode(episode: Episode, spec: Spec | None = None) -> pb.Episode:
+    """With the spec, it holds each frame only once."""
+    context, earlier = split_context(episode, spec) if spec else (None, {})
+    maps = {"observations": named(episode.observations), "aux": episode.aux}
+    given = {name: encode_tensors(arrays) for name, arrays in maps.items()}
+    episode = replace(episode, context=context) if earlier else episode
+    return to_message(pb.Episode, episode, earlier_frames=encode_tensors(earlier), **given)
 
 
 def decode_episode(message: pb.Episode, spec: Spec) -> Episode:
-    signals, aux = _decode_observations(message.observations, spec), decode_tensors(message.aux)
-    return from_message(Episode, message, observations=signals, aux=aux)
+    signals = _observations(decode_tensors(message.observations), spec)
+    episode = from_message(Episode, message, observations=signals, aux=decode_tensors(message.aux))
+    if not message.earlier_frames:
+        return episode
+    context = whole_context(episode, spec, decode_tensors(message.earlier_frames))
+    return replace(episode, context=context)
 
 
-def encode_batch(batch: Batch) -> pb.Batch:
-    maps = {name: encode_tensors(named(getattr(batch, name))) for name in _BATCH_OBSERVATIONS}
-    return to_message(pb.Batch, batch, extras=encode_tensors(batch.extras), **maps)
+def _frame_sources(episode: Episode, spec: Spec) -> _Sources | None:
+    if not (names := {signal.name for signal in frame_signals(spec)}):
+        return None
+    signals, context = named(episode.observations), episode.context
+    frames = {name: signals[name] for name in names & signals.keys()}
+    extras = {} if context is None else dict.fromkeys((CONTEXT, NEXT_CONTEXT), context)
+    return dict(zip(_BATCH_MAPS, (frames, frames, extras), strict=True))
 
 
-def decode_batch(message: pb.Batch, spec: Spec, episode_id: str) -> Batch:
-    maps = {n: _decode_observations(getattr(message, n), spec) for n in _BATCH_OBSERVATIONS}
-    rewards, extras = decode_tensor(message.rewards, "rewards"), decode_tensors(message.extras)
+def encode_batch(batch: Batch, sources: _Sources | None = None) -> pb.Batch:
+    maps: dict[str, Any] = {}
+    for name, field in _BATCH_MAPS.items():
+        whole, rows = split_rows(named(getattr(batch, name)), sources[name] if sources else {})
+        maps |= {name: encode_tensors(whole), field: encode_tensors(rows)}
+    return to_message(pb.Batch, batch, **maps)
+
+
+def decode_batch(
+    message: pb.Batch, spec: Spec, episode_id: str, sources: _Sources | None = None
+) -> Batch:
+    maps: dict[str, Any] = {}
+    for name, field in _BATCH_MAPS.items():
+        arrays = decode_tensors(getattr(message, name))
+        if rows := getattr(message, field):
+            arrays |= taken_rows(decode_tensors(rows), sources[name] if sources else {})
+        maps[name] = arrays if name == "extras" else _observations(arrays, spec)
+    rewards = decode_tensor(message.rewards, "rewards")
     ids = repeated(episode_id, rewards.shape)
-    return from_message(Batch, message, rewards=rewards, episode_ids=ids, extras=extras, **maps)
+    return from_message(Batch, message, rewards=rewards, episode_ids=ids, **maps)
 
 
 def encode_key(key: JobKey) -> pb.JobKey:
@@ -148,13 +181,17 @@ def decode_job(message: pb.Job) -> Job:
     )
 
 
-def encode_upload(upload: Upload) -> pb.Upload:
-    episode, job = encode_episode(upload.episode), encode_job(upload.job)
-    batch = None if upload.batch is None else encode_batch(upload.batch)
+def encode_upload(upload: Upload, spec: Spec | None = None) -> pb.Upload:
+    """With the spec, it holds each frame only once."""
+    episode, job = encode_episode(upload.episode, spec), encode_job(upload.job)
+    sources = _frame_sources(upload.episode, spec) if spec else None
+    batch = None if upload.batch is None else encode_batch(upload.batch, sources)
     return to_message(pb.Upload, upload, episode=episode, job=job, batch=batch)
 
 
 def decode_upload(message: pb.Upload, spec: Spec) -> Upload:
     episode, job = decode_episode(message.episode, spec), decode_job(message.job)
-    batch = decode_batch(message.batch, spec, episode.id) if message.HasField("batch") else None
+    batch = None
+    if message.HasField("batch"):
+        batch = decode_batch(message.batch, spec, episode.id, _frame_sources(episode, spec))
     return from_message(Upload, message, episode=episode, job=job, batch=batch)

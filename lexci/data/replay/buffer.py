@@ -1,6 +1,7 @@
 """Stores transitions, and draws minibatches from them, from demonstrations and from a model."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import NamedTuple
 
 import numpy as np
@@ -106,6 +107,15 @@ class ReplayBuffer(Memory):
     def refill(
         self, batches: Iterable[Batch], rows: int, state: State | None, demonstrated: bool = False
     ) -> None:
+        with self.refilling(rows, state, demonstrated) as add:
+            for batch in batches:
+                add(batch)
+
+    @contextmanager
+    def refilling(
+        self, rows: int, state: State | None, demonstrated: bool
+    ) -> Iterator[Callable[[Batch], None]]:
+        """As `refill`, for a caller who has the batches only one at a time."""
         memory = self.demonstrations if demonstrated else self.steps
         if demonstrated:
             state = _part(state, _DEMONSTRATIONS)
@@ -113,8 +123,7 @@ class ReplayBuffer(Memory):
         elif self._settings.imagined_share:
             self.imagination.restore(_part(state, _IMAGINED))
         memory.clear(state, rows)
-        for batch in batches:
-            memory.add(self.columns(batch, demonstrated), None if state else batch.priorities)
+        yield lambda b: memory.add(self.columns(b, demonstrated), None if state else b.priorities)
         if state is not None:
             memory.restore(state)
 

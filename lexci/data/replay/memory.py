@@ -1,5 +1,6 @@
 """Replay memory: a ring of preallocated columns, sampled uniformly or by priority."""
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -10,7 +11,7 @@ import numpy as np
 from lexci.core.arrays import Array
 from lexci.core.errors import LexciError
 from lexci.core.learner import State
-from lexci.data.replay.packed import Packed, PackedColumn
+from lexci.data.replay.packed import Packed, PackedColumn, parts
 from lexci.data.replay.sum_tree import SumTree
 
 Columns = dict[str, Array]
@@ -44,6 +45,7 @@ class ReplayMemory:
         self.changes = 0  # counts them, for whoever keeps an index of the rows
         self._added = 0
         self._size = 0
+        self._widest = max(math.prod(shape) for shape, _ in layout.values())
         with allocating(capacity):
             self.columns: dict[str, Any] = {
                 name: PackedColumn(capacity, dtype)
@@ -67,8 +69,10 @@ class ReplayMemory:
         self._added += rows
         self._size = min(self._size + rows, self.capacity)
         slots = self._newest_slots(kept)
-        for name, store in self.columns.items():
-            store[slots] = columns[name][rows - kept :]
+        for part in parts(kept, self._widest):
+            given = slice(rows - kept + part.start, rows - kept + part.stop)
+            for name, store in self.columns.items():
+                store[slots[part]] = columns[name][given]
         self._on_add(slots, None if priorities is None else priorities[rows - kept :])
 
     def share_rows(self, other: "ReplayMemory") -> None:

@@ -7,9 +7,11 @@ from pathlib import Path
 from lexci.core.job import Upload
 from lexci.core.spec import Spec
 from lexci.storage.episode_writer import EpisodeWriter
-from lexci.storage.episodes import SUFFIX, read_uploads, upload_record
+from lexci.storage.episodes import SUFFIX, read_uploads
 from lexci.storage.files import drafted
 from lexci.storage.records import EPISODES, is_intact
+from lexci.wire.codec import encode_upload
+from lexci.wire.v1.storage_pb2 import EpisodeRecord
 
 PREFILL, DEMONSTRATIONS = "prefill", "demonstrations"
 
@@ -28,7 +30,9 @@ class Recordings:
                 with contextlib.closing(EpisodeWriter(draft / f"{role}{SUFFIX}")) as file:
                     file.keep_spec(spec)
                     for upload in its_uploads:
-                        file.append_upload(spec, upload_record(upload), sync=False)
+                        file.keep_spec(spec)
+                        record = EpisodeRecord(upload=encode_upload(upload, spec))
+                        file.append_message(record, sync=False)
                     file.sync()
 
     def files(self) -> list[Path]:

@@ -8,6 +8,7 @@ from lexci.config.schema import Config
 from lexci.core import limits
 from lexci.core.arrays import Array, named
 from lexci.core.episode import Episode
+from lexci.core.frames import frame_signals
 from lexci.core.job import Assignment, Baseline, Exploration, Job, JobKey, Relabelling, Upload
 from lexci.core.learner import State
 from lexci.core.policy import Policy
@@ -67,6 +68,7 @@ class JobMaker:
             n_step=config.postprocess.n_step,
             relabelling=self.relabelling(),
             member=self.member(key),
+            frames_once=bool(frame_signals(policy.spec)),
             worst_reward=self._worst_reward,
         )
         return Assignment(job, policy)
@@ -94,6 +96,7 @@ class JobMaker:
             parameters={**config.parameters, **validation.parameters},
             member=member,
             baseline=baseline,
+            frames_once=bool(frame_signals(policy.spec)),
             gamma=config.algorithm.gamma,
             worst_reward=self._worst_reward,
         )

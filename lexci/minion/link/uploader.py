@@ -113,17 +113,18 @@ class Uploader:
     def _prepare(self, upload: Upload, has_other_spec: bool) -> tuple[data_pb2.Upload, str]:
         """If postprocessing fails, the raw episode still goes, marked as set aside."""
         episode = upload.episode
+        spec = self._pipeline.spec if upload.job.frames_once and not has_other_spec else None
         if episode.kind != "training" or episode.set_aside or has_other_spec:
-            return codec.encode_upload(upload), ""
+            return codec.encode_upload(upload, spec), ""
         try:
             batch = self._pipeline(episode, upload.job)
-            return codec.encode_upload(replace(upload, batch=batch)), ""
+            return codec.encode_upload(replace(upload, batch=batch), spec), ""
         except TargetClosedError:
             raise
         except BaseException as error:  # even a sys.exit() in a step must not end this thread
             problem = printable(f"postprocessing failed: {describe(error)}")
             raw = replace(upload, episode=replace(episode, set_aside=problem))
-            return codec.encode_upload(raw), problem
+            return codec.encode_upload(raw, spec), problem
 
     def _store(self, message: data_pb2.Upload) -> minion_pb2.StoreResponse | None:
         while (session := self.session) and not self._closing.is_set():

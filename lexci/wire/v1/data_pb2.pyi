@@ -206,7 +206,7 @@ class Spec(_message.Message):
     def __init__(self, observations: _Optional[_Iterable[_Union[Signal, _Mapping]]] = ..., action: _Optional[_Union[Signal, _Mapping]] = ..., keyed: _Optional[bool] = ..., period: _Optional[float] = ..., loop: _Optional[_Union[Loop, _Mapping]] = ...) -> None: ...
 
 class Episode(_message.Message):
-    __slots__ = ("id", "minion", "kind", "policy_version", "first_step", "observations", "actions", "rewards", "terminated", "truncated", "cause", "detail", "penalty", "missed_ticks", "proposed_actions", "base_actions", "interventions", "log_likelihoods", "timestamps", "lateness", "context", "aux", "set_aside", "draws", "members", "source")
+    __slots__ = ("id", "minion", "kind", "policy_version", "first_step", "observations", "actions", "rewards", "terminated", "truncated", "cause", "detail", "penalty", "missed_ticks", "proposed_actions", "base_actions", "interventions", "log_likelihoods", "timestamps", "lateness", "context", "aux", "set_aside", "draws", "members", "source", "earlier_frames")
     class ObservationsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -215,6 +215,13 @@ class Episode(_message.Message):
         value: Tensor
         def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
     class AuxEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Tensor
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+    class EarlierFramesEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
         VALUE_FIELD_NUMBER: _ClassVar[int]
@@ -247,6 +254,7 @@ class Episode(_message.Message):
     DRAWS_FIELD_NUMBER: _ClassVar[int]
     MEMBERS_FIELD_NUMBER: _ClassVar[int]
     SOURCE_FIELD_NUMBER: _ClassVar[int]
+    EARLIER_FRAMES_FIELD_NUMBER: _ClassVar[int]
     id: str
     minion: str
     kind: Kind
@@ -273,10 +281,11 @@ class Episode(_message.Message):
     draws: Tensor
     members: Tensor
     source: str
-    def __init__(self, id: _Optional[str] = ..., minion: _Optional[str] = ..., kind: _Optional[_Union[Kind, str]] = ..., policy_version: _Optional[int] = ..., first_step: _Optional[int] = ..., observations: _Optional[_Mapping[str, Tensor]] = ..., actions: _Optional[_Union[Tensor, _Mapping]] = ..., rewards: _Optional[_Union[Tensor, _Mapping]] = ..., terminated: _Optional[bool] = ..., truncated: _Optional[bool] = ..., cause: _Optional[_Union[Cause, str]] = ..., detail: _Optional[str] = ..., penalty: _Optional[float] = ..., missed_ticks: _Optional[int] = ..., proposed_actions: _Optional[_Union[Tensor, _Mapping]] = ..., base_actions: _Optional[_Union[Tensor, _Mapping]] = ..., interventions: _Optional[_Union[Tensor, _Mapping]] = ..., log_likelihoods: _Optional[_Union[Tensor, _Mapping]] = ..., timestamps: _Optional[_Union[Tensor, _Mapping]] = ..., lateness: _Optional[_Union[Tensor, _Mapping]] = ..., context: _Optional[_Union[Tensor, _Mapping]] = ..., aux: _Optional[_Mapping[str, Tensor]] = ..., set_aside: _Optional[str] = ..., draws: _Optional[_Union[Tensor, _Mapping]] = ..., members: _Optional[_Union[Tensor, _Mapping]] = ..., source: _Optional[str] = ...) -> None: ...
+    earlier_frames: _containers.MessageMap[str, Tensor]
+    def __init__(self, id: _Optional[str] = ..., minion: _Optional[str] = ..., kind: _Optional[_Union[Kind, str]] = ..., policy_version: _Optional[int] = ..., first_step: _Optional[int] = ..., observations: _Optional[_Mapping[str, Tensor]] = ..., actions: _Optional[_Union[Tensor, _Mapping]] = ..., rewards: _Optional[_Union[Tensor, _Mapping]] = ..., terminated: _Optional[bool] = ..., truncated: _Optional[bool] = ..., cause: _Optional[_Union[Cause, str]] = ..., detail: _Optional[str] = ..., penalty: _Optional[float] = ..., missed_ticks: _Optional[int] = ..., proposed_actions: _Optional[_Union[Tensor, _Mapping]] = ..., base_actions: _Optional[_Union[Tensor, _Mapping]] = ..., interventions: _Optional[_Union[Tensor, _Mapping]] = ..., log_likelihoods: _Optional[_Union[Tensor, _Mapping]] = ..., timestamps: _Optional[_Union[Tensor, _Mapping]] = ..., lateness: _Optional[_Union[Tensor, _Mapping]] = ..., context: _Optional[_Union[Tensor, _Mapping]] = ..., aux: _Optional[_Mapping[str, Tensor]] = ..., set_aside: _Optional[str] = ..., draws: _Optional[_Union[Tensor, _Mapping]] = ..., members: _Optional[_Union[Tensor, _Mapping]] = ..., source: _Optional[str] = ..., earlier_frames: _Optional[_Mapping[str, Tensor]] = ...) -> None: ...
 
 class Batch(_message.Message):
-    __slots__ = ("observations", "actions", "rewards", "next_observations", "discounts", "weights", "priorities", "steps", "relabelled", "extras")
+    __slots__ = ("observations", "actions", "rewards", "next_observations", "discounts", "weights", "priorities", "steps", "relabelled", "extras", "observation_rows", "next_observation_rows", "extra_rows")
     class ObservationsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -298,6 +307,27 @@ class Batch(_message.Message):
         key: str
         value: Tensor
         def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+    class ObservationRowsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Tensor
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+    class NextObservationRowsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Tensor
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
+    class ExtraRowsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Tensor
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Tensor, _Mapping]] = ...) -> None: ...
     OBSERVATIONS_FIELD_NUMBER: _ClassVar[int]
     ACTIONS_FIELD_NUMBER: _ClassVar[int]
     REWARDS_FIELD_NUMBER: _ClassVar[int]
@@ -308,6 +338,9 @@ class Batch(_message.Message):
     STEPS_FIELD_NUMBER: _ClassVar[int]
     RELABELLED_FIELD_NUMBER: _ClassVar[int]
     EXTRAS_FIELD_NUMBER: _ClassVar[int]
+    OBSERVATION_ROWS_FIELD_NUMBER: _ClassVar[int]
+    NEXT_OBSERVATION_ROWS_FIELD_NUMBER: _ClassVar[int]
+    EXTRA_ROWS_FIELD_NUMBER: _ClassVar[int]
     observations: _containers.MessageMap[str, Tensor]
     actions: Tensor
     rewards: Tensor
@@ -318,7 +351,10 @@ class Batch(_message.Message):
     steps: Tensor
     relabelled: Tensor
     extras: _containers.MessageMap[str, Tensor]
-    def __init__(self, observations: _Optional[_Mapping[str, Tensor]] = ..., actions: _Optional[_Union[Tensor, _Mapping]] = ..., rewards: _Optional[_Union[Tensor, _Mapping]] = ..., next_observations: _Optional[_Mapping[str, Tensor]] = ..., discounts: _Optional[_Union[Tensor, _Mapping]] = ..., weights: _Optional[_Union[Tensor, _Mapping]] = ..., priorities: _Optional[_Union[Tensor, _Mapping]] = ..., steps: _Optional[_Union[Tensor, _Mapping]] = ..., relabelled: _Optional[_Union[Tensor, _Mapping]] = ..., extras: _Optional[_Mapping[str, Tensor]] = ...) -> None: ...
+    observation_rows: _containers.MessageMap[str, Tensor]
+    next_observation_rows: _containers.MessageMap[str, Tensor]
+    extra_rows: _containers.MessageMap[str, Tensor]
+    def __init__(self, observations: _Optional[_Mapping[str, Tensor]] = ..., actions: _Optional[_Union[Tensor, _Mapping]] = ..., rewards: _Optional[_Union[Tensor, _Mapping]] = ..., next_observations: _Optional[_Mapping[str, Tensor]] = ..., discounts: _Optional[_Union[Tensor, _Mapping]] = ..., weights: _Optional[_Union[Tensor, _Mapping]] = ..., priorities: _Optional[_Union[Tensor, _Mapping]] = ..., steps: _Optional[_Union[Tensor, _Mapping]] = ..., relabelled: _Optional[_Union[Tensor, _Mapping]] = ..., extras: _Optional[_Mapping[str, Tensor]] = ..., observation_rows: _Optional[_Mapping[str, Tensor]] = ..., next_observation_rows: _Optional[_Mapping[str, Tensor]] = ..., extra_rows: _Optional[_Mapping[str, Tensor]] = ...) -> None: ...
 
 class Dense(_message.Message):
     __slots__ = ("weight", "bias", "activation")
@@ -503,7 +539,7 @@ class Parameter(_message.Message):
     def __init__(self, flag: _Optional[bool] = ..., integer: _Optional[int] = ..., number: _Optional[float] = ..., text: _Optional[str] = ..., numbers: _Optional[_Union[Parameter.Numbers, _Mapping]] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ("key", "seed", "policy_version", "max_steps", "max_episode_steps", "fragment_steps", "exploration", "parameters", "gamma", "n_step", "relabelling", "worst_reward", "member", "baseline")
+    __slots__ = ("key", "seed", "policy_version", "max_steps", "max_episode_steps", "fragment_steps", "exploration", "parameters", "gamma", "n_step", "relabelling", "worst_reward", "member", "baseline", "frames_once")
     class ParametersEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -525,6 +561,7 @@ class Job(_message.Message):
     WORST_REWARD_FIELD_NUMBER: _ClassVar[int]
     MEMBER_FIELD_NUMBER: _ClassVar[int]
     BASELINE_FIELD_NUMBER: _ClassVar[int]
+    FRAMES_ONCE_FIELD_NUMBER: _ClassVar[int]
     key: JobKey
     seed: int
     policy_version: int
@@ -539,7 +576,8 @@ class Job(_message.Message):
     worst_reward: float
     member: int
     baseline: Baseline
-    def __init__(self, key: _Optional[_Union[JobKey, _Mapping]] = ..., seed: _Optional[int] = ..., policy_version: _Optional[int] = ..., max_steps: _Optional[int] = ..., max_episode_steps: _Optional[int] = ..., fragment_steps: _Optional[int] = ..., exploration: _Optional[_Union[Exploration, _Mapping]] = ..., parameters: _Optional[_Mapping[str, Parameter]] = ..., gamma: _Optional[float] = ..., n_step: _Optional[int] = ..., relabelling: _Optional[_Union[Relabelling, _Mapping]] = ..., worst_reward: _Optional[float] = ..., member: _Optional[int] = ..., baseline: _Optional[_Union[Baseline, _Mapping]] = ...) -> None: ...
+    frames_once: bool
+    def __init__(self, key: _Optional[_Union[JobKey, _Mapping]] = ..., seed: _Optional[int] = ..., policy_version: _Optional[int] = ..., max_steps: _Optional[int] = ..., max_episode_steps: _Optional[int] = ..., fragment_steps: _Optional[int] = ..., exploration: _Optional[_Union[Exploration, _Mapping]] = ..., parameters: _Optional[_Mapping[str, Parameter]] = ..., gamma: _Optional[float] = ..., n_step: _Optional[int] = ..., relabelling: _Optional[_Union[Relabelling, _Mapping]] = ..., worst_reward: _Optional[float] = ..., member: _Optional[int] = ..., baseline: _Optional[_Union[Baseline, _Mapping]] = ..., frames_once: _Optional[bool] = ...) -> None: ...
 
 class Upload(_message.Message):
     __slots__ = ("episode", "job", "completes_job", "hardware", "batch", "noise_distance")

@@ -165,6 +165,7 @@ def _settings(settings: Algorithm) -> step.Settings:
 
 
 def _column(values: Array, offset: Array, scale: Array, clip: float) -> Column:
+    values = np.asarray(values)  # a given batch with frames is not flat yet
     assert values.dtype in (np.float32, np.float64)
     single, double = (
         values if values.dtype == dtype else np.zeros((0, 0), dtype)

@@ -8,6 +8,7 @@ import numpy as np
 
 from lexci.core import limits
 from lexci.core.arrays import PLAIN, Array
+from lexci.core.frames import frame_signals
 from lexci.core.spec import Spec
 
 # The arrays start at most this large, and double when they are full. That copy can cost a tick,
@@ -53,7 +54,7 @@ class Recorder:
             if name not in without
         ]
         self._signals = [self._new(signal.dtype, *signal.shape) for signal in spec.observations]
-        self._context = self._new(spec.input_dtype, spec.context_size)
+        self._context = self._new(_context_dtype(spec), spec.context_size)
         self._aux: dict[str, Array] = {}
         self._aux_dtypes: dict[str, np.dtype[Any]] = {}
         self._single: list[str] = []  # the first of those with one number a step
@@ -148,6 +149,13 @@ class Recorder:
         self._aux = {name: _doubled(store) for name, store in self._aux.items()}
         for store in self._aux.values():
             store[self.steps : self.steps + _BLANK_STEPS] = np.nan
+
+
+def _context_dtype(spec: Spec) -> Any:
+    """A history of frames and nothing else stays in bytes."""
+    frames = sum(signal.size for signal in frame_signals(spec))
+    is_bytes = frames == spec.observation_size and spec.context_size == spec.loop.history * frames
+    return np.uint8 if is_bytes else spec.input_dtype
 
 
 def _as_given(values: Array, dtype: np.dtype[Any]) -> Array:
