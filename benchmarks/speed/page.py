@@ -187,11 +187,12 @@ def _live(
         for name, family in families.items():
             used[name] += _processor_seconds(family) - before[name]
         browser.js("timed_from = Infinity")
-        browser.call("HeapProfiler.collectGarbage")
+        # The page runs on after a collection, and may have made new garbage before it is counted.
+        nodes, heap = min(_after_collection(browser) for _ in range(3))
         readings.append(
             {
-                "MB of the page's heap": browser.call("Runtime.getHeapUsage")["usedSize"] / 1e6,
-                "the page's nodes": browser.call("Memory.getDOMCounters")["nodes"],
+                "MB of the page's heap": heap / 1e6,
+                "the page's nodes": nodes,
                 **{f"MB of {name}": _megabytes(family) for name, family in families.items()},
             }
         )
@@ -201,6 +202,13 @@ def _live(
     master.stop()
     shares = {name: 100 * seconds / size.open_seconds for name, seconds in used.items()}
     return [1000 * delay for delay in delays], readings, shares
+
+
+def _after_collection(browser: Browser) -> tuple[int, int]:
+    """The page's nodes, and the bytes of its heap."""
+    browser.call("HeapProfiler.collectGarbage")
+    nodes = browser.call("Memory.getDOMCounters")["nodes"]
+    return nodes, browser.call("Runtime.getHeapUsage")["usedSize"]
 
 
 def _processor_seconds(family: list[psutil.Process]) -> float:

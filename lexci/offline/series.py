@@ -49,6 +49,20 @@ class Series:
         return printable(".".join(self.parts))
 
 
+@dataclass(frozen=True)
+class ClockTimes:
+    """The seconds that a signal holds, counted from `began`."""
+
+    clock: Series
+    began: float
+
+    def __len__(self) -> int:
+        return len(self.clock.values)
+
+    def __getitem__(self, index: slice, /) -> Array:
+        return as_seconds(self.clock.values[index], self.clock.unit) - self.began
+
+
 def as_seconds(values: Array, unit: str = "") -> Array:
     """Dates become Unix times."""
     if values.dtype.kind == "M":

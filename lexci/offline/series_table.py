@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +14,7 @@ from lexci.core.job import Upload
 from lexci.core.spec import Spec
 from lexci.offline import logs
 from lexci.offline.channel_table import RECORDS, TIME, ChannelTable
-from lexci.offline.series import Series, SeriesTree, as_seconds
+from lexci.offline.series import ClockTimes, Series, SeriesTree, as_seconds
 from lexci.offline.table import Role, Rows
 
 _NEAR = 0.2  # periods by which the usual interval may be off, for a sample to be a step
@@ -59,16 +58,13 @@ def _with_times(
     path: Path, signals: dict[str, Series], clocks: dict[str, Series], began: float
 ) -> dict[str, Series]:
     """The map's `time` counts for each signal that has as many samples."""
-    seconds, timed = (
-        cache(lambda clock: as_seconds(clock.values[:], clock.unit) - began),
-        dict(signals),
-    )
+    timed = dict(signals)
     for name, series in signals.items():
         clock = clocks[name]
         if clock.values[:1].dtype.kind not in "iufmM":
             raise DataError(f"{path}, signal {clock.name}: holds neither numbers nor dates")
         if len(series.values) == len(clock.values):
-            timed[name] = replace(series, times=seconds(clock))
+            timed[name] = replace(series, times=ClockTimes(clock, began))
         elif series.times is None:
             raise _unequal(path, series, clock)
     return timed
