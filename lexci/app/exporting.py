@@ -72,7 +72,7 @@ def export_policy(
             "an export takes float32, and rounding the observation to that moves the action by up "
             "to %.2g %s",
             moved,
-            "in a probability" if policy.spec.choices else "of its range",
+            done.measure if policy.spec.choices else "of its range",
         )
     if (largest := max((check.largest for check in done.checks), default=0)) > COARSE:
         log.warning("an action is off by %.0f%% of its range; try this with care", 100 * largest)

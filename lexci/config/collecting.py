@@ -28,7 +28,8 @@ class Exploration(Section):
     sigma: NotNegative | None = 0.2
     """The noise's standard deviation. Parameter noise aims for this root mean square between noisy
     and clean actions, and there hardware needs it stated. For `held`, null: the learner and the
-    distance from the limits decide."""
+    distance from the limits decide. For a discrete value it is the chance of a random choice, and
+    hardware needs it stated."""
     weight_sigma: Annotated[float, Field(gt=0, le=limits.WEIGHT_SIGMA)] = 0.1
     """Parameter noise: the standard deviation on each weight at first. It adapts."""
     theta: Annotated[float, Field(gt=0, le=1)] = 0.15
@@ -37,7 +38,7 @@ class Exploration(Section):
     """SAC's own noise: its correlation from one step to the next, which makes it smoother."""
     min_sigma: Annotated[float, Field(ge=0, le=7)] = 0.0
     """SAC's own noise: its least standard deviation, before the tanh. It keeps an actor exploring
-    that is sure of itself too early."""
+    that is sure of itself too early. A fifth of it is the chance of a random discrete choice."""
     final_sigma: NotNegative | None = None
     """Sigma falls linearly to this, from the end of the warm-up; null: it stays."""
     decay_steps: Count | None = None

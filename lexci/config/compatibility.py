@@ -351,6 +351,8 @@ WITH_LEXCI2 = Rules("With LExCI 2's minions", [
              lambda c: c.exploration.kind == "held"),
     _fixed("algorithm.trunk", "makes layers whose size cannot be held against legacy.nn_size; "
            "remove it, or legacy.listen"),
+    _refused("algorithm.name", "must be ppo, by which LExCI 2's minions take discrete actions",
+             lambda c: c.legacy.discrete and not _ppo(c)),
     _fixed("algorithm.critic", "must be null, since LExCI 2's minions get the value", _ppo),
     _refused("algorithm.gaussian", "must be tanh, which LExCI 2's minions apply",
              lambda c: _ppo(c) and not c.legacy.discrete and c.algorithm.gaussian != "tanh"),
@@ -377,10 +379,15 @@ ON_DEVICE = Rules("On a target that runs its own loop", [
     _refused("exploration.kind", NO_PARAMETER_NOISE, lambda c: c.exploration.kind == "parameter"),
 ])
 DISCRETE = Rules("With discrete actions", [
-    _refused("algorithm.name", "cannot learn discrete actions; use ppo, which learns online only",
-             lambda c: not _ppo(c)),
     _fixed("baseline.pid", "needs continuous actions"),
-    _unused("algorithm.gaussian sigma initial_sigma", "with discrete actions"),
+    _refused("exploration.kind", "is parameter, which needs continuous actions; use another kind",
+             lambda c: c.exploration.kind == "parameter"),
+])
+ONLY_DISCRETE = Rules("With discrete actions alone", [
+    _unused("algorithm.gaussian sigma initial_sigma temperature", "with discrete actions"),
+])
+ONLY_CONTINUOUS = Rules("With continuous actions alone", [
+    _unused("algorithm.choice_temperature", "without discrete actions"),
 ])
 # fmt: on
 
@@ -389,4 +396,7 @@ ANY_RUN = (
     *(_ALGORITHM, _PPO, _REPLAY, _EXPLORATION, _SCHEDULES, _DATA, _JUDGING),
     *(_TASK, _BASELINE, _BENCH),
 )
-TABLE = (*ANY_RUN, ON_HARDWARE, ON_DEVICE, DISCRETE, WITH_LEXCI2, IN_A_SWEEP)
+TABLE = (
+    *(*ANY_RUN, ON_HARDWARE, ON_DEVICE, DISCRETE, ONLY_DISCRETE, ONLY_CONTINUOUS),
+    *(WITH_LEXCI2, IN_A_SWEEP),
+)

@@ -79,16 +79,17 @@ class Config(Document):
     def takes_minions(self) -> bool:
         return not self.offline or self.validation is not None
 
-    def unstated_for_hardware(self) -> list[str]:
+    def unstated_for_hardware(self, discrete: bool = False) -> list[str]:
         """Keys whose defaults suit a simulator only, and that the user has left out."""
+        # Parameter noise may push one way for a whole episode, and no other choice is a near one.
+        bold = ("parameter", *("gaussian", "ornstein_uhlenbeck") * discrete)
         return [
             f"{name}.{key}"
             for name, key in (dotted.split(".") for dotted in _STATED_FOR_HARDWARE)
             if (section := getattr(self, name)) and key not in section.model_fields_set
             # A new stochastic policy's own noise spans the whole range, as a warm-up does.
             if key != "kind" or section.kind == "policy"
-            # Parameter noise may push one way for a whole episode.
-            if key != "sigma" or section.kind == "parameter"
+            if key != "sigma" or section.kind in bold
             if f"{name}.{key}" not in _BOLD or getattr(section, key)
             if key != "warmup_steps" or section.warmup == "uniform"
         ]

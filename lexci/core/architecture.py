@@ -71,11 +71,11 @@ class Architecture:
     @property
     def fits_value_network(self) -> bool:
         """Whether a policy can carry this critic along."""
-        return not (self.memory or self.extra_inputs)
+        return self.outputs == 1 and not (self.memory or self.extra_inputs)
 
     def memory_shapes(self, features: int) -> list[tuple[int, ...]]:
         """Of the GRU's tensors, in the order of its fields."""
-        inputs, sums = features + (self.spec.choices or self.spec.action.size), 3 * self.memory
+        inputs, sums = features + self.spec.unit_size, 3 * self.memory
         return [(sums, inputs), (sums,), (sums, self.memory), (sums,)]
 
     def widths(self, features: int) -> list[int]:

@@ -1,15 +1,18 @@
 """A stochastic policy's actions, for one input or for rows of them.
 
 Actions are flat, in physical units and in the policy's own space: under residual control, the
-correction. They have the shape (..., action size), and a discrete action has the size 1.
+correction. They have the shape (..., values), and a Categorical is of one discrete value.
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from lexci.core.action_parts import DiscreteValue
 from lexci.core.arrays import Array
+from lexci.core.spec import Spec
 
 _LOG_TWO_PI = math.log(2 * math.pi)
 _NEARLY_ONE = 1 - 2.0**-24  # the last float32 before it
@@ -102,3 +105,35 @@ class Categorical:
         entries = self.start + np.arange(self.log_probabilities.shape[-1])
         result: Array = np.where(actions == entries, self.log_probabilities, -np.inf).max(axis=-1)
         return result
+
+
+def categoricals(
+    values: Sequence[DiscreteValue], logits: Array, allowed: Array | None
+) -> list[Categorical]:
+    masks = (None if allowed is None else allowed[..., value.entries] for value in values)
+    pairs = zip(values, masks, strict=True)
+    return [Categorical.of(logits[..., value.entries], mask, value.first) for value, mask in pairs]
+
+
+@dataclass(frozen=True, eq=False)
+class Product:
+    """Of several discrete values, or of both kinds. Each is drawn by itself."""
+
+    spec: Spec
+    gaussian: Gaussian | None
+    categoricals: Sequence[Categorical]
+
+    def mode(self) -> Array:
+        continuous = self.gaussian.mode() if self.gaussian else None
+        return self.spec.joined(continuous, [each.mode()[..., 0] for each in self.categoricals])
+
+    def sample(self, rng: np.random.Generator) -> Array:
+        continuous = self.gaussian.sample(rng) if self.gaussian else None
+        return self.spec.joined(continuous, [c.sample(rng)[..., 0] for c in self.categoricals])
+
+    def log_likelihood(self, actions: Array) -> Array:
+        pairs = zip(self.spec.discrete, self.categoricals, strict=True)
+        terms = [each.log_likelihood(actions[..., [value.place]]) for value, each in pairs]
+        if self.gaussian:
+            terms.append(self.gaussian.log_likelihood(actions[..., self.spec.continuous]))
+        return np.asarray(sum(terms))

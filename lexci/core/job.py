@@ -56,6 +56,11 @@ class Exploration:
         return self.sigma if self.kind in ("gaussian", "ornstein_uhlenbeck") else 0.0
 
     @property
+    def random_chance(self) -> float:
+        """That a discrete value is any allowed choice in a step, whatever the policy says."""
+        return min(1.0, self.min_sigma / 5 if self.kind == "policy" else self.added_sigma)
+
+    @property
     def persistence(self) -> float:
         """The share of that noise, or of the policy's own, which stays for the next step."""
         if self.kind == "policy":

@@ -1,7 +1,6 @@
 """What acts: a small network with its scaling, run by NumPy."""
 
 import copy
-import math
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -9,7 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from lexci.core.arrays import Array
-from lexci.core.distributions import Categorical, Gaussian
+from lexci.core.distributions import Categorical, Gaussian, Product, categoricals
 from lexci.core.errors import DataError, UsageError
 from lexci.core.layers import GRU, Dense
 from lexci.core.loop_state import LoopState
@@ -17,7 +16,10 @@ from lexci.core.network import Encoder, Layer, Memory, ValueNetwork, check_layer
 from lexci.core.spec import Spec
 
 # What sets a policy apart from a dense network with continuous actions.
-Trait = Literal["discrete", "convolutional", "recurrent", "tracking"]
+Trait = Literal["discrete", "multi-discrete", "mixed", "convolutional", "recurrent", "tracking"]
+# One discrete value, an array or dict of them, and a dict with continuous ones too.
+WITH_CHOICES: tuple[Trait, ...] = ("discrete", "multi-discrete", "mixed")
+Distribution = Gaussian | Categorical | Product
 DistributionName = Literal["categorical", "clipped_gaussian", "tanh_gaussian"]
 
 MEAN = "mean"
@@ -36,7 +38,7 @@ class Policy:
 
     The head `mean` gives a continuous action as a fraction of half its range, around its centre.
     With the head `log_sigma` the policy is a Gaussian, whose noise comes before the mean's tanh, if
-    that has one. The head `logits` gives a discrete action, and `value` the expected return.
+    that has one. The head `logits` gives the discrete values, and `value` the expected return.
     """
 
     spec: Spec
@@ -52,7 +54,7 @@ class Policy:
 
     def __post_init__(self) -> None:
         spec, encoders, self.heads = self.spec, self.encoders, dict(self.heads)
-        self._action_inputs = (spec.choices or spec.action.size) if self.sees_action else 0
+        self._action_inputs = spec.unit_size if self.sees_action else 0
         self._check()
         self._vector = vector_places(spec, [e.signal for e in encoders]) if encoders else None
         self.reset()
@@ -63,7 +65,7 @@ class Policy:
         self._memory = self.new_memory()
 
     def act(self, observation: Any, base_action: Any = None, *, reference: Any = None) -> Any:
-        """The action to apply now, without noise: an array, or a discrete action's number.
+        """The action to apply now, without noise, in the form of the target's action space.
 
         A residual policy takes the existing controller's action as `base_action`. Where lexci made
         a tracked signal's reference, `reference` has it: one number for each such signal.
@@ -74,7 +76,7 @@ class Policy:
         flat, memory = self._flat(observation), self._memory
         flat_input, own = self._state.input(flat, self._references(reference)), None
         if spec.choices:
-            chosen = self.likeliest(flat_input, memory)
+            chosen = self.likeliest(self.features_of_step(flat_input, memory), flat_input)
         else:
             centre, half_range = spec.policy_range
             chosen = centre + half_range * self.mean(flat_input, memory)
@@ -101,14 +103,17 @@ class Policy:
         if spec.context_size or spec.loop.max_correction:
             raise UsageError("only a minion explores with a history, delay, limit or controller")
         flat = self._flat(observation)
-        among = self.categorical(flat, memory) if spec.choices else self.gaussian(flat, memory)
+        features = self.features_of_step(flat, memory)
+        if spec.choices:
+            self.likeliest(features, flat)  # which raises where nothing can be drawn
+        among = self.distribution_of(features, flat)
         action = among.sample(rng).astype(spec.action.dtype)
         if memory is not None:
             self.remember(memory, action)
         return spec.for_target(action), float(among.log_likelihood(action))
 
     def priors_and_value(self, observation: Any) -> tuple[Array, float]:
-        """Each discrete action's probability, 0 where it is masked, and the expected return.
+        """Each choice's probability, 0 where it is masked, and the expected return.
 
         It changes nothing that `act` remembers, so a search may ask about any observation.
         """
@@ -119,9 +124,8 @@ class Policy:
             raise UsageError("this policy has no value: its critic has stayed on the master")
         state = copy.deepcopy(self._state) if spec.context_size else self._state
         flat_input = state.input(self._flat(observation))
-        features = self._features(flat_input, copy.deepcopy(self._memory))
-        allowed, logits = spec.allowed(flat_input), self.heads[LOGITS](features)
-        priors = Categorical.of(logits, allowed, spec.first_choice).probabilities
+        features = self.features_of_step(flat_input, copy.deepcopy(self._memory))
+        allowed, priors = spec.allowed(flat_input), self.probabilities(features, flat_input)
         value = features if network is None else self._joined(flat_input[None], network.encoders)[0]
         for layer in (self.heads[VALUE],) if network is None else network.layers:
             value = layer(value)
@@ -131,8 +135,11 @@ class Policy:
 
     @property
     def traits(self) -> list[Trait]:
+        spec = self.spec
         found: dict[Trait, Any] = {
-            "discrete": self.spec.choices,
+            "discrete": spec.choices and not spec.action.shape,
+            "multi-discrete": spec.action.shape and not spec.continuous.size,
+            "mixed": spec.choices and spec.continuous.size,
             "convolutional": self.encoders,
             "recurrent": self.new_memory(),
             "tracking": self.spec.loop.tracks or self.spec.loop.action_history,
@@ -141,8 +148,8 @@ class Policy:
 
     @property
     def distribution_name(self) -> DistributionName | None:
-        """None for a deterministic policy."""
-        if self.spec.choices:
+        """That of the continuous values, if there are any. None for a deterministic policy."""
+        if not self.spec.continuous.size:
             return "categorical"
         if LOG_SIGMA not in self.heads:
             return None
@@ -177,23 +184,35 @@ class Policy:
             memory.action = self.spec.unit_actions(action)
 
     def mean(self, flat_input: Array, memory: Memory | None = None) -> Array:
-        """A continuous action, as a fraction of half its range. One step of `memory` passes."""
-        return self.heads[MEAN](self._features(flat_input, memory))
+        """The continuous values, as fractions of half their range. One step of `memory` passes."""
+        return self.heads[MEAN](self.features_of_step(flat_input, memory))
 
-    def gaussian(self, flat_input: Array, memory: Memory | None = None) -> Gaussian:
-        return self._gaussian(self._features(flat_input, memory))
-
-    def categorical(self, flat_input: Array, memory: Memory | None = None) -> Categorical:
-        """Raises where no action can be drawn from it."""
-        logits = self._logits(flat_input, memory)
-        return Categorical.of(logits, self.spec.choosable(flat_input), self.spec.first_choice)
-
-    def likeliest(self, flat_input: Array, memory: Memory | None = None) -> Array:
-        """The mode of `categorical`, without the time that its probabilities take."""
-        logits = self._logits(flat_input, memory)
-        if (allowed := self.spec.choosable(flat_input)) is not None:
+    def likeliest(self, features: Array, flat_input: Array) -> Array:
+        """One step's action with discrete values, without noise. Raises where there is none."""
+        spec, logits = self.spec, self.heads[LOGITS](features)
+        if not np.isfinite(logits).all():
+            raise DataError("the policy's output is not finite")
+        if (allowed := spec.choosable(flat_input)) is not None:
             logits = np.where(allowed, logits, -np.inf)
-        return np.array([self.spec.first_choice + int(logits.argmax())])
+        chosen = [value.first + logits[value.entries].argmax() for value in spec.discrete]
+        return spec.joined(self._means(features) if spec.continuous.size else None, chosen)
+
+    def probabilities(self, features: Array, inputs: Array) -> Array:
+        """Of each choice."""
+        each = self._categoricals(features, inputs)
+        return np.concatenate([among.probabilities for among in each], axis=-1)
+
+    def features_of_step(self, flat_input: Array, memory: Memory | None) -> Array:
+        """The trunk's output for one input. One step of `memory` passes."""
+        if self._vector is None:
+            values = self._standardised(flat_input)
+        else:
+            values = self._joined(flat_input[None], self.encoders)[0]
+        if memory is not None:
+            return self._step(values, memory)
+        for layer in self.trunk:
+            values = layer(values)  # type: ignore[call-arg]  # a GRU has a memory
+        return values
 
     def features(self, inputs: Array, actions: Array | None = None) -> Array:
         """The trunk's output for each row, for any head's `rows`.
@@ -221,36 +240,41 @@ class Policy:
         return self.modes_of(self.features(inputs, actions), inputs)
 
     def modes_of(self, features: Array, inputs: Array) -> Array:
-        if self.spec.choices:
-            return self.distribution_of(features, inputs).mode()
-        centre, half_range = self.spec.policy_range
-        modes: Array = centre + half_range * np.clip(self.heads[MEAN].rows(features), -1, 1)
-        return modes
+        spec = self.spec
+        if not spec.choices:
+            return self._means(features)
+        chosen = [among.mode()[..., 0] for among in self._categoricals(features, inputs)]
+        return spec.joined(self._means(features) if spec.continuous.size else None, chosen)
 
-    def distribution(self, inputs: Array, actions: Array | None = None) -> Gaussian | Categorical:
+    def distribution(self, inputs: Array, actions: Array | None = None) -> Distribution:
         """Of a stochastic policy, with a row for each input. See `features`."""
         return self.distribution_of(self.features(inputs, actions), inputs)
 
-    def distribution_of(self, features: Array, inputs: Array) -> Gaussian | Categorical:
+    def distribution_of(self, features: Array, inputs: Array) -> Distribution:
         spec = self.spec
         if not spec.choices:
-            return self._gaussian(features)
-        logits = self.heads[LOGITS].rows(features)
-        return Categorical.of(logits, spec.allowed(inputs), spec.first_choice)
+            return self.gaussian_of(features)
+        each = self._categoricals(features, inputs)
+        gaussian = self.gaussian_of(features) if spec.continuous.size else None
+        return Product(spec, gaussian, each) if spec.action.shape else each[0]
 
-    def _logits(self, flat_input: Array, memory: Memory | None) -> Array:
-        logits = self.heads[LOGITS](self._features(flat_input, memory))
-        if not all(map(math.isfinite, logits.tolist())):
-            raise DataError("the policy's output is not finite")
-        return logits
-
-    def _gaussian(self, features: Array) -> Gaussian:
+    def gaussian_of(self, features: Array) -> Gaussian:
+        """Of the continuous values."""
         if LOG_SIGMA not in self.heads:
             raise DataError("the policy is deterministic, so it has no noise of its own")
         mean = self.heads[MEAN]
         log_sigma = np.clip(self.heads[LOG_SIGMA].rows(features), *LOG_SIGMA_RANGE)
         squashed = mean.activation == "tanh"
-        return Gaussian(mean.linear(features), log_sigma, squashed, *self.spec.policy_range)
+        return Gaussian(mean.linear(features), log_sigma, squashed, *self.spec.continuous_range)
+
+    def _categoricals(self, features: Array, inputs: Array) -> list[Categorical]:
+        logits = self.heads[LOGITS].rows(features)
+        return categoricals(self.spec.discrete, logits, self.spec.allowed(inputs))
+
+    def _means(self, features: Array) -> Array:
+        centre, half_range = self.spec.continuous_range
+        means: Array = centre + half_range * np.clip(self.heads[MEAN].rows(features), -1, 1)
+        return means
 
     def _references(self, given: Any) -> Array | None:
         tracks = self.spec.loop.tracks
@@ -286,17 +310,6 @@ class Policy:
         vector = self._standardised(inputs[:, self._vector])
         return np.hstack([vector, *(encoder.rows(self.spec, inputs) for encoder in encoders)])
 
-    def _features(self, flat_input: Array, memory: Memory | None) -> Array:
-        if self._vector is None:
-            values = self._standardised(flat_input)
-        else:
-            values = self._joined(flat_input[None], self.encoders)[0]
-        if memory is not None:
-            return self._step(values, memory)
-        for layer in self.trunk:
-            values = layer(values)  # type: ignore[call-arg]  # a GRU has a memory
-        return values
-
     def _step(self, values: Array, memory: Memory | None) -> Array:
         """Through the trunk, for one episode or for rows of several."""
         if memory is not None:
@@ -323,8 +336,8 @@ class Policy:
             raise DataError("the policy's input scaling holds a value that is not finite")
         if not (self.input_clip > 0 and np.all(self.input_scale > 0)):
             raise DataError("the policy's input scale and clip must be above zero")
-        sizes = {LOGITS: spec.choices} if spec.choices else {MEAN: spec.action.size}
-        sizes |= {n: s for n, s in ((LOG_SIGMA, spec.action.size), (VALUE, 1)) if n in heads}
+        sizes = {n: s for n, s in ((MEAN, len(spec.continuous)), (LOGITS, spec.choices)) if s}
+        sizes |= {n: s for n, s in ((LOG_SIGMA, sizes.get(MEAN, 1)), (VALUE, 1)) if n in heads}
         for name, size in sizes.items():
             if name not in heads or heads[name].bias.size != size:
                 raise DataError(f"the policy needs a {name} head of {size} values")
@@ -341,10 +354,15 @@ class Policy:
 
 
 def centre_policy(spec: Spec) -> Policy:
-    """It ignores its input: the middle of the range, or each allowed choice alike."""
-    inputs, outputs = spec.input_size, spec.choices or spec.action.size
-    head = Dense(np.zeros((outputs, inputs), np.float32), np.zeros(outputs, np.float32), "linear")
-    continuous = {MEAN: replace(head, activation="tanh"), LOG_SIGMA: head}
+    """It ignores its input: the middle of the range, and each allowed choice alike."""
+    inputs, size = spec.input_size, len(spec.continuous)
+    heads = {
+        name: Dense(
+            np.zeros((n, inputs), "f4"), np.zeros(n, "f4"), "tanh" if name == MEAN else "linear"
+        )
+        for name, n in ((MEAN, size), (LOG_SIGMA, size), (LOGITS, spec.choices))
+        if n
+    }
     return Policy(
         spec=spec,
         version=0,
@@ -352,5 +370,19 @@ def centre_policy(spec: Spec) -> Policy:
         input_scale=np.ones(inputs),
         input_clip=1.0,
         trunk=(),
-        heads={LOGITS: head} if spec.choices else continuous,
+        heads=heads,
     )
+
+
+def resting_policy(spec: Spec) -> Policy:
+    """It asks for the rest action. Without one, for the middle and the first allowed choice."""
+    policy, size = centre_policy(spec), len(spec.continuous)
+    unit = spec.unit_actions(spec.resting)
+    if not spec.loop.rest_action:
+        unit[size:] = 0
+    heads = {
+        name: replace(policy.heads[name], bias=bias, activation="linear")
+        for name, bias in ((MEAN, unit[:size]), (LOGITS, unit[size:]))
+        if bias.size
+    }
+    return policy.replace(heads=heads)

@@ -1,7 +1,7 @@
 """What a target looks like."""
 
 import math
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from lexci.core import limits
+from lexci.core.action_parts import ActionPart, DiscreteValue, as_dict, as_flat
 from lexci.core.arrays import PLAIN, Array, Observations, named
 from lexci.core.errors import DataError
 
@@ -78,18 +79,14 @@ class Loop:
     tracks: tuple[Track, ...] = ()
     keep: tuple[Bound, ...] = ()  # while a signal is outside its bound, the integrals fade
 
-    @property
-    def format_version(self) -> int:
-        """Of files and messages that hold it. A reader of version 1 would miss the last three."""
-        return 2 if self.action_history or self.tracks or self.keep else 1
-
 
 @dataclass(frozen=True, eq=False)
 class Spec:
     """The signals of a target, in physical units.
 
-    An action that is one whole number is discrete. The signal `action_mask` then has a value for
-    each choice, which is 0 where that is forbidden.
+    An action's values are discrete if its dtype is an integer's. A dict of actions is one array of
+    floats here, and its `action_parts` say which of those are discrete. The signal `action_mask`
+    has an entry for each choice of each discrete value in turn, which is 0 where that is forbidden.
     """
 
     observations: tuple[Signal, ...]
@@ -97,6 +94,7 @@ class Spec:
     keyed: bool = False  # observations are dicts or tuples
     period: float | None = None  # seconds from one step to the next
     loop: Loop = field(default_factory=Loop)
+    action_parts: tuple[ActionPart, ...] = ()
 
     def __post_init__(self) -> None:
         names = [signal.name for signal in self.observations]
@@ -107,15 +105,15 @@ class Spec:
         low, high = self.action.low, self.action.high
         if not (np.all(np.abs([low, high]) < UNBOUNDED) and np.all(low < high)):
             raise DataError("every action needs finite bounds with low < high")
+        if self.action_parts:
+            self._check_parts()
         for what, size, most in (
             ("observation", self.input_size, limits.OBSERVATION_VALUES),
-            ("action", max(self.action.size, self.choices), limits.ACTION_VALUES),
+            ("action", max(self.action.size, self.unit_size), limits.ACTION_VALUES),
         ):
             if size > most:
                 raise DataError(f"the {what} has {size:,} values; the limit is {most:,}")
-        if self.choices:
-            self._check_discrete()
-        elif np.dtype(self.action.dtype).kind != "f":
+        if not self.choices and np.dtype(self.action.dtype).kind != "f":
             raise DataError(f"actions must be floating point or Discrete, not {self.action.dtype}")
         if self.period is not None and not 0 < self.period < math.inf:
             raise DataError(f"the period is {self.period}; it must be above zero and finite")
@@ -123,6 +121,8 @@ class Spec:
         for values in (loop.max_change, loop.rest_action, loop.max_correction):
             if len(values) not in (0, self.action.size) or not all(map(math.isfinite, values)):
                 raise DataError(f"action settings need {self.action.size} finite values")
+        if self.choices:
+            self._check_discrete()
         if min((*loop.max_change, *loop.max_correction, 1.0)) <= 0:
             raise DataError("rate limits and corrections must be above zero")
         if (loop.delay or loop.max_change) and not loop.rest_action:
@@ -136,21 +136,40 @@ class Spec:
             if not 0 < track.tolerance < math.inf:
                 raise DataError(f"a tolerance is {track.tolerance}; it must be above zero")
 
+    def _check_parts(self) -> None:
+        action, parts = self.action, self.action_parts
+        size = sum(part.size for part in parts if np.dtype(part.dtype).kind in "fiu")
+        if action.shape != (size,) or np.dtype(action.dtype).kind != "f":
+            raise DataError("an action with parts must be one row of floats, as long as those")
+        names = {part.name for part in parts}
+        outer = {name[:at] for name in names for at, letter in enumerate(name) if letter == "/"}
+        if len(names - outer) < len(parts):
+            raise DataError("the parts of an action need distinct names")
+
     def _check_discrete(self) -> None:
         action, loop = self.action, self.loop
-        span = np.iinfo(action.dtype)
-        low, high = max(span.min, -(2**31)), min(span.max, 2**31)
-        for value in (float(action.low), float(action.high), *loop.rest_action):
-            if not (low <= value <= high and value == int(value)):
-                raise DataError(f"a discrete action of {action.dtype} cannot be {value:g}")
-        if loop.max_change or loop.max_correction:
-            raise DataError("a discrete action has no rate limit and no residual control")
-        if (mask := self._mask) is None:
+        for value in self.discrete:
+            dtype = self._owners[value.place].dtype
+            span, most = np.iinfo(dtype), 2**24 if self.action_parts else 2**31
+            ends = action.low.flat[value.place], action.high.flat[value.place]
+            for number in (*ends, *loop.rest_action[value.place : value.place + 1]):
+                if not max(span.min, -most) <= number <= min(span.max, most) or number % 1:
+                    raise DataError(f"a discrete action of {dtype} cannot be {number:g}")
+            is_limited = loop.max_change and loop.max_change[value.place] < value.count - 1
+            if is_limited or loop.max_correction or (loop.max_change and not self.continuous.size):
+                raise DataError("a discrete action has no rate limit and no residual control")
+        if (mask := self.mask) is None:
             return
         if (size := mask.stop - mask.start) != self.choices:
             raise DataError(f"{ACTION_MASK} has {size} values, for {self.choices} actions")
         if loop.delay:
             raise DataError(f"{ACTION_MASK} cannot tell what is allowed after an action's delay")
+        if self.action_parts and ACTION_MASK not in self.places:
+            given = (s.name for s in self._masks for _ in range(s.size))
+            owners = (self._owners[v.place].name for v in self.discrete for _ in range(v.count))
+            for name, owner in zip(given, owners, strict=False):
+                if not f"{name}/".startswith(f"{ACTION_MASK}/{owner}/"):
+                    raise DataError(f"{name} stands where the mask of {owner} must")
 
     @classmethod
     def from_spaces(cls, observation_space: Any, action_space: Any) -> "Spec":
@@ -160,26 +179,62 @@ class Spec:
         """
         from gymnasium import spaces
 
-        if not isinstance(action_space, spaces.Box | spaces.Discrete):
-            raise DataError(f"the action space is {action_space}; it must be a Box or Discrete")
+        action, parts = action_of(action_space)
         keyed = isinstance(observation_space, spaces.Dict | spaces.Tuple)
         observations = tuple(_signals("" if keyed else PLAIN, observation_space))
-        return cls(observations, next(_signals("action", action_space)), keyed)
+        return cls(observations, action, keyed, action_parts=parts)
+
+    @property
+    def format_version(self) -> int:
+        """Of files and messages that hold it. A reader of version 1 would miss any of these."""
+        loop = self.loop
+        return 2 if loop.action_history or loop.tracks or loop.keep or self.action_parts else 1
 
     @property
     def has_goals(self) -> bool:
         return {ACHIEVED_GOAL, DESIRED_GOAL} <= {signal.name for signal in self.observations}
 
     @cached_property
+    def _owners(self) -> list[ActionPart]:
+        """The part that each value of the flat action belongs to."""
+        whole = ActionPart(self.action.name, self.action.dtype, self.action.shape)
+        return [part for part in self.action_parts or [whole] for _ in range(part.size)]
+
+    @cached_property
+    def discrete(self) -> tuple[DiscreteValue, ...]:
+        values, stop = [], 0
+        for place in (at for at, part in enumerate(self._owners) if part.is_discrete):
+            first, last = int(self.action.low.flat[place]), int(self.action.high.flat[place])
+            values.append(DiscreteValue(place, first, slice(stop, stop := stop + last - first + 1)))
+        return tuple(values)
+
+    @cached_property
+    def continuous(self) -> Array:
+        """Where the flat action has its continuous values."""
+        return np.flatnonzero([not part.is_discrete for part in self._owners])
+
+    @cached_property
     def choices(self) -> int:
-        """The number of discrete actions; 0 where they are continuous."""
-        action = self.action
-        discrete = not action.shape and np.dtype(action.dtype).kind in "iu"
-        return int(action.high - action.low) + 1 if discrete else 0
+        """The number of choices of all discrete values together; 0 where there are none."""
+        return sum(value.count for value in self.discrete)
 
     @cached_property
     def first_choice(self) -> int:
-        return int(self.action.low)
+        """Of an action that is one discrete value."""
+        (value,) = self.discrete
+        return value.first
+
+    @cached_property
+    def entries(self) -> tuple[Array, Array]:
+        """For each choice, the place of its value in the flat action, and its number."""
+        pairs = [(v.place, v.first + n) for v in self.discrete for n in range(v.count)]
+        places, numbers = np.array(pairs, np.int64).reshape(-1, 2).T.copy()
+        return places, numbers
+
+    @property
+    def unit_size(self) -> int:
+        """Of `unit_actions`."""
+        return len(self.continuous) + self.choices
 
     @cached_property
     def places(self) -> dict[str, slice]:
@@ -189,30 +244,76 @@ class Spec:
         return {signal.name: slice(stop - signal.size, stop) for signal, stop in pairs}
 
     @cached_property
-    def _mask(self) -> slice | None:
-        return self.places.get(ACTION_MASK) if self.choices else None
+    def _masks(self) -> list[Signal]:
+        """Several discrete values may have a dict or a tuple of masks."""
+        inner = (f"{ACTION_MASK}/",) if self.action.shape else ()
+        return [s for s in self.observations if s.name == ACTION_MASK or s.name.startswith(inner)]
+
+    @cached_property
+    def mask(self) -> slice | None:
+        """Where the flat input has it."""
+        if not (self.choices and self._masks):
+            return None
+        return slice(self.places[self._masks[0].name].start, self.places[self._masks[-1].name].stop)
 
     def allowed(self, inputs: Array) -> Array | None:
         """Which choices the mask allows, in one flat input or in rows of them. None: no mask."""
-        return None if self._mask is None else inputs[..., self._mask] > 0
+        return None if self.mask is None else inputs[..., self.mask] > 0
+
+    def has_choice(self, allowed: Array) -> Array:
+        """Whether each discrete value has a choice left, in one mask or in rows of them."""
+        starts = [value.entries.start for value in self.discrete]
+        return np.asarray(np.logical_or.reduceat(allowed, starts, axis=-1).all(axis=-1))
 
     def choosable(self, flat_input: Array) -> Array | None:
         """As `allowed`, where an action is due."""
-        if (allowed := self.allowed(flat_input)) is not None and not allowed.any():
+        if (allowed := self.allowed(flat_input)) is not None and not self.has_choice(allowed):
             raise DataError(f"{ACTION_MASK} allows no action, but the episode has not ended")
         return allowed
 
     def unit_actions(self, actions: Array) -> Array:
-        """The policy's flat actions as a network takes them: within -1 and 1, or one-hot."""
+        """The policy's flat actions as a network takes them.
+
+        The continuous values come first, within -1 and 1, and then each discrete one as one-hot.
+        """
+        unit = np.clip((actions - self.policy_range[0]) / self.policy_range[1], -1, 1)
         if self.choices:
-            unit = actions == self.first_choice + np.arange(self.choices)
-        else:
-            unit = np.clip((actions - self.policy_range[0]) / self.policy_range[1], -1, 1)
+            unit = np.concatenate([unit[..., self.continuous], self.chosen(actions)], axis=-1)
         return np.asarray(unit, np.float32)
 
-    def for_target(self, action: Array) -> Any:
-        """A copy of a flat action, in the form that Gymnasium's space would sample."""
-        return action[0] if self.choices else action.reshape(self.action.shape).copy()
+    def chosen(self, actions: Array) -> Array:
+        """For each choice, whether these flat actions make it."""
+        places, numbers = self.entries
+        return np.asarray(actions[..., places] == numbers)
+
+    def joined(self, continuous: Array | None, discrete: Sequence[Any]) -> Array:
+        """Flat actions from their continuous values, if they have any, and each discrete one."""
+        dtype = np.float64 if self.continuous.size else np.int64
+        actions = np.empty((*np.shape(discrete[0]), self.action.size), dtype)
+        if self.continuous.size:
+            actions[..., self.continuous] = continuous
+        for value, chosen in zip(self.discrete, discrete, strict=True):
+            actions[..., value.place] = chosen
+        return actions
+
+    def for_target(self, actions: Array) -> Any:
+        """A copy of a flat action, or of rows of them, as Gymnasium's space would sample it."""
+        if self.action_parts:
+            return as_dict(self.action_parts, actions)
+        shaped = actions.reshape((*actions.shape[:-1], *self.action.shape))
+        return shaped.astype(self.action.dtype)[()] if self.choices else shaped.copy()
+
+    def flat_action(self, given: Any, *rows: int) -> Array:
+        """The opposite of `for_target`, in float64. It also takes an action that is flat."""
+        parts, size = self.action_parts, self.action.size
+        try:
+            if parts and isinstance(given, Mapping):
+                return as_flat(parts, given, *rows)
+            return np.array(given, np.float64).reshape(*rows, size)
+        except (LookupError, TypeError, ValueError):
+            shapes = ", ".join(f"{part.size} for {part.name}" for part in parts)
+            wanted = f"a dict of numbers: {shapes}" if parts else f"{size} numbers"
+            raise DataError(f"{given!r:.80}, not {wanted}") from None
 
     @cached_property
     def observation_size(self) -> int:
@@ -243,6 +344,11 @@ class Spec:
             return np.zeros(self.action.size), np.array(self.loop.max_correction)
         low, high = self.action.low.ravel(), self.action.high.ravel()
         return (high + low) / 2, (high - low) / 2
+
+    @cached_property
+    def continuous_range(self) -> tuple[Array, Array]:
+        """The `policy_range` of the continuous values."""
+        return self.policy_range[0][self.continuous], self.policy_range[1][self.continuous]
 
     @cached_property
     def resting(self) -> Array:
@@ -319,6 +425,8 @@ class Spec:
     def _fields(self) -> Iterator[tuple[str, Any]]:
         yield "the observation", "a dict" if self.keyed else "an array"
         yield "the list of signals", [signal.name for signal in self.observations]
+        parts = (f"{part.name} {part.dtype} {part.shape}" for part in self.action_parts)
+        yield "the action", f"a dict of {', '.join(parts)}" if self.action_parts else "an array"
         for signal in (*self.observations, self.action):
             for name in ("shape", "dtype", "low", "high"):
                 yield f"{signal.name}.{name}", getattr(signal, name)
@@ -362,6 +470,37 @@ def _lookup(observation: Any, name: str) -> Any:
     if name.partition("/")[0].isdecimal():
         raise DataError(f"the observation must be a tuple or a dict with the part {name}")
     raise DataError(f"the observation must be a dict with the key {name}")
+
+
+def action_of(space: Any) -> tuple[Signal, tuple[ActionPart, ...]]:
+    """A Gymnasium space as a spec's `action` and `action_parts`."""
+    from gymnasium import spaces
+
+    _check_action_space("the action space", space)
+    if not isinstance(space, spaces.Dict):
+        return next(_signals("action", space)), ()
+    each = list(_signals("", space))
+    parts = tuple(ActionPart(signal.name, signal.dtype, signal.shape) for signal in each)
+    dtype = np.result_type("f4", *(part.dtype for part in parts if not part.is_discrete))
+    low, high = np.hstack([[signal.low.ravel(), signal.high.ravel()] for signal in each])
+    labels = tuple(label for part in parts for label in part.labels)
+    return Signal("action", dtype.name, low, high, labels), parts
+
+
+def _check_action_space(name: str, space: Any) -> None:
+    from gymnasium import spaces
+
+    if isinstance(space, spaces.Dict) and len(space):
+        for key, inner in space.items():
+            if not (isinstance(key, str) and key) or "/" in key:
+                raise DataError(f"{name} has the key {key!r}; it must be text without a slash")
+            _check_action_space(f"the action {key}", inner)
+    elif isinstance(space, spaces.Box):
+        if space.low.dtype.kind != "f":
+            raise DataError(f"actions must be floating point or Discrete, not {space.dtype}")
+    elif not isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
+        kinds = "a Box, Discrete, MultiDiscrete or MultiBinary, or a Dict of those"
+        raise DataError(f"{name} is {space}; it must be {kinds}")
 
 
 def _signals(name: str, space: Any) -> Iterator[Signal]:

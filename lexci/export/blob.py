@@ -10,16 +10,17 @@ from lexci.core.arrays import Array, to_float32
 from lexci.core.errors import DataError
 from lexci.core.layers import GRU, Dense
 from lexci.core.network import Layer
-from lexci.core.policy import LOG_SIGMA, LOGITS, MEAN, Policy, Trait
-from lexci.core.spec import ACTION_MASK, DESIRED_GOAL, Spec
+from lexci.core.policy import LOG_SIGMA, LOGITS, MEAN, WITH_CHOICES, Policy, Trait
+from lexci.core.spec import DESIRED_GOAL, Spec
 
 RUNTIME_FOLDER = Path(__file__).with_name("c_runtime")  # lexci.c and lexci.h
-TRAITS: tuple[Trait, ...] = ("discrete", "recurrent", "tracking")  # that the C runtime has
+TRAITS: tuple[Trait, ...] = (*WITH_CHOICES, "recurrent", "tracking")  # that the C runtime has
 
 _MAGIC = b"LXCB"
 _VERSION = 1
 _HEADER = struct.Struct("<4sIIQ9If")
 _DENSE, _GRU = range(2)  # the kinds of layer
+_CONTINUOUS, _ONE_CHOICE, _SEVERAL = range(3)  # the kinds of action
 _ACTIVATIONS = ("linear", "relu", "tanh")
 _GIVEN = 2**32 - 1  # in place of a reference that is not in the observation
 _MAX_COUNT = 65535
@@ -30,9 +31,9 @@ def policy_blob(policy: Policy) -> bytes:
     """Its size follows from the spec and the layers' sizes alone."""
     spec, loop = policy.spec, policy.spec.loop
     policy.require_only(TRAITS, "the format blob")
-    explores = LOG_SIGMA in policy.heads and not spec.choices
-    layers = [*policy.trunk, policy.heads[LOGITS if spec.choices else MEAN]]
-    layers += [policy.heads[LOG_SIGMA]] if explores else []
+    explores = LOG_SIGMA in policy.heads and spec.continuous.size
+    heads = {LOGITS: spec.choices, MEAN: spec.continuous.size, LOG_SIGMA: explores}
+    layers = [*policy.trunk, *(policy.heads[name] for name in heads if heads[name])]
     if (widest := max(max(*layer.weight.shape) for layer in layers)) > _MAX_COUNT:
         raise DataError(
             f"the C runtime takes layers of up to {_MAX_COUNT:,} values, not {widest:,}"
@@ -47,7 +48,7 @@ def policy_blob(policy: Policy) -> bytes:
         _VERSION,
         _HEADER.size + len(body) + 4,
         policy.version,
-        bool(spec.choices),
+        _kind_of_action(spec),
         sum(bool(flag) << bit for bit, flag in enumerate(flags)),
         spec.observation_size,
         spec.action.size,
@@ -100,11 +101,18 @@ def _actions(spec: Spec) -> bytes:
     return _floats(np.column_stack(columns))
 
 
+def _kind_of_action(spec: Spec) -> int:
+    return _CONTINUOUS if not spec.choices else _ONE_CHOICE if spec.action.size == 1 else _SEVERAL
+
+
 def _choices(spec: Spec) -> bytes:
     if not spec.choices:
         return b""
-    mask = spec.places.get(ACTION_MASK, slice(0, 0))
-    return struct.pack("<3I", spec.choices, mask.start, mask.stop - mask.start)
+    mask = spec.mask or slice(0, 0)
+    words = [spec.choices, mask.start, mask.stop - mask.start]
+    if _kind_of_action(spec) == _SEVERAL:
+        words += np.bincount(spec.entries[0], minlength=spec.action.size).tolist()
+    return np.array(words, "<u4").tobytes()
 
 
 def _layer(layer: Layer, kind: int = _DENSE) -> bytes:

@@ -65,7 +65,7 @@ def _folder(blob: bytes, policy: Policy, samples: Samples) -> Folder:
         else "Give NULL for `base_action`: only a residual policy has one.",
         "inputs": spec.input_size,
         "choices": spec.choices,
-        "first_choice": spec.first_choice if spec.choices else 0,
+        "first_choices": ", ".join(str(value.first) for value in spec.discrete),
         "memory": memory,
         "action_inputs": action_inputs(policy),
         "width": max([spec.choices, *widths]),
@@ -82,7 +82,7 @@ def _folder(blob: bytes, policy: Policy, samples: Samples) -> Folder:
         "samples": "\n".join(_test_vectors(policy, samples)),
     }
     files = {name: (RUNTIME_FOLDER / name).read_bytes() for name in ("lexci.c", "lexci.h")}
-    for trait in policy.traits:
+    for trait in (*policy.traits, *["discrete"] * bool(spec.choices)):
         switch = f"#define LEXCI_{trait.upper()} ".encode()
         files["lexci.h"] = files["lexci.h"].replace(switch + b"0", switch + b"1")
     for name in ("policy.c", "policy.h", "self_test.c"):
@@ -101,7 +101,7 @@ def _array(values: Array) -> str:
 
 
 def _test_vectors(policy: Policy, samples: Samples) -> Iterator[str]:
-    steps, tied = samples.steps, near_ties(samples)
+    steps, tied = samples.steps, near_ties(policy.spec, samples)
     always = samples.inputs, _bases(samples), samples.own, samples.actions
     optional = samples.probabilities, samples.memory, samples.references
     others = [column for column in optional if column.size]
@@ -150,10 +150,10 @@ def _run(files: Folder, policy: Policy, samples: Samples) -> dict[str, Answers]:
         context = _next_context(policy, guided[:, spec.action.size :])
     elif memory.size:  # the self-test checks the later steps, each from the policy's own memory
         whole[steps > spec.loop.delay] = 0
-    if spec.choices:
-        whole[np.roll(near_ties(samples), spec.loop.delay) & (steps >= spec.loop.delay)] = 0
-    else:
-        whole = np.maximum(whole, np.abs(outputs - samples.own))
+    tied = np.roll(near_ties(spec, samples), spec.loop.delay) & (steps >= spec.loop.delay)
+    whole[np.ix_(tied, spec.entries[0])] = 0
+    own = spec.continuous
+    whole[:, own] = np.maximum(whole, np.abs(outputs - samples.own))[:, own]
     return {runtime: Answers(whole, outputs, probabilities, memory, actions, context)}
 
 

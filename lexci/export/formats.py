@@ -9,8 +9,9 @@ from lexci.core.errors import UsageError
 from lexci.core.installing import how_to_install
 from lexci.core.policy import Policy, Trait
 from lexci.core.registry import Registry
+from lexci.core.spec import Spec
 from lexci.export.samples import Pool, Samples
-from lexci.export.verification import Answers, Check, verify
+from lexci.export.verification import Answers, Check, measure_of, verify
 
 EXPORTERS = Registry(
     "lexci.exporters",
@@ -52,11 +53,12 @@ class VerifiedExport:
     content: bytes | Folder
     checks: tuple[Check, ...]  # empty where this machine has no runtime for it
     samples: Samples  # that it was checked on
+    spec: Spec
 
     @property
     def measure(self) -> str:
         """What the checks' figures are, in words."""
-        return "in a probability" if self.samples.probabilities.size else "of the action's range"
+        return measure_of(self.spec)
 
 
 def find_format(name: str, points: int | None = None) -> Exporter[Any]:
@@ -79,7 +81,7 @@ def export(policy: Policy, form: Exporter[Any], pool: Pool) -> VerifiedExport:
     samples = pool.samples(policy, held_out=True)
     found = form.run(content, policy, samples)
     checks = (verify(name, answers, policy, samples, form.exact) for name, answers in found.items())
-    return VerifiedExport(content, tuple(checks), samples)
+    return VerifiedExport(content, tuple(checks), samples, policy.spec)
 
 
 def require_held(form: Exporter[Any], policy: Policy) -> None:
@@ -90,7 +92,7 @@ def require_held(form: Exporter[Any], policy: Policy) -> None:
     except UsageError as error:
         raise UsageError(f"{error}; {_other_formats(policy)}") from None
     spec = policy.spec
-    if spec.choices and (far := max(-spec.action.low, spec.action.high)) > _WHOLE:
+    if (far := abs(spec.entries[1]).max(initial=0)) > _WHOLE:
         raise UsageError(
             f"an export gives its action as a float32, which holds whole numbers up to "
             f"±{_WHOLE:,}, and this one reaches ±{far:,.0f}"

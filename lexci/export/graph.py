@@ -16,7 +16,7 @@ from lexci.core.layers import GRU, Dense
 from lexci.core.loop_state import FADING, INTEGRATED_ERROR, SATURATED, input_places
 from lexci.core.network import Encoder, frame_places
 from lexci.core.policy import LOGITS, MEAN, Policy
-from lexci.core.spec import ACTION_MASK, Spec
+from lexci.core.spec import Spec
 from lexci.export.blob import goal_span
 from lexci.export.samples import Samples, action_inputs, flat_memory
 from lexci.export.verification import Answers
@@ -82,13 +82,17 @@ def build(policy: Policy, graph: Builder[Value]) -> None:
             parts += tracking.inputs(state, remembered + resting, fresh)
         values = _join(graph, parts)
 
-    head, hidden = _network(
+    heads, hidden = _network(
         policy, graph, values, lambda start, count: graph.part(state, kept + start, count)
     )
-    if spec.choices:
-        action, previous, probabilities = _discrete(policy, graph, head, observation)
-    else:
-        action, previous, offset = _continuous(policy, graph, head)
+    previous: list[Value] = []
+    if MEAN in heads:
+        action, previous, offset = _continuous(policy, graph, heads[MEAN])
+    if LOGITS in heads:
+        by_place, one_hot, probabilities = _discrete(policy, graph, heads[LOGITS], observation)
+        for rank, place in enumerate(spec.continuous.tolist()):
+            by_place[place] = graph.part(action, rank, 1)
+        action, previous = _join(graph, [by_place[n] for n in range(size)]), previous + one_hot
 
     following = []
     if kept:
@@ -236,8 +240,8 @@ def _kept(spec: Spec) -> int:
 
 def _network(
     policy: Policy, graph: Builder[Value], inputs: Value, memory: Callable[[int, int], Value]
-) -> tuple[Value, list[Value]]:
-    """The head's output, and each GRU's next state. `memory` gives a part of the present one."""
+) -> tuple[dict[str, Value], list[Value]]:
+    """The heads' outputs, and each GRU's next state. `memory` gives a part of the present one."""
     spec, at = policy.spec, action_inputs(policy)
     images = [frame_places(spec, encoder.signal) for encoder in policy.encoders]
     vector = [inputs]
@@ -256,15 +260,18 @@ def _network(
         parts.append(cast(FullBuilder[Value], graph).encode(pixels, encoder, shape, len(places)))
     values, hidden = _join(graph, [*parts, memory(0, at)] if at else parts), []
 
-    head = policy.heads[LOGITS if spec.choices else MEAN]
-    for _, group in groupby((*policy.trunk, head), type):
+    names = [MEAN] * bool(spec.continuous.size) + [LOGITS] * bool(spec.choices)
+    heads = [policy.heads[name] for name in names]
+    # A single head goes with the trunk, since a format may quantise those as one.
+    for _, group in groupby((*policy.trunk, *heads * (len(heads) == 1)), type):
         alike = list(group)
         if dense := [layer for layer in alike if isinstance(layer, Dense)]:
             values = graph.network(values, dense)
         for unit in (layer for layer in alike if isinstance(layer, GRU)):
             hidden.append(values := _gru(graph, unit, values, memory(at, unit.size)))
             at += unit.size
-    return values, hidden
+    outputs = [graph.network(values, [head]) for head in heads] if len(heads) > 1 else [values]
+    return dict(zip(names, outputs, strict=True)), hidden
 
 
 def _gru(graph: Builder[Value], unit: GRU, values: Value, hidden: Value) -> Value:
@@ -284,8 +291,8 @@ def _gru(graph: Builder[Value], unit: GRU, values: Value, hidden: Value) -> Valu
 def _continuous(
     policy: Policy, graph: Builder[Value], mean: Value
 ) -> tuple[Value, list[Value], Value]:
-    """The action; what a recurrent policy remembers of it; and its offset from base or centre."""
-    spec, (centre, half_range) = policy.spec, policy.spec.policy_range
+    """Those values; what a recurrent policy remembers of them; their offset from base or centre."""
+    spec, (centre, half_range) = policy.spec, policy.spec.continuous_range
     if policy.heads[MEAN].activation != "tanh":
         mean = apply_constants(graph, mean, ("max", -1), ("min", 1))
     action = offset = apply_constants(graph, mean, ("mul", half_range))
@@ -294,23 +301,27 @@ def _continuous(
     else:
         action = apply_constants(graph, action, ("add", centre))
     low, high = to_float32(spec.action.low.ravel(), 1), to_float32(spec.action.high.ravel(), -1)
+    low, high = low[spec.continuous], high[spec.continuous]
     action = apply_constants(graph, action, ("max", low), ("min", high))
     return action, [mean] * policy.sees_action, offset
 
 
 def _discrete(
     policy: Policy, graph: Builder[Value], logits: Value, observation: Value
-) -> tuple[Value, list[Value], Value]:
-    """The action, what a recurrent policy remembers of it, and the probabilities."""
-    spec, place = policy.spec, policy.spec.places.get(ACTION_MASK)
-    mask = None if place is None else graph.part(observation, place.start, spec.choices)
-    index, probabilities = cast(FullBuilder[Value], graph).choose(logits, mask)
-    previous = []
-    if policy.sees_action:  # one-hot: 1 less the squared distance from each index, or else 0
-        distance = apply_constants(graph, index, ("sub", np.arange(spec.choices)))
-        squared = graph.apply("mul", distance, distance)
-        previous.append(apply_constants(graph, squared, ("mul", -1), ("add", 1), ("max", 0)))
-    return apply_constants(graph, index, ("add", spec.first_choice)), previous, probabilities
+) -> tuple[dict[int, Value], list[Value], Value]:
+    """Those values by their place; what a recurrent policy remembers of them; the probabilities."""
+    spec, chosen, previous, probabilities = policy.spec, {}, [], []
+    for value in spec.discrete:
+        start, count = value.entries.start, value.count
+        mask = graph.part(observation, spec.mask.start + start, count) if spec.mask else None
+        index, odds = cast(FullBuilder[Value], graph).choose(graph.part(logits, start, count), mask)
+        if policy.sees_action:  # one-hot: 1 less the squared distance from each index, or else 0
+            distance = apply_constants(graph, index, ("sub", np.arange(count)))
+            squared = graph.apply("mul", distance, distance)
+            previous.append(apply_constants(graph, squared, ("mul", -1), ("add", 1), ("max", 0)))
+        chosen[value.place] = apply_constants(graph, index, ("add", value.first))
+        probabilities.append(odds)
+    return chosen, previous, _join(graph, probabilities)
 
 
 def _standardising(policy: Policy) -> list[tuple[Operator, Array]]:
@@ -346,13 +357,13 @@ def answers(call: Callable[[list[Array]], list[Array]], spec: Spec, samples: Sam
         [context, np.ones((len(context), min(kept, 1)), "f4"), samples.memory_before]
     )
     outputs = list(map(np.array, zip(*map(step, range(len(states)), states), strict=True)))
-    chosen, differences = outputs[0], np.zeros_like(samples.actions)
-    if spec.loop.delay or not spec.choices:
-        differences = np.abs(outputs[0] - samples.actions)
+    chosen, differences = outputs[0], np.abs(outputs[0] - samples.actions)
     if spec.loop.delay:  # what the network chose shows only in the state
         chosen = outputs[1][:, input_places(spec).delayed[-1] - spec.observation_size]
-        if not spec.choices:
-            differences = np.maximum(differences, np.abs(chosen - samples.chosen))
+        own = spec.continuous
+        differences[:, own] = np.maximum(differences, np.abs(chosen - samples.chosen))[:, own]
+    else:  # `chosen` stands for the discrete values
+        differences[:, spec.entries[0]] = 0
     probabilities = outputs[-1] if spec.choices else None
     if not (recurrent or spec.loop.tracks or spec.loop.action_history):
         return Answers(differences, chosen, probabilities)

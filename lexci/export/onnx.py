@@ -11,7 +11,7 @@ from onnx import helper, numpy_helper
 from lexci.core.arrays import Array
 from lexci.core.layers import Activation, Dense
 from lexci.core.network import Encoder
-from lexci.core.policy import Policy
+from lexci.core.policy import WITH_CHOICES, Policy
 from lexci.core.version import __version__
 from lexci.export import graph
 from lexci.export.formats import Exporter
@@ -166,4 +166,4 @@ def _run(content: bytes, policy: Policy, samples: Samples) -> dict[str, Answers]
     return {"ONNX Runtime": graph.answers(call, policy.spec, samples)}
 
 
-ONNX = Exporter("onnx", _encode, _run, ("discrete", "convolutional", "recurrent", "tracking"))
+ONNX = Exporter("onnx", _encode, _run, (*WITH_CHOICES, "convolutional", "recurrent", "tracking"))

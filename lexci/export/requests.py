@@ -63,7 +63,7 @@ def refusal(request: ExportRequest, spec: Spec, config: Config) -> str | None:
 
 def _no_noise(request: ExportRequest, spec: Spec, config: Config) -> str | None:
     """Any format that takes a discrete policy also gives its probabilities."""
-    if config.exploration.kind != "policy" or request.format == "blob" or spec.choices:
+    if config.exploration.kind != "policy" or request.format == "blob" or not spec.continuous.size:
         return None
     name = request.format
     if config.algorithm.on_policy:

@@ -11,7 +11,7 @@ from lexci.core.episode import Episode
 from lexci.core.loop_state import LoopState, given_places
 from lexci.core.network import Memory, vector_places
 from lexci.core.policy import Policy
-from lexci.core.spec import ACTION_MASK, UNBOUNDED, Spec
+from lexci.core.spec import UNBOUNDED, Spec
 
 _STRETCH_STEPS = 8
 _LONG_STRETCH_STEPS = 128  # enough for a memory to fill, and for an integral to grow
@@ -33,8 +33,8 @@ class Samples:
     own: Array  # what the network gives: the action, or the correction
     chosen: Array  # with any base action, within the bounds, before any delay or rate limit
     actions: Array  # after them: what Policy.act returns
-    # How far rounding the observation to float32 moved each action as a fraction of its range,
-    # or each probability.
+    # How far rounding the observation to float32 moved each continuous value as a fraction of its
+    # range, then each probability.
     rounding: Array
     probabilities: Array  # of each discrete choice; no columns for a continuous action
     memory: Array  # after the step, as `flat_memory` gives it
@@ -99,7 +99,7 @@ class Pool:
             steps = slice(start, min(start + self._steps, len(episode)))
             observations = self._spec.flatten(rows(episode.observations, steps))
             allowed = self._spec.allowed(observations)
-            if allowed is not None and not allowed.any(axis=1).all():
+            if allowed is not None and not self._spec.has_choice(allowed).all():
                 continue  # only a foreign log has such a step
             base = episode.base_actions if self._spec.loop.max_correction else None
             if base is not None:
@@ -136,9 +136,9 @@ def _draw(policy: Policy, steps: int, random: np.random.Generator) -> _Stretch:
     # A policy that has seen no data, or does not scale, knows nothing better than the bounds.
     blind = (mean == 0) & (scale == 1) & np.isfinite(high - low)
     values[:, blind] = random.uniform(low[blind], high[blind], (steps, blind.sum()))
-    if spec.choices and ACTION_MASK in spec.places:
-        mask = random.random((steps, spec.choices))
-        values[:, spec.places[ACTION_MASK]] = mask >= mask.max(axis=1, keepdims=True) / 3
+    if spec.mask is not None:
+        lots = (random.random((steps, value.count)) for value in spec.discrete)
+        values[:, spec.mask] = np.hstack([x >= x.max(axis=1, keepdims=True) / 3 for x in lots])
     references = _draw_errors(spec, values, random) if spec.loop.tracks else np.zeros((steps, 0))
     base = None
     if spec.loop.max_correction:
@@ -174,8 +174,9 @@ def _answer(policy: Policy, stretches: list[_Stretch], recorded: bool) -> Sample
         values: Array, base: Array | float, memory: Memory | None
     ) -> tuple[Array, Array, Array]:
         if spec.choices:
-            among = policy.categorical(values, memory)
-            own, probabilities = among.mode(), among.probabilities
+            features = policy.features_of_step(values, memory)
+            own = policy.likeliest(features, values)
+            probabilities = policy.probabilities(features, values)
         else:
             own = centre + half_range * np.minimum(np.maximum(policy.mean(values, memory), -1), 1)
             probabilities = none
@@ -199,7 +200,7 @@ def _answer(policy: Policy, stretches: list[_Stretch], recorded: bool) -> Sample
                 unrounded = choose(exact, base, copy.deepcopy(memory))
             own, chosen, odds = answer = choose(rounded, base, memory)
             _, other, other_odds = unrounded or answer
-            moved = odds - other_odds if spec.choices else (chosen - other) / (high - low)
+            moved = np.append(((chosen - other) / (high - low))[spec.continuous], odds - other_odds)
             action = state.limit_rate(state.delay(chosen))
             state.advance(observation, action, own if spec.loop.max_correction else None)
             following = state.input(observation, reference)[spec.observation_size :]

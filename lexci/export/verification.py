@@ -9,7 +9,7 @@ from lexci.core.errors import LexciError
 from lexci.core.loop_state import SATURATED, input_places
 from lexci.core.policy import Policy
 from lexci.core.spec import Spec
-from lexci.export.samples import Samples, action_inputs
+from lexci.export.samples import Samples
 
 TOLERANCE = 1e-5  # of the action's range, or of a probability
 MEMORY_TOLERANCE = 2 * TOLERANCE  # its values range from -1 to 1
@@ -21,7 +21,7 @@ class Answers:
     """A row for each sample. Each step started from the state that the policy itself had."""
 
     differences: Array  # from the expected actions, in physical units; not those of `choices`
-    choices: Array | None = None  # of a discrete policy, before any delay: (rows, 1)
+    choices: Array | None = None  # the actions before any delay, of which the discrete values count
     probabilities: Array | None = None
     memory: Array | None = None  # of a recurrent policy, after the step
     unaided: Array | None = None  # its actions where it kept its own state through each stretch
@@ -58,18 +58,20 @@ def verify(runtime: str, answers: Answers, policy: Policy, samples: Samples, exa
     memory = samples.memory
     if spec.choices:
         assert answers.choices is not None and answers.probabilities is not None
-        errors = np.abs(answers.probabilities - samples.probabilities)
-        require(errors, TOLERANCE, "in a probability")
-        picked = spec.unit_actions(answers.choices) > 0
-        allowed = spec.allowed(samples.inputs)
-        if not np.all((picked & _nearly_best(samples) & (allowed is None or allowed)).any(axis=1)):
+        of_odds = np.abs(answers.probabilities - samples.probabilities)
+        require(of_odds, TOLERANCE, "in a probability")
+        errors = np.hstack([errors[:, spec.continuous], of_odds])
+        picked, allowed = spec.chosen(answers.choices), spec.allowed(samples.inputs)
+        is_good = picked & _nearly_best(spec, samples) & (allowed is None or allowed)
+        if not spec.has_choice(is_good).all():
             raise LexciError(
                 f"in {runtime} the export chooses another action than the policy, and no near-tie "
                 "explains that; it was not kept"
             )
-        near_ties = int(np.count_nonzero(answers.choices != samples.chosen))
+        near_ties = int((picked != spec.chosen(samples.chosen)).any(axis=1).sum())
         if policy.sees_action:
-            memory = np.hstack([picked, memory[:, action_inputs(policy) :]])
+            memory = memory.copy()
+            memory[:, len(spec.continuous) : spec.unit_size] = picked
     if tracking := "tracking" in policy.traits:
         assert answers.context is not None
         _verify_context(runtime, answers.context, spec, samples)
@@ -82,7 +84,8 @@ def verify(runtime: str, answers: Answers, policy: Policy, samples: Samples, exa
     if memory.size or tracking:
         assert answers.unaided is not None
         apart = share_of_range(answers.unaided - samples.actions, spec)
-        drift = float((apart != 0).mean() if spec.choices else apart.max())
+        is_other = (apart > tolerance(spec)).any(axis=1)
+        drift = float(is_other.mean() if spec.choices else apart.max())
     return Check(runtime, float(errors.max()), float(errors.mean()), near_ties, drift)
 
 
@@ -93,7 +96,7 @@ def _verify_context(runtime: str, context: Array, spec: Spec, samples: Samples) 
     allowed = STATE_TOLERANCE * (1 + np.abs(samples.following))
     allowed[:, actions] = tolerance(spec) * (spec.action.high - spec.action.low).ravel()
     allowed[np.ix_(near_thresholds(spec, samples), places.integrals - start)] = np.inf
-    allowed[near_ties(samples)] = np.inf
+    allowed[near_ties(spec, samples)] = np.inf
     wrong = ~(np.abs(context - samples.following) <= allowed).all(axis=0)
     for name, where in places._asdict().items():
         if wrong[where[where >= start] - start].any():
@@ -119,17 +122,25 @@ def near_thresholds(spec: Spec, samples: Samples) -> Array:
     return near
 
 
-def near_ties(samples: Samples) -> Array:
-    """Whether rounding may decide a step's discrete action."""
-    tied: Array = _nearly_best(samples).sum(axis=1) > 1
+def near_ties(spec: Spec, samples: Samples) -> Array:
+    """Whether rounding may decide a discrete value of a step."""
+    tied: Array = _nearly_best(spec, samples).sum(axis=1) > len(spec.discrete)
     return tied
 
 
-def _nearly_best(samples: Samples) -> Array:
+def _nearly_best(spec: Spec, samples: Samples) -> Array:
     """Each of two probabilities may be off by the tolerance."""
-    best = samples.probabilities.max(axis=1, keepdims=True, initial=0)
-    nearly: Array = samples.probabilities >= best - 2 * TOLERANCE
+    nearly = np.zeros(samples.probabilities.shape, bool)
+    for value in spec.discrete:
+        own = samples.probabilities[:, value.entries]
+        nearly[:, value.entries] = own >= own.max(axis=1, keepdims=True) - 2 * TOLERANCE
     return nearly
+
+
+def measure_of(spec: Spec) -> str:
+    """What a Check's figures are, in words."""
+    kinds = {"of the action's range": spec.continuous.size, "in a probability": spec.choices}
+    return " or ".join(filter(kinds.get, kinds))
 
 
 def share_of_range(differences: Array, spec: Spec) -> Array:
@@ -139,8 +150,8 @@ def share_of_range(differences: Array, spec: Spec) -> Array:
 
 def tolerance(spec: Spec) -> Array:
     """For a narrow range far from zero, a float32 cannot come closer than its own spacing."""
-    if spec.choices:
-        return np.zeros(1)
     largest = np.maximum(np.abs(spec.action.low), np.abs(spec.action.high)).ravel()
     spacing = share_of_range(np.spacing(largest.astype(np.float32)), spec)
-    return (2 * spacing).clip(min=TOLERANCE)
+    allowed = (2 * spacing).clip(min=TOLERANCE)
+    allowed[spec.entries[0]] = 0
+    return allowed

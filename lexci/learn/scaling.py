@@ -39,7 +39,6 @@ class Scaling:
         """`inputs` is how many values it scales, if not the whole input."""
         self._spec = spec
         self._size = spec.input_size if inputs is None else inputs
-        self.action_range = spec.policy_range  # centre and half range
         self._scales_observations = observations
         self._scales_rewards = rewards
         self.input_clip = _INPUT_CLIP if observations else np.inf
@@ -97,9 +96,15 @@ class Scaling:
         return scaled.astype(np.float32)
 
     def actions(self, actions: Array) -> Array:
-        centre, half_range = self.action_range
+        if self._spec.choices:
+            return self._spec.unit_actions(actions)
+        centre, half_range = self._spec.policy_range
         scaled: Array = (actions - centre) / half_range
         return scaled.astype(np.float32)
+
+    def allowed(self, inputs: Array) -> Array | None:
+        """By the mask in whole, physical inputs."""
+        return self._spec.allowed(inputs)
 
     def rewards(self, rewards: Array, discounts: Array) -> Array:
         scaled: Array = (rewards - (1 - discounts) * self.value_offset) / self.value_scale

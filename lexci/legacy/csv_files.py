@@ -125,6 +125,8 @@ class CsvFiles:
         """As applied, and before its tanh."""
         spec = self._spec
         applied: Array = episode.actions.reshape(len(episode), -1)
+        if spec.choices and spec.action.shape:
+            raise UsageError("LExCI 2's files hold one discrete value or continuous ones alone")
         if spec.choices:
             return applied - spec.first_choice
         spec = Spec(spec.observations, spec.action, spec.keyed)  # without residual control

@@ -1,16 +1,13 @@
 """What a config's baseline is on one target: something for a job to name, and a policy to send."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
-
-import numpy as np
 
 from lexci.config.schema import Config
 from lexci.core.errors import LexciError
 from lexci.core.job import Baseline
 from lexci.core.pid import PidLoop
-from lexci.core.policy import MEAN, Policy, centre_policy
+from lexci.core.policy import Policy, resting_policy
 from lexci.core.spec import Spec
 from lexci.core.text import suggestion
 from lexci.offline.policies import limited_policy
@@ -21,6 +18,8 @@ from lexci.task.naming import name_at, single_place
 def baseline_of(config: Config, spec: Spec) -> Baseline | None:
     """The one that can act from the run's first step."""
     stated = config.baseline
+    if stated.pid and spec.choices:
+        raise config.error("baseline.pid", "needs continuous actions")
     if stated.pid and spec.period is None:
         raise config.error("baseline.pid", "needs realtime.period, or a dt on the target")
     if stated.pid == "auto" and len(spec.loop.tracks) > spec.action.size:
@@ -35,8 +34,6 @@ def baseline_of(config: Config, spec: Spec) -> Baseline | None:
 
 def baseline_to_score(config: Config, spec: Spec) -> Baseline:
     """Of a config that has a `baseline_kind`, and gains in place of `pid: auto`."""
-    if config.baseline.pid and spec.choices:
-        raise config.error("baseline.pid", "needs continuous actions")
     return baseline_of(config, spec) or Baseline("policy")
 
 
@@ -48,7 +45,7 @@ def baseline_kind(config: Config) -> str | None:
 def standby_policy(config: Config, spec: Spec) -> Policy:
     """For a job in which no learned policy acts: `baseline.policy`, or else one that rests."""
     if config.baseline.policy is None:
-        return _resting_policy(spec)
+        return resting_policy(spec)
     try:
         return limited_policy(load_policy(config.baseline.policy), spec)
     except LexciError as error:
@@ -86,12 +83,3 @@ def _loops(config: Config, spec: Spec) -> tuple[PidLoop, ...]:
         numbers = gains.kp, gains.ki, gains.kd, gains.setpoint_weight
         loops.append(PidLoop(tracked.index(signal), actions[action], *numbers))
     return tuple(loops)
-
-
-def _resting_policy(spec: Spec) -> Policy:
-    policy = centre_policy(spec)
-    if spec.choices:
-        return policy
-    centre, half_range = spec.policy_range
-    bias = ((spec.resting - centre) / half_range).astype(np.float32)
-    return policy.replace(heads={MEAN: replace(policy.heads[MEAN], bias=bias, activation="linear")})

@@ -29,7 +29,8 @@ def step_response(plant: IdentifiedPlant, action: int) -> StepResponse:
     steps = min(_STEPS, max(plant.episode_steps, 4 * reach + 4))
     outputs = np.tile(dynamics.outputs.mean, (reach + steps + 1, 1))
     still = np.tile(dynamics.inputs.mean, (reach + steps, 1))
-    size = 1.0 if plant.spec.choices else float(f"{dynamics.inputs.deviation[action] / 2:.1g}")
+    size = float(f"{dynamics.inputs.deviation[action] / 2:.1g}")
+    size = size if action in plant.spec.continuous else 1.0
     stepped = still.copy()
     stepped[reach:, action] += size
 

@@ -81,7 +81,7 @@ class ModelTarget(gymnasium.Env[Any, Any]):
 
     def step(self, action: Any) -> tuple[Any, float, bool, bool, dict[str, Any]]:
         plant, dynamics, before = self._plant, self._plant.dynamics, self._signals
-        actions = np.asarray(action, np.float64).ravel()
+        actions = plant.spec.flat_action(action)
         self._steps += 1
         self._signals = self._replayed()
         given = np.concatenate([actions, self._signals[self._loads]])

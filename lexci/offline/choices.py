@@ -7,7 +7,7 @@ import numpy as np
 from lexci.core.arrays import Array
 from lexci.core.episode import Episode, Intervention
 from lexci.core.loop_state import input_places
-from lexci.core.spec import Loop
+from lexci.core.spec import Loop, Spec
 from lexci.core.spec_map import SpecMap
 
 _SLACK = 1e-5  # of an action's range: rounding in a file or a dtype
@@ -67,12 +67,13 @@ class ChoiceMap:
         clipped = applied.clip(low, high)
         outside = np.abs(applied - clipped) > self._slack
         choices = choices._replace(applied=np.where(outside, applied, clipped))
-        if self._new.choices:
-            outside |= applied != applied.round()
-        what = "is {:g}, outside the target's " + "choices " * bool(self._new.choices)
-        problems = [
-            (outside, applied, [f"{what}{a:g} to {b:g}" for a, b in zip(low, high, strict=True)])
+        is_discrete = _is_discrete(self._new)
+        outside |= is_discrete & (applied != applied.round())
+        words = [
+            f"is {{:g}}, outside the target's {'choices ' * whole}{a:g} to {b:g}"
+            for a, b, whole in zip(low, high, is_discrete.tolist(), strict=True)
         ]
+        problems = [(outside, applied, words)]
         if loop.max_change and not self.same_path:
             start = applied[0] if given.first_step else loop.rest_action
             change = np.abs(np.diff(applied, axis=0, prepend=[start]))
@@ -116,7 +117,8 @@ class ChoiceMap:
             for name, rows in zip(names, choices[:3], strict=True)
         }
         # A whole number among continuous values is still a choice, but a density is no probability.
-        if not choices.is_as_recorded or bool(self._old.choices) != bool(self._new.choices):
+        kinds = _is_discrete(self._old)[self._order], _is_discrete(self._new)
+        if not (choices.is_as_recorded and np.array_equal(*kinds)):
             fields["log_likelihoods"] = None
         if not self._same_draws:
             fields["draws"] = None
@@ -147,6 +149,10 @@ class ChoiceMap:
 
 def step_name(episode: Episode, step: int) -> str:
     return f"episode {episode.id}, step {episode.first_step + step}"
+
+
+def _is_discrete(spec: Spec) -> Array:
+    return np.isin(np.arange(spec.action.size), spec.continuous, invert=True)
 
 
 def _path(loop: Loop, order: list[int]) -> tuple[Any, ...]:

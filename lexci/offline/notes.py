@@ -13,6 +13,7 @@ from urllib.parse import quote
 import numpy as np
 
 from lexci.core import limits
+from lexci.core.action_parts import ActionPart
 from lexci.core.arrays import Array, named
 from lexci.core.checks import check_episode
 from lexci.core.episode import Episode
@@ -73,7 +74,7 @@ def write_note(spec: Spec, upload: Upload) -> str:
     episode = upload.episode
     arrays = arrays_of(spec, episode)
     note = {
-        "version": spec.loop.format_version,
+        "version": spec.format_version,
         **{name: getattr(episode, name) for name in _SCALARS},
         "source": episode.source,
         "hardware": upload.hardware,
@@ -156,7 +157,7 @@ def _plain_spec(spec: Spec) -> dict[str, Any]:
         "keyed": spec.keyed,
         "period": spec.period,
         "loop": {key: value for key, value in asdict(spec.loop).items() if value},
-    }
+    } | ({"action_parts": list(map(asdict, spec.action_parts))} if spec.action_parts else {})
 
 
 @lru_cache(maxsize=1)
@@ -173,5 +174,6 @@ def _spec(text: str) -> Spec:
         key: tuple(kind(**each) for each in data["loop"].get(key, ()))
         for key, kind in (("tracks", Track), ("keep", Bound))
     }
-    spec = Spec(observations, action, data["keyed"], data["period"], Loop(**loop))
+    parts = tuple(ActionPart(**part) for part in data.get("action_parts", ()))
+    spec = Spec(observations, action, data["keyed"], data["period"], Loop(**loop), parts)
     return codec.decode_spec(codec.encode_spec(spec))  # with the types that a stored one has

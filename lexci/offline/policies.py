@@ -128,7 +128,7 @@ def _checked_map(policy: Policy, spec: Spec) -> SpecMap:
 def _as_trained(found: SpecMap) -> Spec:
     old, new = found.old, found.new
     own, loop, action = old.loop, new.loop, new.action
-    if new.choices:
+    if not new.continuous.size:
         return new
     low, high = _tighter_bounds(found)
     tracks = list(loop.tracks)
@@ -136,7 +136,7 @@ def _as_trained(found: SpecMap) -> Spec:
         tracks[now] = replace(tracks[now], tolerance=own.tracks[before].tolerance)
     keep = (replace(each, signal=int(found.new_places[each.signal])) for each in own.keep)
     rest = loop.rest_action
-    if not (rest or loop.max_correction):  # its history begins with the action that it always did
+    if not (rest or loop.max_correction or new.choices):  # its history begins as it always did
         rest = tuple(_in_order(found, old.resting).clip(low.ravel(), high.ravel()).tolist())
     loop = replace(
         loop,

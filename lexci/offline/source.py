@@ -82,7 +82,8 @@ def clipped(episode: Episode, spec: Spec) -> Episode:
     """For sources that log the policy's choice, which a target then holds to its bounds."""
     proposed, action = episode.actions, spec.action
     outside = ((proposed < action.low) | (proposed > action.high)).reshape(len(episode), -1)
-    if spec.choices or not outside.any():  # the nearest choice is not nearly the same
+    # The nearest choice is not nearly the same.
+    if not outside.any() or outside[:, [value.place for value in spec.discrete]].any():
         return episode
     return replace(
         episode,

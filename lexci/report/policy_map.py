@@ -12,7 +12,6 @@ from lexci.core.episode import Episode
 from lexci.core.loop_state import input_places
 from lexci.core.policy import Policy
 from lexci.core.signal_values import Value, is_image, observed_values, values_of
-from lexci.core.spec import ACTION_MASK
 
 _SETTLING_STEPS = 10  # for which a recurrent policy gets each input
 _LEVELS = 2**16 - 1
@@ -35,7 +34,7 @@ class PolicyMap:
         for signal in filter(is_image, spec.observations):
             place = spec.places[signal.name]
             self._held[place] = self._path[len(self._path) // 2, place]
-        self._mask = spec.places.get(ACTION_MASK, slice(0, 0)) if spec.choices else slice(0, 0)
+        self._mask = spec.mask or slice(0, 0)
         self._held[self._mask] = 1
         self._places = input_places(spec)
         self._wide = spec.input_size > _WIDE

@@ -32,7 +32,7 @@ class Format(NamedTuple):
 
     def holding(self, spec: Spec) -> "Format":
         """For a record with this spec, which an older lexci must refuse if it would misread it."""
-        return self._replace(version=spec.loop.format_version)
+        return self._replace(version=spec.format_version)
 
 
 EPISODES = Format("episode log", b"EPIS", newest=3)

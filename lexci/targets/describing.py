@@ -1,19 +1,22 @@
 """The spec of an open target, as its config narrows and names it."""
 
+from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 from numbers import Real
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box, Dict
 
 from lexci.config.schema import Config
 from lexci.core.arrays import Array
 from lexci.core.errors import DataError
-from lexci.core.spec import UNBOUNDED, Loop, Signal, Spec
+from lexci.core.spec import UNBOUNDED, Loop, Signal, Spec, action_of
 from lexci.core.text import name_and_unit
 from lexci.targets.opening import is_on_device, target_key
 from lexci.targets.results import extra
+from lexci.targets.spaces import spaces_of
 from lexci.task.naming import kept_bounds, tracks_of
 
 
@@ -40,9 +43,8 @@ def describe_recorded(config: Config, spec: Spec) -> Spec:
     """What a target that has recorded this spec would be under the config."""
     action, period = spec.action, config.realtime.period or spec.period
     if config.safety.action_low or config.safety.action_high:
-        low, high = action.low.astype(action.dtype), action.high.astype(action.dtype)
-        narrow = _narrowed(config, Box(low, high, dtype=np.dtype(action.dtype).type))
-        action = replace(action, low=narrow.low.astype(float), high=narrow.high.astype(float))
+        narrow, _ = action_of(_narrowed(config, spaces_of(spec)[1]))
+        action = replace(action, low=narrow.low, high=narrow.high)
     spec = with_names(config, replace(spec, action=action, period=period))
     return spec if (loop := _loop(config, spec)) == Loop() else replace(spec, loop=loop)
 
@@ -53,31 +55,42 @@ def _own_period(target: Any) -> float | None:
     return float(dt) if isinstance(dt, Real) and 0 < float(dt) < np.inf else None
 
 
-def _per_action(config: Config, key: str, values: list[float] | None, size: int) -> Array:
+def _per_action(
+    config: Config, key: str, values: list[float] | None, size: int, of_all: int = 0
+) -> Array:
+    """`size` counts the continuous values of `of_all`, where the key is for those alone."""
+    if values and not size:
+        raise config.error(key, "is for continuous actions; use an action mask or a hook")
     if values and len(values) not in (1, size):
         choice = f"1 or {size}" if size > 1 else "1"
-        raise config.error(key, f"has {len(values)} values; give {choice}")
+        only = ", for the continuous values alone" * (of_all > size)
+        raise config.error(key, f"has {len(values)} values; give {choice}{only}")
     return np.broadcast_to(values, size).copy() if values else np.empty(0)
 
 
 def _narrowed(config: Config, action: Any) -> Any:
     """The action space within the config's bounds, which also make an unbounded one usable."""
-    if isinstance(action, Discrete):
-        safety = config.safety
-        for key, value in {
-            "safety.action_low": safety.action_low,
-            "safety.action_high": safety.action_high,
-            "safety.action_rate": safety.action_rate,
-            "target.residual": config.target.residual,
-        }.items():
-            if value is not None:
-                raise config.error(key, "is for continuous actions; use an action mask or a hook")
-    if not isinstance(action, Box) or action.low.dtype.kind != "f":
-        return action  # the spec refuses it
+    whole, parts = action_of(action)
+    is_float = np.dtype(whole.dtype).kind == "f"
+    size = whole.size * is_float - sum(part.size for part in parts if part.is_discrete)
+    values = {
+        side: iter(_per_action(config, f"safety.action_{side}", stated, size, whole.size))
+        for side, stated in (("low", config.safety.action_low), ("high", config.safety.action_high))
+    }
+
+    def narrowed(space: Any) -> Any:
+        if isinstance(space, Dict):
+            return Dict([(key, narrowed(inner)) for key, inner in space.items()])
+        return _narrowed_box(config, space, values) if isinstance(space, Box) else space
+
+    return narrowed(action)
+
+
+def _narrowed_box(config: Config, action: Box, values: dict[str, Iterator[float]]) -> Box:
+    """It takes its own share of the `values` that are stated for each side."""
     bounds = {"low": action.low, "high": action.high}
     for side, inward in (("low", np.inf), ("high", -np.inf)):
-        key = f"action_{side}"
-        stated = _per_action(config, f"safety.{key}", getattr(config.safety, key), action.low.size)
+        key, stated = f"action_{side}", np.array([*islice(values[side], action.low.size)])
         if not stated.size:
             continue
         stated = stated.reshape(action.shape)
@@ -100,7 +113,11 @@ def _narrowed(config: Config, action: Any) -> Any:
 def _loop(config: Config, spec: Spec) -> Loop:
     safety, realtime, residual = config.safety, config.realtime, config.target.residual
     action, period = spec.action, spec.period
-    rate = _per_action(config, "safety.action_rate", safety.action_rate, action.size)
+    if residual is not None and spec.choices:
+        problem = "is for continuous actions; use an action mask or a hook"
+        raise config.error("target.residual", problem)
+    sizes = len(spec.continuous), action.size
+    rate = _per_action(config, "safety.action_rate", safety.action_rate, *sizes)
     if rate.size and period is None:
         raise config.error("safety.action_rate", "needs realtime.period, or a dt on the target")
     rest = _per_action(config, "safety.rest_action", safety.rest_action, action.size)
@@ -116,10 +133,13 @@ def _loop(config: Config, spec: Spec) -> Loop:
         rest = inside
     stated = None if residual is None else residual.max_correction
     correction = _per_action(config, "target.residual.max_correction", stated, action.size)
+    change = rate * (period or 0)
+    if rate.size and spec.choices:  # a discrete value may go from one end to the other
+        change = spec.joined(change, [value.count for value in spec.discrete])
     return Loop(
         history=realtime.observation_history,
         delay=realtime.action_delay,
-        max_change=tuple((rate * (period or 0)).tolist()),
+        max_change=tuple(change.tolist()),
         rest_action=tuple(rest.tolist()),
         max_correction=tuple(correction.tolist()),
         action_history=realtime.action_history,

@@ -42,6 +42,8 @@ def map_controller(old: Spec, new: Spec) -> SpecMap:
         if theirs[what] != ours[what]:
             raise DataError(f"it has {what} {theirs[what]}, and the target {ours[what]}")
     found = map_specs(old, new, partly=True)
+    if new.choices and (old.discrete != new.discrete or list(found.acted) != sorted(found.acted)):
+        raise DataError("its actions have another order, which discrete ones cannot follow")
     (centre, half_range), (old_centre, old_half) = new.policy_range, found.old_range
     if np.any(np.abs(centre - old_centre) >= half_range + old_half):
         raise DataError(f"its actions go from {_range(old)}, and the target's from {_range(new)}")

@@ -6,12 +6,14 @@ from numbers import Real
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import Box, Discrete
+from gymnasium.spaces import Box
 
 from lexci.config.perturb import MOST_DELAY_STEPS, Perturb
 from lexci.config.schema import Config
+from lexci.core.action_parts import as_dict, as_flat
 from lexci.core.arrays import Array
-from lexci.core.spec import ACTION_MASK, DESIRED_GOAL, UNBOUNDED, Spec
+from lexci.core.errors import DataError
+from lexci.core.spec import ACTION_MASK, DESIRED_GOAL, UNBOUNDED, Spec, action_of
 from lexci.core.text import name_and_unit
 from lexci.targets.examples.valve import DeadTime
 from lexci.targets.results import extra
@@ -27,24 +29,30 @@ class Actuator:
     """Extra gain and delay. Actions are flat."""
 
     def __init__(self, config: Config, section: Perturb, target: Any) -> None:
-        space = extra(target, "action_space")
-        self._config, self._size = config, int(np.prod(space.shape))
+        try:
+            action, self._parts = action_of(extra(target, "action_space"))
+        except DataError as error:
+            raise config.error("target", f"cannot be used: {error}") from None
+        self._config, self._size = config, action.size
         self._delay = _delay_steps(config, section, target)
         self._gain = self._per_action("gain", section.gain)
         stated = section.operating_point or config.safety.rest_action
         self._start = self._per_action("operating_point", stated) if stated else None
-        self._bounds: tuple[Any, Any] = -np.inf, np.inf
-        self._centre: Any = 0.0
-        if isinstance(space, Discrete):
+        if np.dtype(action.dtype).kind != "f" or any(part.is_discrete for part in self._parts):
             self._check_discrete(section, target)
-        elif isinstance(space, Box):
-            self._bounds = low, high = space.low.ravel(), space.high.ravel()
-            ends = np.array([low, high], float)
-            middle = np.where((abs(ends) < UNBOUNDED).all(axis=0), ends, 0).mean(axis=0)
-            self._centre = middle if self._start is None else self._start
-            if section.operating_point and np.any((self._centre < low) | (self._centre > high)):
-                raise config.error(f"{_KEY}.operating_point", "must lie within the action space")
+        self._bounds = low, high = action.low.ravel(), action.high.ravel()
+        ends = np.array([low, high])
+        middle = np.where((abs(ends) < UNBOUNDED).all(axis=0), ends, 0).mean(axis=0)
+        self._centre = middle if self._start is None else self._start
+        if section.operating_point and np.any((self._centre < low) | (self._centre > high)):
+            raise config.error(f"{_KEY}.operating_point", "must lie within the action space")
         self.reset()
+
+    def passed(self, action: Any) -> Any:
+        """As a call, in the form of the action space."""
+        if self._parts:
+            return as_dict(self._parts, self(as_flat(self._parts, action)))
+        return self(np.ravel(action)).reshape(np.shape(action))[()]
 
     def reset(self) -> None:
         self._dead_time: DeadTime | None = None
@@ -70,7 +78,8 @@ class Actuator:
         delay = f"{_KEY}.delay_seconds" if section.delay_seconds else f"{_KEY}.delay_steps"
         if self._delay % 1:
             raise error(delay, f"is {self._delay:g} steps, and discrete actions need whole ones")
-        if self._delay and ACTION_MASK in _observed(self._config, target).places:
+        observed = _observed(self._config, target).places
+        if self._delay and ACTION_MASK in {name.partition("/")[0] for name in observed}:
             raise error(delay, f"would apply actions that {ACTION_MASK} forbids; remove it")
 
 
@@ -142,7 +151,8 @@ def _sigmas(config: Config, noise: float | dict[str | int, float], spec: Spec) -
     measured = [
         place
         for signal in spec.observations
-        if np.dtype(signal.dtype).kind == "f" and signal.name not in (DESIRED_GOAL, ACTION_MASK)
+        if np.dtype(signal.dtype).kind == "f"
+        if signal.name != DESIRED_GOAL and signal.name.partition("/")[0] != ACTION_MASK
         for place in range(spec.places[signal.name].start, spec.places[signal.name].stop)
     ]
     if isinstance(noise, dict):

@@ -38,7 +38,7 @@ class PerturbedPlant(_Perturbed):
         return self._inner.reset(seed=seed, **options)
 
     def step(self, action: Any) -> tuple[Any, Any, Any, Any, dict[Any, Any]]:
-        reaching = self._actuator(np.ravel(action)).reshape(np.shape(action))[()]
+        reaching = self._actuator.passed(action)
         if begin_step := extra(self._inner, "begin_step"):
             begin_step(reaching)
         observation, reward, terminated, truncated, info = step_result(self._inner.step(reaching))

@@ -10,6 +10,8 @@ _ROBOTICS = ("Fetch", "Hand", "AdroitHand", "PointMaze", "AntMaze", "FrankaKitch
 _OURS = {
     "lexci/Oven-v0": ("plants:Oven", 100),
     "lexci/PointGoal-v0": ("plants:PointGoal", 30),
+    "lexci/BitFlip-v0": ("choices:BitFlip", 15),
+    "lexci/Gearbox-v0": ("choices:Gearbox", 40),
     "lexci/Catch-v0": ("plants:Catch", 55),
     "lexci/HiddenSpeedPendulum-v0": ("plants:HiddenSpeedPendulum", 200),
     "lexci/Valve-v0": ("valve:Valve", 180),

@@ -50,8 +50,10 @@ class VectorCopies:
         self, spec: Spec, rows: int, seeds: dict[int, int], parameters: dict[str, Parameter]
     ) -> Outcome:
         self._spec, self._parameters = spec, parameters
-        middle = spec.action.low if spec.choices else (spec.action.low + spec.action.high) / 2
-        rest = spec.loop.rest_action or middle.ravel()
+        middle = ((spec.action.low + spec.action.high) / 2).flatten()
+        for value in spec.discrete:
+            middle[value.place] = value.first
+        rest = spec.loop.rest_action or middle
         self._rest = np.full((self.copies, spec.action.size), rest, spec.action.dtype)
         if seeds:
             options: dict[str, Any] = dict(parameters)
@@ -70,7 +72,7 @@ class VectorCopies:
             self._reset(None, {**self._parameters, "reset_mask": self._ended})
         given = self._idle_actions()
         np.copyto(given[:rows], actions, where=running[:, None])
-        result = step_result(self._env.step(given.reshape(self.copies, *spec.action.shape)))
+        result = step_result(self._env.step(spec.for_target(given)))
         self._observe(result[0])
         rewards = self._column(result[1], "rewards", np.float64)
         terminated, truncated = (self._column(flags, "flags", np.bool_) for flags in result[2:4])
@@ -107,7 +109,8 @@ class VectorCopies:
         """The rest action, the middle of the range, or the first choice that is allowed."""
         spec, actions = self._spec, self._rest.copy()
         if spec.choices and (allowed := spec.allowed(flat_rows(self._signals))) is not None:
-            actions[:, 0] = spec.first_choice + allowed.argmax(axis=1)
+            for value in spec.discrete:
+                actions[:, value.place] = value.first + allowed[:, value.entries].argmax(axis=1)
         return actions
 
     def _undo_autoreset(self, outcome: Outcome, info: Mapping[str, Any], last: Array) -> None:

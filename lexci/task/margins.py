@@ -29,12 +29,12 @@ def holds(changed: Metrics, nominal: Metrics) -> bool:
     if changed.failures or not (works(nominal) or works(changed)):
         return False
     spec = changed.spec
-    ranges = () if spec.choices else (spec.action.high - spec.action.low).ravel().tolist()
+    ranges = (spec.action.high - spec.action.low).ravel().tolist()
     for number, track in enumerate(spec.loop.tracks):
         tests = [(partial(_errors, track=number), track.tolerance, _WORSE_ERROR)]
         tests += [
-            (partial(_moves, action=action), _SMALL_MOVE * size, _WORSE_MOVES)
-            for action, size in enumerate(ranges)
+            (partial(_moves, action=action), _SMALL_MOVE * ranges[action], _WORSE_MOVES)
+            for action in spec.continuous.tolist()
         ]
         for series, small, worse in tests:
             _, middle, late = map(_rms, _thirds(changed, number, series(changed)))

@@ -126,9 +126,10 @@ class Metrics:
         at_bounds = np.abs(2 * trace.actions - low - high) >= SATURATED * (high - low)
         moves = np.abs(np.diff([*filter(None, [spec.loop.rest_action]), *trace.actions], axis=0))
         for element, name in enumerate(action_names(spec)):
-            travel = moves[:, element] > 0 if spec.choices else moves[:, element]
+            is_continuous = element in spec.continuous
+            travel = moves[:, element] if is_continuous else moves[:, element] > 0
             yield ("travel", name), (travel.sum(), len(moves))
-            if not spec.choices:
+            if is_continuous:
                 yield from _time(("at_bounds", name), at_bounds[:, element], period)
         for bound, values in zip(spec.loop.keep, trace.kept[1:].T, strict=True):
             outside = (values < bound.low) | (values > bound.high)

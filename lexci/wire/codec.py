@@ -8,6 +8,7 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from lexci.core import limits
+from lexci.core.action_parts import ActionPart
 from lexci.core.arrays import PLAIN, Observations, named, repeated
 from lexci.core.batch import CONTEXT, NEXT_CONTEXT, Batch
 from lexci.core.episode import Episode
@@ -33,7 +34,9 @@ _JOB_LIMITS = ("max_steps", "max_episode_steps", "fragment_steps")
 def encode_spec(spec: Spec) -> pb.Spec:
     *observations, action = (to_message(pb.Signal, s) for s in (*spec.observations, spec.action))
     loop = pb.Loop(**asdict(spec.loop))
-    return to_message(pb.Spec, spec, observations=observations, action=action, loop=loop)
+    parts = [to_message(pb.ActionPart, part) for part in spec.action_parts]
+    signals = {"observations": observations, "action": action, "action_parts": parts}
+    return to_message(pb.Spec, spec, loop=loop, **signals)
 
 
 def decode_spec(message: pb.Spec) -> Spec:
@@ -47,7 +50,9 @@ def decode_spec(message: pb.Spec) -> Spec:
     )
     keep = tuple(from_message(Bound, bound) for bound in message.loop.keep)
     loop = from_message(Loop, message.loop, tracks=tracks, keep=keep)
-    return from_message(Spec, message, observations=observations, action=action, loop=loop)
+    parts = tuple(from_message(ActionPart, part) for part in message.action_parts)
+    signals = {"observations": observations, "action": action, "action_parts": parts}
+    return from_message(Spec, message, loop=loop, **signals)
 
 
 def _observations(signals: Arrays, spec: Spec) -> Observations:

@@ -32,7 +32,7 @@ def check_name(name: str, noun: str = "name") -> None:
 
 
 def version_of(hello: Hello) -> int:
-    return 2 if hello.has_task else hello.spec.loop.format_version
+    return 2 if hello.has_task else hello.spec.format_version
 
 
 def encode_hello(hello: Hello) -> pb.Hello:

@@ -11,7 +11,6 @@ from lexci.export.blob import policy_blob
 from tests.export.c_driver import (
     BAD_ARGUMENT,
     BUSY,
-    GAUSSIAN,
     NO_CHOICE,
     NONE,
     NOT_FINITE,
@@ -30,7 +29,7 @@ from tests.export.test_c_runtime import (
     sealed,
     spec_of,
 )
-from tests.fixtures.samples import box, make_spec, rich_policy
+from tests.fixtures.samples import ARM, box, make_spec, masked, rich_policy
 
 GEARS = Discrete(5, start=-1)
 MASKED = make_spec(Dict({"a": box(2), "action_mask": MultiBinary(5)}), GEARS)
@@ -93,6 +92,39 @@ def test_discrete_draws_have_their_probabilities_and_heed_the_mask(full, random_
     assert np.array_equal(applied, proposed) and not flags.any()
 
 
+@pytest.mark.parametrize("kind", [POLICY, GAUSSIAN])
+def test_a_mixed_action_is_drawn_with_the_likelihood_that_it_reports(full, kind):
+    spec, seen = make_spec(masked(8), ARM), np.array([1, 0, 1, 1, 1, 0, 1, 1, 0.3, -0.4])
+    policy = rich_policy(spec, recurrent=False)
+    full.start(policy, kind, 0.3, 0, 0, 1)
+    likelihoods, _, _, proposed = full.episode([seen] * 1000)
+    among, chosen = policy.distribution(seen[None]), spec.chosen(proposed)
+    odds = np.hstack([each.probabilities[0] for each in among.categoricals])
+    gaussian = among.gaussian
+    if kind == GAUSSIAN:  # each value has two allowed choices
+        odds = 0.7 * spec.chosen(among.mode())[0] + 0.15 * seen[:8]
+        gaussian = replace(gaussian, log_sigma=np.log([0.3] * 3))
+    assert chosen.mean(axis=0) == pytest.approx(odds, abs=0.05) and not chosen[:, [1, 5]].any()
+    expected = gaussian.log_likelihood(proposed[:, 1:4]) + np.log(odds**chosen).sum(axis=1)
+    assert likelihoods == pytest.approx(expected, abs=1e-3)
+
+
+def test_no_blob_with_several_values_leads_the_runtime_astray(full):
+    rng = np.random.default_rng(0)
+    blob = np.frombuffer(policy_blob(rich_policy(make_spec(masked(8), ARM))), "<u4")
+    full.ok("init", 10, 6, 200)
+    taken = 0
+    for at in np.flatnonzero(blob < 100):
+        for odd in (0, 1, 2, 3, 8, 65535, 2**32 - 1):
+            if full.status("load", sealed(np.where(np.arange(len(blob)) == at, odd, blob))) == OK:
+                taken += 1
+                full("explore", rng.choice([NONE, POLICY]), 0, 0, rng.integers(2), 1)
+                status, action = full("act", rng.uniform(0.1, 1, 10))
+                assert status != OK or np.isfinite(action).all()
+                full.ok("end")
+    assert taken > 20
+
+
 def test_a_discrete_recurrent_policy_with_a_delay_acts_like_numpy(full):
     policy = wide_policy(make_spec(box(3), GEARS, delay=2, history=1, rest_action=(2.0,)))
     full.start(policy)
@@ -105,7 +137,6 @@ def test_the_devices_limits_forbid_choices_and_none_left_gives_no_action(full):
     policy = rich_policy(MASKED, recurrent=False)
     full.start(policy)
     full.ok("end")
-    assert full.status("explore", GAUSSIAN, 0.1, 0, 0, 0) == BAD_ARGUMENT
     full.ok("limits", [-0.5], [2.5], [1], [0])
     assert full.status("begin") == BAD_ARGUMENT  # a rate limit
     full.ok("limits", [-0.5], [2.5])

@@ -12,6 +12,7 @@ from gymnasium.spaces import Dict, Discrete, MultiBinary
 from lexci.core.arrays import rows
 from lexci.core.errors import LexciError, UsageError
 from lexci.core.layers import Conv, Dense
+from lexci.core.loop_state import input_places
 from lexci.core.network import Encoder
 from lexci.export.formats import EXPORTERS, export, find_format
 from lexci.export.samples import Pool, flat_memory
@@ -19,16 +20,29 @@ from lexci.export.saving import save
 from tests.export.runtimes import litert, onnx_runtime, play, tflite_micro
 from tests.export.test_c import build_and_run
 from tests.export.test_formats import SPECS, WATTS, own_actions
-from tests.fixtures.samples import box, camera_spec, make_spec, random_episode, rich_policy
+from tests.fixtures.samples import (
+    ARM,
+    VALVES,
+    box,
+    camera_spec,
+    make_spec,
+    masked,
+    random_episode,
+    rich_policy,
+)
 from tests.programs import need_programs
 
 GEARS = Discrete(4, start=-1)
 MASKED = make_spec(Dict({"action_mask": MultiBinary(4), "speed": box(2)}), GEARS)
+SLOW_ARM = {"max_change": (3, 90, 50, 0.1, 2, 3), "rest_action": (2, 4000, 3000, 0, 1, -1)}
 KINDS = {  # the spec, and whether the policy is recurrent
     "discrete": (make_spec(box(3), GEARS), False),
     "masked": (MASKED, False),
     "masked recurrent": (MASKED, True),
     "discrete delayed": (make_spec(box(3), GEARS, history=1, delay=2, rest_action=(1.0,)), True),
+    "several choices": (make_spec(masked(5), VALVES), False),
+    "mixed": (make_spec(masked(8), ARM), True),
+    "mixed in a loop": (make_spec(box(3), ARM, delay=1, **SLOW_ARM), False),
     "recurrent": (SPECS["flat"], True),
     "recurrent in a loop": (SPECS["everything"], True),
     "camera": (camera_spec(), False),
@@ -55,8 +69,8 @@ def policy_of(case):
     policy = rich_policy(spec, recurrent=recurrent)
     if spec.choices:  # so that what it sees decides
         policy.heads["logits"].bias[:] = 0
-    elif watts := (spec.loop.delay + bool(spec.loop.max_change)) * 2:
-        policy.input_mean[-watts:] = policy.input_scale[-watts:] = 4000
+    places = input_places(spec).all_actions[:, spec.action.high.ravel() > 100]
+    policy.input_mean[places] = policy.input_scale[places] = 4000
     return policy
 
 
@@ -64,10 +78,9 @@ def episode_of(spec, steps=40, seed=0):
     episode, rng = random_episode(spec, steps, seed), np.random.default_rng(seed)
     if not spec.keyed:
         return replace(episode, observations=4 * (episode.observations - 1))
-    if spec.choices:
-        episode.observations["action_mask"][
-            range(steps), rng.integers(spec.choices, size=steps)
-        ] = 1
+    for value in spec.discrete:
+        entries = value.entries.start + rng.integers(value.count, size=steps)
+        episode.observations["action_mask"][range(steps), entries] = 1
     if "image" in spec.places:
         episode.observations["image"][:] = rng.integers(256, size=(steps + 1, 7, 6, 2))
     return episode
@@ -80,9 +93,10 @@ def exported(policy, form, steps=300):
 
 
 def assert_acts_alike(found, policy, episode):
-    expected = np.reshape(own_actions(policy, episode), found.shape)
+    spec = policy.spec
+    expected = np.array([spec.flat_action(action) for action in own_actions(policy, episode)])
     assert np.ptp(found[2:]) > 0
-    np.testing.assert_allclose(found, expected, rtol=0, atol=0 if policy.spec.choices else 0.04)
+    np.testing.assert_allclose(found, expected, rtol=0, atol=0.04 if spec.continuous.size else 0)
 
 
 @pytest.mark.parametrize(
@@ -237,6 +251,8 @@ def test_a_linear_mean_is_clipped_in_every_format(name, case):
         ("blob", "camera recurrent", "blob cannot take a convolutional policy"),
         ("tflite", "masked recurrent", "a discrete policy; choose c or blob or onnx$"),
         ("tflite_int8", "recurrent", "a recurrent policy; choose c or blob or onnx or tflite$"),
+        ("tflite", "mixed in a loop", "a mixed policy; choose c or blob or onnx$"),
+        ("table", "several choices", "table cannot take a multi-discrete policy"),
         ("table", "discrete", "table cannot take a discrete policy"),
     ],
 )

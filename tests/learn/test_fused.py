@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from gymnasium.spaces import Discrete, MultiBinary
 
 from lexci.config.learning import PPO_KEYS, Algorithm
 from lexci.learn.off_policy import backends
@@ -15,7 +16,15 @@ from lexci.learn.off_policy.backends import prepare_update, reason_against_fused
 from lexci.learn.off_policy.fused import loop
 from lexci.learn.off_policy.fused.compiling import prepare
 from tests.fixtures.learners import OFF_POLICY
-from tests.fixtures.samples import OBSERVATION_SPACES, assert_same, box, make_spec, random_batch
+from tests.fixtures.samples import (
+    ARM,
+    OBSERVATION_SPACES,
+    assert_same,
+    box,
+    make_spec,
+    masked,
+    random_batch,
+)
 
 SPEC = make_spec(box(3), box(2, low=2000, high=6000))
 OPTIONS = [
@@ -42,6 +51,13 @@ OPTIONS = [
 ]
 DETERMINISTIC_OPTIONS = [{"target_noise": 2.0, "target_noise_clip": 1.5}]
 SAC_OPTIONS = [{"temperature": 1.0, "target_entropy": None}, {"target_entropy": 0.6}]
+CHOICE_CASES = [
+    ("ddpg", make_spec(box(3), Discrete(17, start=-3)), {"choice_temperature": 0.1}),
+    ("td3", make_spec(masked(16), MultiBinary(8)), {"behavior_cloning": 0.03}),
+    ("sac", make_spec(masked(2), Discrete(2)), {"replay": {"capacity": 150, "prioritized": True}}),
+    ("sac", make_spec(masked(8), ARM), {"pessimism": 0.3, "behavior_cloning": 0.1}),
+    ("td3", make_spec(masked(8), ARM), {"replay": {"capacity": 150, "mixup": {}, "neighbors": {}}}),
+]
 
 
 def make(name, fused, spec=SPEC, **options):
@@ -74,6 +90,7 @@ def assert_close(fused, reference):
 
 def test_every_option_is_compared():
     compared = {key for options in OPTIONS + DETERMINISTIC_OPTIONS + SAC_OPTIONS for key in options}
+    compared |= {key for _, _, options in CHOICE_CASES for key in options}
     assert Algorithm.model_fields.keys() - compared == {
         "name",
         "options",
@@ -99,6 +116,17 @@ def test_both_updates_give_the_same_gradients_weights_and_priorities(name, optio
     for found, expected in zip(exercise(fused), exercise(reference), strict=True):
         assert found == pytest.approx(expected, rel=1e-3, abs=1e-5)
     assert_close(fused, reference)
+
+
+@pytest.mark.parametrize(("name", "spec", "options"), CHOICE_CASES)
+def test_they_agree_on_discrete_and_mixed_actions(name, spec, options):
+    learners = [make(name, fused, spec, **options) for fused in (True, False)]
+    for found, expected in zip(*(exercise(each, spec) for each in learners), strict=True):
+        assert found == pytest.approx(expected, rel=1e-3, abs=1e-5)
+    assert_close(*learners)
+    batch = random_batch(spec)
+    np.testing.assert_allclose(*(each.q_values(batch) for each in learners), atol=1e-3)
+    assert len(loop.train.signatures) == 1
 
 
 @pytest.mark.parametrize("space", [*OBSERVATION_SPACES.values(), box(3, dtype=np.longdouble)])

@@ -205,7 +205,7 @@ def test_the_temperature_holds_the_entropy_at_its_target(target):
         discounts=np.zeros(400),
     )
     learner.train(batch, updates=8000)
-    gaussian = learner.policy().gaussian(np.zeros(1))
+    gaussian = learner.policy().distribution(np.zeros(1))
     mean, log_sigma = gaussian.mean, gaussian.log_sigma
     drawn = np.tanh(mean + np.exp(log_sigma) * np.random.default_rng(0).standard_normal(100_000))
     density, edges = np.histogram(drawn, bins=100, density=True)
@@ -335,7 +335,7 @@ def test_the_numpy_policy_equals_the_torch_actor(fed, space, name):
         seen = batch.take(row).observations
         np.testing.assert_allclose(policy.act(seen), expected[row], atol=1e-5 * 4000)
         if name == "sac":
-            gaussian = policy.gaussian(flat[row])
+            gaussian = policy.distribution(flat[row])
             np.testing.assert_allclose(
                 [*gaussian.mean, *gaussian.log_sigma], output[row], atol=1e-5
             )

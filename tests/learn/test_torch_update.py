@@ -125,8 +125,9 @@ def test_updates_equal_a_computation_by_hand(options):
     rates = {"actor_learning_rate": 0.03, "critic_learning_rate": 0.05, "tau": 0.3}
     settings = Algorithm(**{"hidden": [3], "activation": "tanh", **rates, **options})
     rng = np.random.default_rng(0)
-    parameters = initial_parameters(make_spec(box(2), box(2, low=-1, high=1)), settings, rng)
-    update = TorchUpdate(settings, parameters)
+    spec = make_spec(box(2), box(2, low=-1, high=1))
+    parameters = initial_parameters(spec, settings, rng)
+    update = TorchUpdate(spec, settings, parameters)
     state = {name: values.astype(float) for name, values in parameters.items()}
     for _ in range(4):  # from the second on, the targets differ from the trained networks
         inputs, actions, next_inputs = rng.uniform(-1, 1, (3, 6, 2)).astype(np.float32)

@@ -87,7 +87,7 @@ def test_ppo_takes_the_mean_the_spread_and_the_value(tmp_path, shared):
     policy = started(path, gaussian="tanh", sigma="state_dependent", **settings)
     first, second = hidden @ [0.5, -1, 2] + 0.3, hidden @ [0.2, 0, -0.4] - 1
     assert policy.act([250, -6]) == pytest.approx(20 + 10 * math.tanh(first), abs=1e-5)
-    assert policy.gaussian(np.array([250, -6])).log_sigma == pytest.approx(second, abs=1e-6)
+    assert policy.distribution(np.array([250, -6])).log_sigma == pytest.approx(second, abs=1e-6)
 
     policy = started(path, Spec.from_spaces(OBSERVATIONS, Discrete(2)), **settings)
     priors, value = policy.priors_and_value([250, -6])

@@ -96,8 +96,8 @@ def test_settings_for_continuous_actions_are_refused():
     with pytest.raises(UsageError, match=r"safety\.action_high is for continuous actions"):
         Rig(Gearbox(), safety={"action_high": 0})
     rig = rig_for(Gearbox())
-    assert not rig.run(make_job(exploration=Exploration("gaussian", 0.1)))
-    assert "cannot take gaussian noise" in rig.fault.message
+    assert not rig.run(make_job(exploration=Exploration("parameter", 0.1)))
+    assert "cannot take parameter noise" in rig.fault.message
 
 
 def test_an_action_that_is_no_choice_is_found():

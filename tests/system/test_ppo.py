@@ -1,5 +1,3 @@
-import re
-
 import pytest
 
 import lexci
@@ -52,11 +50,6 @@ def test_check_tries_a_users_critic_and_names_a_layer_that_no_minion_runs(lab):
     output = lab.run("lexci-master", "cartpole", "--set=algorithm.trunk=./nets.py:normed", status=2)
     assert "algorithm.trunk has the layer LayerNorm, which neither a minion nor an" in output
     assert not (lab.folder / "runs").exists()
-
-
-def test_an_off_policy_learner_points_to_ppo_for_discrete_actions(lab):
-    output = lab.run("lexci", "check", lab.config(target={"gymnasium": "CartPole-v1"}), status=2)
-    assert re.search(r"algorithm\.name cannot learn discrete actions; use ppo", output)
 
 
 @pytest.mark.parametrize("gaussian", ["clipped", "tanh"])

@@ -3,18 +3,30 @@
 import numpy as np
 
 from lexci.core.arrays import Array
+from lexci.core.spec import Spec
 from lexci.data.replay.memory import Columns, ReplayMemory
 
 _INTERPOLATED = ("inputs", "actions", "rewards", "next_inputs", "discounts")
+_MASKED = ("inputs", "next_inputs")
 
 
-def mix_states(columns: Columns, lambdas: Array) -> None:
-    """S4RL's state mixup (Sinha et al., 2021), in place."""
-    columns["inputs"] = _mixed(columns["inputs"], columns["next_inputs"], lambdas)
+def mix_states(spec: Spec, columns: Columns, lambdas: Array) -> None:
+    """S4RL's state mixup (Sinha et al., 2021), in place. A row keeps its own mask."""
+    mixed = _mixed(columns["inputs"], columns["next_inputs"], lambdas)
+    if spec.mask is not None:
+        mixed[..., spec.mask] = columns["inputs"][..., spec.mask]
+    columns["inputs"] = mixed
 
 
-def interpolate(columns: Columns, partners: Columns, lambdas: Array) -> None:
-    """Neighbourhood mixup (Sander et al., 2022), in place. A row keeps its own weight."""
+def interpolate(spec: Spec, columns: Columns, partners: Columns, lambdas: Array) -> None:
+    """Neighbourhood mixup (Sander et al., 2022), in place. A row keeps its own weight.
+
+    Nothing lies between two choices, so a row whose partner has other ones stays as it is.
+    """
+    compared = [("actions", [value.place for value in spec.discrete])] if spec.choices else []
+    for name, places in (*compared, *((n, spec.mask) for n in _MASKED if spec.mask is not None)):
+        is_same = (columns[name][:, places] == partners[name][:, places]).all(axis=1)
+        lambdas = np.where(is_same, lambdas, 1.0)
     for name in _INTERPOLATED:
         columns[name] = _mixed(columns[name], partners[name], lambdas)
 

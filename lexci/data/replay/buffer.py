@@ -55,7 +55,7 @@ class ReplayBuffer(Memory):
         capacity = settings.capacity if settings.demonstration_share else 1
         self._for_demonstrations = settings.model_copy(update={"unit": unit, "capacity": capacity})
         self.steps, self.demonstrations = map(self._memory, (settings, self._for_demonstrations))
-        self.imagination = Imagination()
+        self.imagination = Imagination(spec)
         self._neighbours = {
             each: Neighbours(each, settings.neighbors.k)
             for each in (self.steps, self.demonstrations)
@@ -186,14 +186,14 @@ class ReplayBuffer(Memory):
                 slots, rows = self._rows(memory, *own, beta)
                 if neighbours is not None:
                     partners = self._neighbours[memory].choose(slots, choices[:, share].ravel())
-                    interpolate(rows, memory.take(partners), lambdas[:, share].ravel())
+                    interpolate(self._spec, rows, memory.take(partners), lambdas[:, share].ravel())
                 parts.append(rows)
         if real < size:
             parts.append(self.imagination.draw(fractions[:, real:].ravel()))
         columns = parts[0] if len(parts) == 1 else _side_by_side(parts, count)
         if mixup is not None:
             shape = columns["rewards"].shape
-            mix_states(columns, rngs["mixup"].beta(mixup.alpha, mixup.alpha, shape))
+            mix_states(self._spec, columns, rngs["mixup"].beta(mixup.alpha, mixup.alpha, shape))
         return columns
 
     def reprioritise(self, td_errors: Array) -> None:

@@ -76,7 +76,7 @@ def place_layout(spec: Spec) -> Layout:
         "episodes": ((), np.int64),
         "steps": ((), np.int64),
         "spans": ((), np.int32),  # how many steps after the observation the next one comes
-        "remembered": ((spec.action.size,), np.float32),
+        "remembered": ((spec.unit_size,), np.float32),
     }
 
 

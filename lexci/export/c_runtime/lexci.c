@@ -42,10 +42,12 @@ enum { KEEP_LOW = 1, KEEP_HIGH = 3, KEEP_WORDS = 5 };
 /* A value that may sit on a large offset takes two floats: itself, and what rounding left over. */
 enum { MEAN = 0, SCALE = 2, INPUT_WORDS = 3 };
 enum { LOW = 0, HIGH = 2, CENTRE = 4, REST = 6, HALF_RANGE = 8, MAX_CHANGE = 9, ACTION_WORDS = 10 };
-/* These follow the record of a discrete action. */
+/* These follow the records of an action with discrete values. With SEVERAL, a word for each action
+ * value comes next: the number of its choices, or 0 for a continuous one. */
+enum { CONTINUOUS, ONE_CHOICE, SEVERAL };
 enum { CHOICES, MASK_START, MASK_SIZE, CHOICE_WORDS };
-/* The trunk's layers are followed by the mean or logits head and, if there is one, the log_sigma
- * head. A GRU has the form of two dense layers: one for its input, then one for its state. */
+/* The trunk's layers are followed by those heads that there are: logits, mean and log_sigma.
+ * A GRU has the form of two dense layers: one for its input, then one for its state. */
 enum { LAYER_KIND, ACTIVATION, OUTPUTS, LAYER_WORDS };
 enum { DENSE, GRU };
 enum { LINEAR, RELU, TANH };
@@ -64,6 +66,12 @@ static lexci_cell *column(const lexci_controller *c, uint32_t which)
 static uint32_t choices(const lexci_controller *c)
 {
     return LEXCI_DISCRETE ? c->size.choices : 0;
+}
+
+/* The heads mean and log_sigma, and the columns for them and for noise, count only these values. */
+static uint32_t continuous(const lexci_controller *c)
+{
+    return c->actions - (LEXCI_DISCRETE ? c->size.discrete : 0);
 }
 
 static uint32_t action_inputs(const lexci_controller *c)
@@ -129,6 +137,22 @@ static const lexci_word *action_record(const lexci_controller *c, uint32_t index
     return input_record(c, c->size.inputs) + index * ACTION_WORDS;
 }
 
+/* From the words that follow the actions' records, to each action value's number of choices. */
+static const lexci_word *counts_after(const lexci_word *blob, const lexci_word *words)
+{
+    return words + (blob[ACTION_KIND].u == SEVERAL ? CHOICE_WORDS : CHOICES);
+}
+
+static uint32_t choices_of(const lexci_controller *c, uint32_t index)
+{
+    return choices(c) ? counts_after(c->blob, action_record(c, c->actions))[index].u : 0;
+}
+
+static uint32_t choice_words(const lexci_word *blob)
+{
+    return CHOICE_WORDS + (blob[ACTION_KIND].u == SEVERAL ? blob[ACTIONS].u : 0);
+}
+
 static lexci_real from_pair(const lexci_word *pair)
 {
     return sizeof(lexci_real) > sizeof(float) ? (lexci_real)pair[0].f + (lexci_real)pair[1].f
@@ -186,20 +210,30 @@ static int take_floats(const lexci_word **at, const lexci_word *end, uint32_t co
     return 1;
 }
 
-/* The number of a discrete action's choices, or 0 if the words on it are at odds. */
-static uint32_t check_choices(const lexci_word *blob, const lexci_word *at)
+/* Whether the words on the discrete values are sound. Fills in their sizes. */
+static int check_choices(const lexci_word *blob, const lexci_word *at, lexci_sizes *sizes)
 {
-    const lexci_word *record = at - ACTION_WORDS;
-    const lexci_real low = from_pair(record + LOW), high = from_pair(record + HIGH);
-    const uint32_t count = at[CHOICES].u, mask = at[MASK_START].u, mask_size = at[MASK_SIZE].u;
+    const uint32_t actions = blob[ACTIONS].u, flags = blob[FLAGS].u;
+    const uint32_t total = at[CHOICES].u, mask = at[MASK_START].u, mask_size = at[MASK_SIZE].u;
+    const lexci_word *record = at - actions * ACTION_WORDS, *count = counts_after(blob, at);
 
-    if (blob[ACTIONS].u != 1 || blob[FLAGS].u & (HAS_RATE_LIMIT | IS_RESIDUAL | HAS_LOG_SIGMA))
+    if ((blob[ACTION_KIND].u == ONE_CHOICE && actions != 1) || (total | mask) > MAX_COUNT)
         return 0;
-    if (count > MAX_COUNT || mask > MAX_COUNT || !is_whole(low) || !is_whole(high))
+    for (; record != at; record += ACTION_WORDS, count++) {
+        const lexci_real low = from_pair(record + LOW), high = from_pair(record + HIGH);
+        if (!count->u)
+            continue;
+        if (count->u > MAX_COUNT || !is_whole(low) || !is_whole(high) ||
+            high - low + 1 != (lexci_real)count->u || (lexci_real)record[MAX_CHANGE].f < high - low)
+            return 0;
+        sizes->choices += count->u;
+        sizes->discrete++;
+    }
+    if (flags & IS_RESIDUAL || (sizes->discrete == actions && flags & (HAS_RATE_LIMIT | HAS_LOG_SIGMA)))
         return 0;
-    if (mask_size && (mask_size != count || mask + count > blob[OBSERVATIONS].u || blob[DELAY].u))
+    if (mask_size && (mask_size != total || mask + total > blob[OBSERVATIONS].u || blob[DELAY].u))
         return 0;
-    return high - low + 1 == (lexci_real)count ? count : 0;
+    return total && total == sizes->choices;
 }
 
 /* Steps over the second half of a GRU. Returns the number of its units, or 0. */
@@ -245,7 +279,7 @@ static int check_tracking(const lexci_word *blob, const lexci_word *end, lexci_s
 static lexci_status check_body(const lexci_word *blob, const lexci_word *end, lexci_sizes *sizes)
 {
     const uint32_t flags = blob[FLAGS].u, actions = blob[ACTIONS].u;
-    const uint32_t heads = flags & HAS_LOG_SIGMA ? 2 : 1;
+    uint32_t heads = flags & HAS_LOG_SIGMA ? 2 : 1;
     const lexci_word *at = blob + INPUT_CLIP;
 
     for (int field = OBSERVATIONS; field <= LAYERS; field++)
@@ -275,16 +309,18 @@ static lexci_status check_body(const lexci_word *blob, const lexci_word *end, le
         sound &= from_pair(record + LOW) <= from_pair(record + HIGH) && record[HALF_RANGE].f > 0 &&
                  record[MAX_CHANGE].f > 0;
 
-    uint32_t head_size = actions;
-    sizes->choices = sizes->action_inputs = sizes->units = 0;
+    sizes->choices = sizes->discrete = sizes->action_inputs = sizes->units = 0;
     if (LEXCI_DISCRETE && blob[ACTION_KIND].u) {
-        if (end - at < CHOICE_WORDS || !(head_size = sizes->choices = check_choices(blob, at)))
+        if ((size_t)(end - at) < choice_words(blob) || !check_choices(blob, at, sizes))
             return LEXCI_BAD_BLOB;
-        at += CHOICE_WORDS;
+        at += choice_words(blob);
+        if ((heads += sizes->discrete < actions) > blob[LAYERS].u)
+            return LEXCI_BAD_BLOB;
     }
+    const uint32_t means = actions - sizes->discrete;
     if (LEXCI_RECURRENT && flags & SEES_ACTION) {
-        sizes->action_inputs = head_size;
-        if ((size += head_size) > MAX_COUNT)
+        sizes->action_inputs = means + sizes->choices;
+        if ((size += sizes->action_inputs) > MAX_COUNT)
             return LEXCI_BAD_BLOB;
     }
     sizes->width = size > sizes->choices ? size : sizes->choices;
@@ -305,7 +341,7 @@ static lexci_status check_body(const lexci_word *blob, const lexci_word *end, le
                 return LEXCI_BAD_BLOB;
         }
         if (left <= heads)
-            sound &= outputs == head_size;
+            sound &= outputs == (LEXCI_DISCRETE && sizes->choices && left == heads ? sizes->choices : means);
         else if ((size = outputs) > sizes->width)
             sizes->width = size;
     }
@@ -334,7 +370,7 @@ lexci_status lexci_load(lexci_controller *c, const lexci_word *blob, size_t byte
         return LEXCI_BAD_BLOB;
     if (lexci_crc32(blob, words - 1) != blob[words - 1].u)
         return LEXCI_BAD_CHECKSUM;
-    if (blob[ACTION_KIND].u > (LEXCI_DISCRETE ? 1u : 0u) || blob[FLAGS].u & ~KNOWN_FLAGS)
+    if (blob[ACTION_KIND].u > (LEXCI_DISCRETE ? SEVERAL : CONTINUOUS) || blob[FLAGS].u & ~KNOWN_FLAGS)
         return LEXCI_UNSUPPORTED;
     if (blob[OBSERVATIONS].u != c->observations || blob[ACTIONS].u != c->actions)
         return LEXCI_WRONG_SHAPE;
@@ -467,13 +503,14 @@ static inline float standardised(const lexci_word *record, lexci_real value, flo
 /* From the standardised input to the heads. With log_sigma, the mean stays before any tanh. */
 static void forward(lexci_controller *c, int with_log_sigma)
 {
-    const lexci_word *layer = action_record(c, c->actions) + (choices(c) ? CHOICE_WORDS : 0);
+    const lexci_word *layer = action_record(c, c->actions) + (choices(c) ? choice_words(c->blob) : 0);
+    const uint32_t heads = (c->blob[FLAGS].u & HAS_LOG_SIGMA ? 2u : 1u) + (choices(c) && continuous(c));
     lexci_cell *in = column(c, COLUMNS), *out = in + c->size.width, *state = memory(c);
     uint32_t size = c->size.inputs;
 
     for (uint32_t n = action_inputs(c); n; n--)
         in[size++].f = state++->f;
-    for (uint32_t n = c->blob[LAYERS].u - (c->blob[FLAGS].u & HAS_LOG_SIGMA ? 2 : 1); n; n--) {
+    for (uint32_t n = c->blob[LAYERS].u - heads; n; n--) {
         const lexci_word *next;
         lexci_cell *spare = in;
         if (LEXCI_RECURRENT && layer[LAYER_KIND].u == GRU) {
@@ -488,27 +525,30 @@ static void forward(lexci_controller *c, int with_log_sigma)
         in = out, out = spare, layer = next;
     }
     if (choices(c)) {
-        dense(layer, in, size, c->logits = out);
+        const lexci_word *const next = dense(layer, in, size, c->logits = out);
         activate(out, choices(c), layer[ACTIVATION].u);
-        return;
+        if (!continuous(c))
+            return;
+        layer = next;
     }
     const lexci_word *log_sigma = dense(layer, in, size, column(c, MEAN_HEAD));
     if (with_log_sigma) {
         c->squashes = layer[ACTIVATION].u == TANH;
         dense(log_sigma, in, size, column(c, LOG_SIGMA_HEAD));
-        activate(column(c, LOG_SIGMA_HEAD), c->actions, log_sigma[ACTIVATION].u);
+        activate(column(c, LOG_SIGMA_HEAD), continuous(c), log_sigma[ACTIVATION].u);
     } else {
-        activate(column(c, MEAN_HEAD), c->actions, layer[ACTIVATION].u);
+        activate(column(c, MEAN_HEAD), continuous(c), layer[ACTIVATION].u);
     }
 }
 
-/* From a fraction of the half range. A policy that sees its previous action remembers this one. */
-static lexci_real to_physical(const lexci_controller *c, uint32_t index, float fraction)
+/* From a fraction of the half range. A policy that sees its previous action remembers this one.
+ * `rank` counts the continuous values before it. */
+static lexci_real to_physical(const lexci_controller *c, uint32_t index, uint32_t rank, float fraction)
 {
     const lexci_word *record = action_record(c, index);
     const float offset = record[HALF_RANGE].f * fraction + record[CENTRE + 1].f;
     if (action_inputs(c))
-        memory(c)[index].f = within(fraction, 1);
+        memory(c)[rank].f = within(fraction, 1);
     return (lexci_real)record[CENTRE].f + (lexci_real)offset;
 }
 
@@ -534,7 +574,7 @@ static float normal(lexci_controller *c)
     return radius * angle * series;
 }
 
-/* One action as a fraction of its half range. Adds its log density to the step's. */
+/* The continuous value of that rank, as a fraction of its half range. Adds its log density to the step's. */
 static float explore(lexci_controller *c, uint32_t index)
 {
     const lexci_exploration *e = &c->exploration;
@@ -581,54 +621,57 @@ static float excitation(lexci_controller *c, uint32_t index)
 
 /* ---- Choosing an action ---- */
 
-typedef enum { BEST_OF_ALL, BEST, DRAWN, ANY } choosing; /* all but the first heed the limits */
+/* All but the first heed the limits. NEARLY_BEST is any allowed choice, with sigma for its chance. */
+typedef enum { BEST_OF_ALL, BEST, NEARLY_BEST, DRAWN, ANY } choosing;
 
-static int is_allowed(const lexci_controller *c, const lexci_real *observation, uint32_t index,
-                      choosing how)
-{
-    const lexci_word *words = action_record(c, 1);
-    const lexci_real action = from_pair(action_record(c, 0) + LOW) + (lexci_real)index;
-
-    if (words[MASK_SIZE].u && !(observation[words[MASK_START].u + index] > 0))
-        return 0;
-    return how == BEST_OF_ALL ||
-           (action >= lower(c->limits.action_low, 0) && action <= upper(c->limits.action_high, 0));
-}
-
-/* A discrete action, from the logits. They turn into probabilities. The first of equals is the
- * best, and a draw is by Gumbel's trick, with which no rounding can pick a forbidden choice. */
+/* One discrete value, from its logits, which begin at the entry `first`. They turn into
+ * probabilities. The first of equals is the best, and a draw is by Gumbel's trick, with which no
+ * rounding can pick a forbidden choice. Adds its log probability to the step's. */
 static lexci_status choose(lexci_controller *c, const lexci_real *observation, choosing how,
-                           lexci_real *action)
+                           uint32_t index, uint32_t first, lexci_real *action)
 {
-    lexci_cell *const logits = c->logits;
-    float largest = -INFINITY, best_score = -INFINITY, sum = 0;
-    uint32_t best = choices(c);
+    const lexci_word *const words = action_record(c, c->actions);
+    const lexci_real low = from_pair(action_record(c, index) + LOW);
+    const uint32_t count = choices_of(c, index);
+    lexci_cell *const logits = c->logits + first;
+    float best_score = -INFINITY, drawn_logit = 0, sum = 0, allowed = 0;
+    uint32_t best = 0, chosen = 0;
 
-    for (uint32_t i = 0; i < choices(c); i++) {
+    for (uint32_t i = 0; i < count; i++) {
+        const lexci_real value = low + (lexci_real)i;
         if (!isfinite(logits[i].f))
             return LEXCI_NOT_FINITE;
-        logits[i].f = !is_allowed(c, observation, i, how) ? -INFINITY : how == ANY ? 0 : logits[i].f;
-        largest = logits[i].f > largest ? logits[i].f : largest;
+        if ((words[MASK_SIZE].u && !(observation[words[MASK_START].u + first + i] > 0)) ||
+            (how != BEST_OF_ALL && (value < lower(c->limits.action_low, index) ||
+                                    value > upper(c->limits.action_high, index))))
+            logits[i].f = -INFINITY;
+        else if (allowed++, how == ANY)
+            logits[i].f = 0;
+        best = logits[i].f > logits[best].f ? i : best;
     }
-    if (!isfinite(largest))
+    if (allowed == 0)
         return LEXCI_NO_CHOICE;
-    for (uint32_t i = 0; i < choices(c); i++) {
+    const float largest = logits[best].f, chance = within(c->exploration.sigma, 1);
+    const int is_alike = how == NEARLY_BEST && uniform(c) < chance;
+    for (uint32_t i = 0; i < count; i++) {
         const float logit = logits[i].f - largest;
-        const float score = how < DRAWN ? logit : logit - logf(-logf(uniform(c)));
-        if (score > best_score) {
-            best = i, best_score = score;
-            if (how >= DRAWN)
-                c->log_likelihood = logit;
-        }
+        float score = is_alike && isfinite(logits[i].f) ? 0 : logit;
+        if (is_alike || how >= DRAWN)
+            score -= logf(-logf(uniform(c)));
+        if (score > best_score)
+            chosen = i, best_score = score, drawn_logit = logit;
         sum += logits[i].f = expf(logit);
     }
-    for (uint32_t i = 0; i < choices(c); i++)
+    for (uint32_t i = 0; i < count; i++) {
         logits[i].f /= sum;
-    for (uint32_t i = 0; i < action_inputs(c); i++)
-        memory(c)[i].f = i == best ? 1.0f : 0.0f;
-    if (how != BEST_OF_ALL)
-        c->log_likelihood = how == BEST ? NAN : c->log_likelihood - logf(sum);
-    *action = from_pair(action_record(c, 0) + LOW) + (lexci_real)best;
+        if (action_inputs(c))
+            memory(c)[continuous(c) + first + i].f = i == chosen ? 1.0f : 0.0f;
+    }
+    if (how == NEARLY_BEST)
+        c->log_likelihood += logf(chance / allowed + (chosen == best ? 1 - chance : 0));
+    else if (how != BEST_OF_ALL)
+        c->log_likelihood += how == BEST ? NAN : drawn_logit - logf(sum);
+    *action = low + (lexci_real)chosen;
     return LEXCI_OK;
 }
 
@@ -641,7 +684,7 @@ static lexci_status propose(lexci_controller *c, const lexci_real *observation)
     c->log_likelihood = -c->log_volume;
     if (warming_up) {
         c->exploration.random_steps--;
-        c->log_likelihood -= (float)c->actions * LOG_2;
+        c->log_likelihood -= (float)continuous(c) * LOG_2;
     }
     if (!warming_up || choices(c) || memory_size(c)) { /* a memory follows whoever acts */
         const lexci_word *record = input_record(c, 0);
@@ -651,13 +694,18 @@ static lexci_status propose(lexci_controller *c, const lexci_real *observation)
             out[i].f = standardised(record, c->work[i].real, clip);
         forward(c, own_noise);
     }
-    if (choices(c)) {
-        const choosing how = warming_up ? ANY : own_noise ? DRAWN : BEST;
-        return choose(c, observation, how, &column(c, PROPOSED)->real);
-    }
-    for (uint32_t i = 0; i < c->actions; i++) {
-        const float fraction = warming_up ? 2 * uniform(c) - 1 : explore(c, i);
-        column(c, PROPOSED)[i].real = to_physical(c, i, fraction);
+    for (uint32_t i = 0, rank = 0, entry = 0; i < c->actions; entry += choices_of(c, i), i++) {
+        lexci_real *const value = &column(c, PROPOSED)[i].real;
+        if (choices_of(c, i)) {
+            const choosing usual = c->exploration.kind == LEXCI_NOISE_NONE ? BEST : NEARLY_BEST;
+            const choosing how = warming_up ? ANY : own_noise ? DRAWN : usual;
+            const lexci_status status = choose(c, observation, how, i, entry, value);
+            if (status != LEXCI_OK)
+                return status;
+        } else {
+            *value = to_physical(c, i, rank, warming_up ? 2 * uniform(c) - 1 : explore(c, rank));
+            rank++;
+        }
     }
     c->has_noise = !warming_up;
     return LEXCI_OK;
@@ -675,14 +723,18 @@ lexci_status lexci_evaluate(lexci_controller *c, const lexci_real *input, lexci_
         column(c, COLUMNS)[i].f = standardised(input_record(c, i), input[i], c->blob[INPUT_CLIP].f);
     }
     forward(c, 0);
-    if (choices(c))
-        return choose(c, input, BEST_OF_ALL, output);
-    for (uint32_t i = 0; i < c->actions; i++) {
+    for (uint32_t i = 0, rank = 0, entry = 0; i < c->actions; entry += choices_of(c, i), i++) {
+        if (choices_of(c, i)) {
+            const lexci_status status = choose(c, input, BEST_OF_ALL, i, entry, output + i);
+            if (status != LEXCI_OK)
+                return status;
+            continue;
+        }
         const lexci_word *record = action_record(c, i);
-        const float mean = column(c, MEAN_HEAD)[i].f;
+        const float mean = column(c, MEAN_HEAD)[rank].f;
         if (!isfinite(mean))
             return LEXCI_NOT_FINITE;
-        output[i] = to_physical(c, i, within(mean, 1));
+        output[i] = to_physical(c, i, rank++, within(mean, 1));
         if (!(c->blob[FLAGS].u & IS_RESIDUAL))
             output[i] = clamp(output[i], from_pair(record + LOW), from_pair(record + HIGH));
     }
@@ -908,9 +960,7 @@ static int can_explore(const lexci_controller *c, const lexci_exploration *e)
     if (is_held(c))
         return !choices(c) && e->sigma >= 0 && isfinite(e->sigma);
     if (e->kind == LEXCI_NOISE_POLICY)
-        return choices(c) || c->blob[FLAGS].u & HAS_LOG_SIGMA;
-    if (choices(c) && e->kind != LEXCI_NOISE_NONE && e->sigma != 0)
-        return 0;
+        return !continuous(c) || c->blob[FLAGS].u & HAS_LOG_SIGMA;
     if (e->kind == LEXCI_NOISE_ORNSTEIN_UHLENBECK && !(e->theta > 0 && e->theta <= 1))
         return 0;
     return (unsigned)e->kind < LEXCI_NOISE_POLICY && e->sigma >= 0 && isfinite(e->sigma);
@@ -939,11 +989,11 @@ lexci_status lexci_begin(lexci_controller *c, const lexci_exploration *explorati
     for (uint32_t i = 0; i < c->actions; i++) {
         const lexci_word *record = action_record(c, i);
         const int has_rest = own_rest || c->blob[FLAGS].u & HAS_REST_ACTION;
-        if ((!has_rest || choices(c)) && isfinite(upper(c->limits.max_action_change, i)))
+        if ((!has_rest || choices_of(c, i)) && isfinite(upper(c->limits.max_action_change, i)))
             return LEXCI_BAD_ARGUMENT;
         const lexci_real stated = own_rest ? own_rest[i] : from_pair(record + REST);
         const lexci_real rest = within_bounds(c, i, stated);
-        if (choices(c) && action_rows(c) && !(rest == stated && is_whole(rest)))
+        if (choices_of(c, i) && action_rows(c) && !(rest == stated && is_whole(rest)))
             return LEXCI_BAD_ARGUMENT; /* the nearest choice is not nearly the same */
         for (uint32_t n = action_rows(c); n; n--)
             (tracking_inputs(c) - n * c->actions)[i].real = rest;
@@ -953,7 +1003,7 @@ lexci_status lexci_begin(lexci_controller *c, const lexci_exploration *explorati
             unexcited(c)[n * c->actions + i].real = rest;
         column(c, APPLIED)[i].real = rest;
         column(c, NOISE)[i].f = 0;
-        c->log_volume += logf(record[HALF_RANGE].f);
+        c->log_volume += choices_of(c, i) ? 0 : logf(record[HALF_RANGE].f);
     }
     forget(c);
     c->random = c->exploration.seed;

@@ -50,7 +50,7 @@ typedef union {
 } lexci_word;
 
 /* Working memory is an array of these. `inputs` counts the observation and the loop's context,
- * and `width` is that of the widest hidden layer, or the number of discrete choices if larger. */
+ * and `width` is that of the widest hidden layer, or the number of all discrete choices if larger. */
 typedef union {
     lexci_real real;
     float f;
@@ -59,7 +59,7 @@ typedef union {
     ((inputs) + 6 * (actions) + 2 * ((inputs) > (width) ? (inputs) : (width)))
 
 /* A recurrent policy needs so many more. `units` counts those of all its GRUs, and `actions` the
- * action values or the discrete choices. */
+ * continuous action values and the discrete choices. */
 #define LEXCI_RECURRENT_CELLS(units, actions) (7 * (units) + 3 * (actions))
 
 /* A tracking policy under held noise needs so many more. `delay` is the action's, in steps. */
@@ -91,7 +91,8 @@ typedef struct {
     const lexci_real *observation_low, *observation_high;
 } lexci_limits;
 
-/* A discrete action takes only none, or the policy's own. */
+/* Under Gaussian and Ornstein-Uhlenbeck noise, sigma is the chance that a discrete value is any
+ * allowed choice. A policy with a discrete value takes no held noise. */
 typedef enum {
     LEXCI_NOISE_NONE = 0,
     LEXCI_NOISE_GAUSSIAN = 1,
@@ -115,7 +116,7 @@ enum { LEXCI_CLIPPED = 1, LEXCI_RATE_LIMITED = 2 };
 
 /* The fields of these two are the runtime's own. */
 typedef struct {
-    uint32_t inputs, width, choices, action_inputs, units;
+    uint32_t inputs, width, choices, discrete, action_inputs, units;
     uint32_t tracking_words, tracking_inputs, references;
 } lexci_sizes;
 
@@ -153,7 +154,7 @@ lexci_status lexci_set_limits(lexci_controller *controller, const lexci_limits *
 lexci_status lexci_begin(lexci_controller *controller, const lexci_exploration *exploration);
 
 /* One step: policy, noise, bounds, delay and rate limit. `base_action` is the existing
- * controller's for a residual policy, and NULL for any other. A discrete action is one whole number.
+ * controller's for a residual policy, and NULL for any other. A discrete value is a whole number.
  * Unless this returns LEXCI_OK, `action` is left as it was: go to the safe state. */
 lexci_status lexci_act(lexci_controller *controller, const lexci_real *observation,
                        const lexci_real *base_action, lexci_real *action);
@@ -190,8 +191,8 @@ lexci_status lexci_evaluate(lexci_controller *controller, const lexci_real *inpu
                             lexci_real *output);
 
 #if LEXCI_DISCRETE
-/* Of each choice, as floats, where the last lexci_act or lexci_evaluate returned LEXCI_OK. A
- * forbidden one has 0. */
+/* Of each choice of each discrete value in turn, as floats, where the last lexci_act or
+ * lexci_evaluate returned LEXCI_OK. A forbidden one has 0. */
 const lexci_cell *lexci_probabilities(const lexci_controller *controller, uint32_t *count);
 #endif
 

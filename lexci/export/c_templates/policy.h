@@ -22,7 +22,7 @@ $period
 #define POLICY_TRACKING $tracking /* 1 if it works out errors and integrals of tracked signals */
 #define POLICY_REFERENCES $references /* tracked signals whose reference is not in the observation */
 $reference_names
-#define POLICY_CHOICES $choices /* of a discrete action; 0 if it is continuous */
+#define POLICY_CHOICES $choices /* of all discrete action values together */
 #define POLICY_MEMORY $memory /* values that a recurrent policy keeps from step to step */
 
 #if (POLICY_CHOICES && !LEXCI_DISCRETE) || (POLICY_MEMORY && !LEXCI_RECURRENT) || \
@@ -49,7 +49,8 @@ lexci_cell *policy_state(void);
 #endif
 
 #if POLICY_CHOICES
-/* Of each choice in the last step, in the cells' `f`. The first is that of the action $first_choice. */
+/* Of each choice in the last step, in the cells' `f`, for each discrete value in turn. The first of
+ * each is that of the choice $first_choices. */
 const lexci_cell *policy_probabilities(void);
 #endif
 

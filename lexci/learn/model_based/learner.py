@@ -56,7 +56,7 @@ class ModelBasedLearner(Learner):
     ) -> None:
         if spec.choices or spec.observation_size > MOST_SIGNALS:
             needs = f"continuous actions and at most {MOST_SIGNALS} observed values"
-            raise SettingError(Conflict("name", f"is model_based, which needs {needs}; use ppo"))
+            raise SettingError(Conflict("name", f"is model_based, which needs {needs}; use sac"))
         self._spec, self._seed, self._memory, self._objective = spec, seed, memory, objective
         self._rng, self._updates, self._advice = np.random.default_rng(seed), 0, _NO_MODEL
         self._search: Search | None = None

@@ -16,17 +16,17 @@ from lexci.core.network import ValueNetwork
 from lexci.core.policy import LOG_SIGMA, LOG_SIGMA_RANGE, LOGITS, MEAN, VALUE, Policy
 from lexci.core.spec import Spec
 from lexci.learn.networks.architectures import describe_actor, describe_critic
-from lexci.learn.networks.modules import Maker, Stage, load_layer
+from lexci.learn.networks.modules import Maker, load_layer
 from lexci.learn.networks.runtime import to_array
+from lexci.learn.networks.terms import MASKED
 from lexci.learn.networks.tower import Inputs, Layers, Tower
 from lexci.learn.scaling import Scaling
 
 _LOG_ROOT_TWO_PI = 0.5 * math.log(2 * math.pi)
-_MASKED = -1e9  # a logit whose probability is exactly 0, and which makes no NaN of 0 * log 0
 
 
 class ActorCritic(nn.Module):
-    """Actions are a Gaussian's draws or a choice's index here, and values are in scaled units."""
+    """Actions are a Gaussian's draws, then choices as one-hot. Values are in scaled units."""
 
     def __init__(self, spec: Spec, settings: Algorithm, makers: Mapping[str, Maker]) -> None:
         """Raises Conflict for a module of the user's that cannot be used."""
@@ -36,12 +36,13 @@ class ActorCritic(nn.Module):
         critic = describe_critic(spec, settings)
         self.critic = None if settings.shared_trunk else Tower(critic, "critic", makers)
         # Heads start at zero, so the first policy is the same whatever the inputs' scale.
-        self.choice = _zeroed(self.actor.width, spec.choices or spec.action.size)
+        self.choice = _zeroed(self.actor.width, spec.unit_size)  # the means, then the logits
+        self._size = len(spec.continuous)
         self.value = _zeroed((self.critic or self.actor).width, 1)
-        self.log_sigma = _zeroed(self.actor.width, spec.action.size)
+        self.log_sigma = _zeroed(self.actor.width, max(self._size, 1))
         nn.init.constant_(self.log_sigma.bias, math.log(settings.initial_sigma))
         self.log_sigma.weight.requires_grad = settings.sigma == "state_dependent"
-        self.log_sigma.bias.requires_grad = settings.sigma != "fixed" and not spec.choices
+        self.log_sigma.bias.requires_grad = settings.sigma != "fixed" and self._size > 0
         self._actors = Layers(self.actor)
         self._critics: Layers | None = None  # unless a minion can run it, it stays on the master
         if self.critic and critic.fits_value_network:
@@ -73,17 +74,28 @@ class ActorCritic(nn.Module):
         """Each row's log-likelihood of its action, entropy and value."""
         features = self.actor(inputs)
         values = self.values(inputs) if self.critic else self.value(features)[:, 0]
-        output = self.choice(features)
+        output, size, parts = self.choice(features), self._size, []
+        if size:
+            parts.append(self._of_draws(features, output[:, :size], actions[:, :size]))
         if self._spec.choices:
-            logits = output if allowed is None else torch.where(allowed, output, _MASKED)
-            log_p = logits.log_softmax(dim=1)
-            return log_p.gather(1, actions)[:, 0], -(log_p.exp() * log_p).sum(dim=1), values
+            parts.append(self._of_choices(output[:, size:], actions[:, size:], allowed))
+        log_likelihood, entropy = (sum(each[1:], each[0]) for each in zip(*parts, strict=True))
+        return log_likelihood, entropy, values
+
+    def _of_choices(
+        self, logits: Tensor, chosen: Tensor, allowed: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        logits = logits if allowed is None else torch.where(allowed, logits, MASKED)
+        log_p = torch.cat([logits[:, v.entries].log_softmax(dim=1) for v in self._spec.discrete], 1)
+        return (chosen * log_p).sum(dim=1), -(log_p.exp() * log_p).sum(dim=1)
+
+    def _of_draws(self, features: Tensor, output: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         varies = self.log_sigma.weight.requires_grad
         log_sigma = self.log_sigma(features) if varies else self.log_sigma.bias[None]
         log_sigma = log_sigma.clamp(*LOG_SIGMA_RANGE)
         spread = (log_sigma + _LOG_ROOT_TWO_PI).sum(dim=1)
         distance = ((actions - output) / log_sigma.exp()).square().sum(dim=1)
-        return -0.5 * distance - spread, spread + 0.5 * output.shape[1], values
+        return -0.5 * distance - spread, spread + 0.5 * output.shape[1]
 
     def rescale_value(self, old: tuple[float, float], new: tuple[float, float]) -> None:
         """Keep each value as it is in the reward's units, when offset and scale change."""
@@ -95,9 +107,13 @@ class ActorCritic(nn.Module):
         weight, bias = to_array(self.value.weight), to_array(self.value.bias)
         scale, network = np.float32(scaling.value_scale), None
         value = Dense(scale * weight, scale * bias + np.float32(scaling.value_offset), "linear")
-        linear = {MEAN: self.choice, LOGITS: self.choice, LOG_SIGMA: self.log_sigma}
+        linear = {LOG_SIGMA: (self.log_sigma.weight, self.log_sigma.bias)} | {
+            name: (self.choice.weight[rows], self.choice.bias[rows])
+            for name, rows in ((MEAN, np.s_[: self._size]), (LOGITS, np.s_[self._size :]))
+        }
+        arrays = {name: (to_array(w), to_array(b)) for name, (w, b) in linear.items()}
         heads = {
-            name: value if name == VALUE else Stage(linear[name], activation).dense()
+            name: value if name == VALUE else Dense(*arrays[name], activation)
             for name, (_, activation) in self.actor.network.heads.items()
         }
         if self._critics is not None:
@@ -113,9 +129,12 @@ class ActorCritic(nn.Module):
         """
         if policy.sees_action != any(isinstance(layer, GRU) for layer in policy.trunk):
             raise UsageError("is no start for PPO, which sees the previous action only in a GRU")
-        head = policy.heads[LOGITS if self._spec.choices else MEAN]
-        gaussian = "tanh" if head.activation == "tanh" else "clipped"
-        if not self._spec.choices and gaussian != self._settings.gaussian:
+        heads = [policy.heads[name] for name in (MEAN, LOGITS) if name in self.actor.network.heads]
+        head = Dense(
+            np.vstack([h.weight for h in heads]), np.hstack([h.bias for h in heads]), "linear"
+        )
+        gaussian = "tanh" if heads[0].activation == "tanh" else "clipped"
+        if self._size and gaussian != self._settings.gaussian:
             raise UsageError(f"has {gaussian} actions; set algorithm.gaussian to {gaussian}")
         self._actors.load(policy.encoders, policy.trunk)
         load_layer(self.choice, head)

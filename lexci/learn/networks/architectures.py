@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from lexci.config.compatibility import DISCRETE
+from lexci.config.compatibility import ONLY_CONTINUOUS, ONLY_DISCRETE
 from lexci.config.learning import Algorithm
 from lexci.config.schema import Config
 from lexci.config.section import Conflict
@@ -10,6 +10,7 @@ from lexci.core.architecture import Architecture, Convolution, Head, Image
 from lexci.core.network import Encoder
 from lexci.core.policy import LOG_SIGMA, LOGITS, MEAN, VALUE
 from lexci.core.spec import ACTION_MASK, Spec
+from lexci.learn.networks.terms import critic_terms
 
 _SMALLEST_SIDE = 6
 _LARGE_SIDE = 48
@@ -18,22 +19,25 @@ _FOR_LARGE = [[32, 8, 4], [64, 4, 2], [64, 3, 1]]  # Mnih et al., 2015
 
 
 def describe_actor(spec: Spec, settings: Algorithm) -> Architecture:
-    mean, spread = Head(spec.action.size, "tanh"), {LOG_SIGMA: Head(spec.action.size)}
+    size, on_policy = len(spec.continuous), settings.on_policy
+    heads = {
+        MEAN: Head(size, "linear" if on_policy and settings.gaussian != "tanh" else "tanh"),
+        LOG_SIGMA: Head(size * (on_policy or settings.stochastic)),
+        LOGITS: Head(spec.choices),
+        VALUE: Head(int(on_policy and settings.shared_trunk)),
+    }
     actor = Architecture(
         spec=spec,
         memory=settings.gru_size or 0,
         hidden=tuple(settings.hidden),
         activation=settings.activation,
         own_trunk=settings.trunk is not None,
-        heads={MEAN: mean, **(spread if settings.stochastic else {})},
+        heads={name: head for name, head in heads.items() if head.size},
     )
     if not settings.on_policy:
         return actor
-    gaussian = {MEAN: mean if settings.gaussian == "tanh" else Head(mean.size), **spread}
-    heads = {LOGITS: Head(spec.choices)} if spec.choices else gaussian
-    heads |= {VALUE: Head(1)} if settings.shared_trunk else {}
     images = _images(spec, settings) if settings.convolutions != [] else ()
-    return replace(actor, images=images, heads=heads)
+    return replace(actor, images=images)
 
 
 def describe_critic(spec: Spec, settings: Algorithm) -> Architecture:
@@ -46,14 +50,16 @@ def describe_critic(spec: Spec, settings: Algorithm) -> Architecture:
     )
     if settings.on_policy:
         return critic
-    extra = spec.action.size + (critic.vector if critic.memory else 0)  # it also bypasses a GRU
-    return replace(critic, extra_inputs=extra, layer_norm=settings.critic_layer_norm)
+    extra = len(spec.continuous) + (critic.vector if critic.memory else 0)  # it bypasses a GRU too
+    terms = {VALUE: Head(len(critic_terms(spec)))}
+    return replace(critic, extra_inputs=extra, layer_norm=settings.critic_layer_norm, heads=terms)
 
 
 def check_settings(settings: Algorithm, spec: Spec) -> None:
     """Raises Conflict, with a key of the section, unless the settings suit the target."""
-    if spec.choices:
-        for key, message in DISCRETE.faults(Config.model_construct(algorithm=settings)):
+    if not (spec.choices and spec.continuous.size):
+        rules = ONLY_DISCRETE if spec.choices else ONLY_CONTINUOUS
+        for key, message in rules.faults(Config.model_construct(algorithm=settings)):
             raise Conflict(key.removeprefix("algorithm."), message)
     if not _images(spec, settings):
         because = f"without an image: uint8, with sides of {_SMALLEST_SIDE} or more"
@@ -68,7 +74,8 @@ def check_settings(settings: Algorithm, spec: Spec) -> None:
 def _images(spec: Spec, settings: Algorithm) -> tuple[Image, ...]:
     images = []
     for signal in spec.observations:
-        if signal.dtype == "uint8" and len(signal.shape) in (2, 3) and signal.name != ACTION_MASK:
+        is_mask = signal.name.partition("/")[0] == ACTION_MASK
+        if signal.dtype == "uint8" and len(signal.shape) in (2, 3) and not is_mask:
             # Of three dimensions, the shorter of the outer two holds the channels.
             first = len(signal.shape) == 3 and signal.shape[0] < signal.shape[2]
             shape = Encoder(signal.name, (), channels_first=first).image_shape(spec)

@@ -30,14 +30,14 @@ def make_update(
     if not reason_against_fused(settings, spec):
         from lexci.learn.off_policy.fused.fused_update import FusedUpdate
 
-        return FusedUpdate(settings, parameters)
+        return FusedUpdate(spec, settings, parameters)
     from lexci.learn.off_policy.own_critic import OwnCritics
     from lexci.learn.off_policy.recurrent_update import RecurrentUpdate
     from lexci.learn.off_policy.torch_update import TorchUpdate
 
     own = OwnCritics(settings, parameters, critic, rng) if critic else None
     kind = RecurrentUpdate if describe_actor(spec, settings).memory else TorchUpdate
-    return kind(settings, parameters, own)
+    return kind(spec, settings, parameters, own)
 
 
 def prepare_update(settings: Algorithm) -> None:

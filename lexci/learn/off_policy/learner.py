@@ -7,6 +7,7 @@ import numpy as np
 
 from lexci.core.arrays import Array
 from lexci.core.batch import UNMEASURED, Batch
+from lexci.core.distributions import categoricals
 from lexci.core.layers import GRU
 from lexci.core.learner import Learner, Metrics, State
 from lexci.core.policy import LOG_SIGMA_RANGE, Policy
@@ -32,6 +33,7 @@ from lexci.learn.scaling import Scaling, check_saved
 # times more has run away.
 _RUNAWAY = 100.0
 _IMAGINED_SIGMA = 0.3  # before the tanh: the least noise on an imagined action
+_IMAGINED_DOUBT = 0.7  # the noise on the probability of an imagined choice
 _STREAMS = ("rows", "normal", *STREAMS)  # apart, so that it matters not how updates are grouped
 
 
@@ -137,7 +139,8 @@ class OffPolicyLearner(Learner):
     def divergence(self) -> str | None:
         if not (self._update.is_finite() and all(map(math.isfinite, self._last_metrics.values()))):
             return "its weights or losses are no longer finite"
-        bonus = self._last_metrics.get("temperature", 0.0) * self._spec.action.size
+        bonus = self._last_metrics.get("temperature", 0.0) * len(self._spec.continuous)
+        bonus += self._settings.choice_temperature * self._spec.choices
         bonus += self._settings.novelty_bonus
         largest = self._largest_reward + bonus * self._scaling.value_scale
         possible = largest / (1 - self._settings.gamma) + self._scaling.value_scale
@@ -168,18 +171,24 @@ class OffPolicyLearner(Learner):
     def _imagined_actions(self, inputs: Array, noise: Array) -> Array:
         parameters, activation = self._update.parameters(), self._settings.activation
         outputs = evaluate(parameters, "actor", activation, self._scaling.inputs(inputs))
-        centre, half_range = self._spec.policy_range
-        means, log_sigmas = np.hsplit(outputs, [len(centre)])
+        spec, (centre, half_range) = self._spec, self._spec.continuous_range
+        size = len(centre)
+        means, log_sigmas, logits = np.hsplit(outputs, [size, outputs.shape[1] - spec.choices])
         sigmas = np.exp(log_sigmas.clip(*LOG_SIGMA_RANGE)) if self._settings.stochastic else 0.0
-        drawn = means + np.maximum(sigmas, _IMAGINED_SIGMA) * noise
+        drawn = means + np.maximum(sigmas, _IMAGINED_SIGMA) * noise[:, :size]
         actions: Array = centre + half_range * np.tanh(drawn)
-        return actions
+        if not spec.choices:
+            return actions
+        chances = np.hstack([c.probabilities for c in categoricals(spec.discrete, logits, None)])
+        chances += _IMAGINED_DOUBT * noise[:, size:]
+        chosen = [v.first + chances[:, v.entries].argmax(axis=1) for v in spec.discrete]
+        return spec.joined(actions, chosen)
 
     def _train(self, feed: Rows | ByPriority) -> tuple[int, Outcome]:
         settings = self._settings
         count = len(feed.indices if isinstance(feed, Rows) else feed.fractions)
         steps = feed.columns["rewards"][0].size if isinstance(feed, Rows) else 1  # of an item
-        normal = np.zeros((count, 2, self._spec.action.size, settings.batch_size * steps), "f4")
+        normal = np.zeros((count, 2, len(self._spec.continuous), settings.batch_size * steps), "f4")
         if settings.stochastic or settings.target_noise:
             self._rngs["normal"].standard_normal(dtype=np.float32, out=normal)
         self._updates += count
@@ -199,7 +208,7 @@ class OffPolicyLearner(Learner):
         }
         if total.actor_steps:
             self._last_metrics["actor_loss"] = total.actor_loss / total.actor_steps
-        if self._settings.stochastic:
+        if self._settings.stochastic and self._spec.continuous.size:
             self._last_metrics["temperature"] = self._update.temperature()
         if (error := self._memory.imagination.error) is not None:
             return self._last_metrics | {"model_error": error}

@@ -9,7 +9,13 @@ from torch import Tensor, nn
 
 from lexci.config.learning import Algorithm
 from lexci.learn.networks.modules import Maker, made
-from lexci.learn.networks.parameters import Parameters, critic_names, dense_layers, for_training
+from lexci.learn.networks.parameters import (
+    Parameters,
+    critic_names,
+    dense_layers,
+    for_training,
+    layers,
+)
 from lexci.learn.networks.runtime import seeded, to_array
 
 
@@ -21,6 +27,7 @@ class OwnCritics:
     ) -> None:
         """The critics in `parameters` are replaced. Raises Conflict for an unfit module."""
         inputs, critics = parameters["critic0.0.weight"].shape[1], critic_names(settings)
+        outputs = len(list(layers(parameters, "critic0"))[-1]["bias"])
         for name in list(parameters):
             if name.removeprefix("target_").partition(".")[0] in critics:
                 del parameters[name]
@@ -30,7 +37,7 @@ class OwnCritics:
         for critic in critics:
             with seeded(int(rng.integers(2**62))):
                 module, width = made("critic", make, (inputs,))
-            trained, places = dense_layers(critic, [width, 1], rng), {}
+            trained, places = dense_layers(critic, [width, outputs], rng), {}
             for name, tensor in (*module.named_parameters(), *module.named_buffers()):
                 # Only a name that begins with its network's is trained, and has a target.
                 place = f"{critic}.own.{name.replace('.', '/')}"

@@ -3,6 +3,10 @@
 With one critic it is DDPG (Lillicrap et al., 2016). Two critics, target noise and a delayed actor
 make it TD3 (Fujimoto et al., 2018), and a stochastic actor SAC (Haarnoja et al., 2018).
 The cloning term is that of TD3+BC (Fujimoto and Gu, 2021).
+
+Discrete values are never drawn here. The critics give the expectation over them (Christodoulou,
+2019), at the actor's continuous values (Delalleau et al., 2019). The actor's chances learn to be
+the softmax of each choice's worth, by cross-entropy, whose gradient stays where a chance is near 0.
 """
 
 import math
@@ -17,6 +21,7 @@ from torch.nn import functional
 from lexci.config.learning import Algorithm
 from lexci.core.arrays import Array
 from lexci.core.policy import LOG_SIGMA_RANGE
+from lexci.core.spec import Spec
 from lexci.data.replay.buffer import ByPriority, Rows
 from lexci.data.replay.memory import Columns
 from lexci.learn.networks.adam import Adam
@@ -32,6 +37,7 @@ from lexci.learn.networks.parameters import (
     layers,
 )
 from lexci.learn.networks.runtime import running, to_array
+from lexci.learn.networks.terms import CLONING_MARGIN, MASKED, critic_terms
 from lexci.learn.off_policy.own_critic import OwnCritics
 from lexci.learn.off_policy.update import Outcome
 from lexci.learn.scaling import Scaling
@@ -46,6 +52,8 @@ class Minibatch(NamedTuple):
     next_inputs: Array
     discounts: Array
     weights: Array
+    allowed: Array | None = None  # by the mask
+    next_allowed: Array | None = None
 
     @classmethod
     def of(cls, columns: Columns, scaling: Scaling) -> "Minibatch":
@@ -56,6 +64,8 @@ class Minibatch(NamedTuple):
             next_inputs=scaling.inputs(columns["next_inputs"]),
             discounts=columns["discounts"],
             weights=columns["weights"],
+            allowed=scaling.allowed(columns["inputs"]),
+            next_allowed=scaling.allowed(columns["next_inputs"]),
         )
 
 
@@ -63,9 +73,10 @@ class TorchUpdate:
     updates_at_a_time = 50
 
     def __init__(
-        self, settings: Algorithm, parameters: Parameters, own: OwnCritics | None = None
+        self, spec: Spec, settings: Algorithm, parameters: Parameters, own: OwnCritics | None = None
     ) -> None:
-        self._settings, self._own = settings, own
+        self._spec, self._settings, self._own = spec, settings, own
+        self._terms = self._tensor(critic_terms(spec))
         self._critics = critic_names(settings)
         self._tensors = {n: torch.tensor(v, device=settings.device) for n, v in parameters.items()}
         shared = [CRITICS] if gru(parameters, CRITICS) else []
@@ -75,25 +86,28 @@ class TorchUpdate:
     def step(self, minibatch: Minibatch, normal: Array) -> tuple[Outcome, Array]:
         """One update. The array has each row's absolute TD error."""
         settings, tensors, optimisers = self._settings, self._tensors, self._optimisers
-        inputs, actions, rewards, next_inputs, discounts, weights = map(self._tensor, minibatch)
+        inputs, actions, rewards, next_inputs, discounts, weights = map(self._tensor, minibatch[:6])
+        actions, chosen = self._without_choices(actions)
         next_noise, noise = self._tensor(normal)[:, :, : len(rewards)].transpose(1, 2)
         temperature = tensors[TEMPERATURE].detach().exp() if settings.stochastic else 0.0
 
         with torch.no_grad():
             actor = "actor" if settings.stochastic else "target_actor"
             seen = self._seen(actor, next_inputs, following=True)
-            _, next_actions, log_density = self._act(actor, seen, next_noise)
+            _, next_actions, log_density, logits = self._act(actor, seen, next_noise)
+            log_chances = self._log_softmax(logits, minibatch.next_allowed)
             if settings.target_noise:
                 clip = settings.target_noise_clip
                 next_actions += (settings.target_noise * next_noise).clamp(-clip, clip)
                 next_actions = next_actions.clamp(-1, 1)
             judges = [f"target_{critic}" for critic in self._critics]
             seen = self._seen(f"target_{CRITICS}", next_inputs, following=True)
-            following = self._blend(self._values(judges, seen, next_actions))
+            following = self._blend(self._values(judges, seen, next_actions, log_chances.exp()))
+            following -= settings.choice_temperature * (log_chances.exp() * log_chances).sum(dim=1)
             targets = rewards + discounts * (following - temperature * log_density)
 
         judged = self._seen(CRITICS, inputs)
-        values = self._values(self._critics, judged, actions)
+        values = self._values(self._critics, judged, actions, chosen)
         errors = (values - targets).abs()
         # An error counts squared up to the Huber loss's delta, and linearly beyond it.
         near = errors.clamp(max=settings.huber_delta) if settings.loss == "huber" else errors
@@ -107,14 +121,26 @@ class TorchUpdate:
         actor_loss, done = torch.zeros(()), tensors["critic_steps"].item()
         actors_turn = done % settings.actor_delay == 0 and done > tensors["actor_waits"].item()
         if actors_turn:
-            mean, own_actions, log_density = self._act("actor", self._seen("actor", inputs), noise)
+            seen = self._seen("actor", inputs)
+            mean, own_actions, log_density, logits = self._act("actor", seen, noise)
+            log_chances = self._log_softmax(logits, minibatch.allowed)
+            chances = log_chances.detach().exp().requires_grad_()
             judges = self._critics if settings.stochastic else self._critics[:1]
-            worth = self._values(judges, judged.detach(), own_actions)
-            actor_loss = (temperature * log_density - self._blend(worth)).mean()
-            if settings.behavior_cloning:
-                weight = settings.behavior_cloning * worth[0].detach().abs().mean()
-                actor_loss = actor_loss + weight * (own_actions - actions).square().mean()
-            actor_loss = actor_loss + settings.saturation_penalty * mean.square().mean()
+            each = self._values(judges, judged.detach(), own_actions, chances)
+            worth = self._blend(each)
+            cloning = settings.behavior_cloning * each[0].detach().abs().mean()
+            actor_loss = (temperature * log_density - worth).mean()
+            if self._spec.continuous.size:
+                if settings.behavior_cloning:
+                    actor_loss = actor_loss + cloning * (own_actions - actions).square().mean()
+                actor_loss = actor_loss + settings.saturation_penalty * mean.square().mean()
+            if self._spec.choices:
+                # The worth is linear in each value's chances, so its slopes are the choices' worths.
+                (worths,) = torch.autograd.grad(worth.sum(), chances, retain_graph=True)
+                worths = (worths + CLONING_MARGIN * cloning * chosen) / settings.choice_temperature
+                wanted = self._log_softmax(worths, minibatch.allowed).exp()
+                cross_entropy = -(wanted * log_chances).sum(dim=1).mean()
+                actor_loss = actor_loss + settings.choice_temperature * cross_entropy
             optimisers["actor"].descend(actor_loss)
             if settings.stochastic and settings.target_entropy is not None:
                 entropy = -log_density.detach().mean()
@@ -151,7 +177,8 @@ class TorchUpdate:
 
     def value(self, critic: str, inputs: Array) -> Array:
         with running(self._settings.threads), torch.no_grad():
-            return to_array(self._network(critic, self._tensor(inputs), training=False)[:, 0])
+            taken, chosen = self._without_choices(self._tensor(inputs))
+            return to_array(self._total(self._network(critic, taken, training=False), chosen))
 
     def parameters(self) -> Parameters:
         return {name: tensor.detach().cpu().numpy() for name, tensor in self._tensors.items()}
@@ -176,21 +203,43 @@ class TorchUpdate:
         """What its layers take for the minibatch's observations, or for the `following` ones."""
         return inputs
 
-    def _act(self, actor: str, inputs: Tensor, noise: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """The mean before its tanh, the action, and its log density (0 without one)."""
-        output = self._network(actor, inputs)
+    def _act(self, actor: str, inputs: Tensor, noise: Tensor) -> tuple[Tensor, ...]:
+        """Of the continuous values, the mean before its tanh, the action and its log density (0
+        without one). Then the logits of the discrete ones."""
+        output, logits = self._without_choices(self._network(actor, inputs))
         if not self._settings.stochastic:
-            return output, output.tanh(), output.new_zeros(len(output))
-        mean, log_sigma = output.chunk(2, dim=1)
+            return output, output.tanh(), output.new_zeros(len(output)), logits
+        mean, log_sigma = output.tensor_split(2, dim=1)
         log_sigma = log_sigma.clamp(*LOG_SIGMA_RANGE)
         drawn = mean + log_sigma.exp() * noise
         log_normal = -0.5 * (noise.square() + math.log(2 * math.pi)) - log_sigma
         log_slope = 2 * (math.log(2) - drawn - functional.softplus(-2 * drawn))  # of the tanh
-        return mean, drawn.tanh(), (log_normal - log_slope).sum(dim=1)
+        return mean, drawn.tanh(), (log_normal - log_slope).sum(dim=1), logits
 
-    def _values(self, critics: list[str], inputs: Tensor, actions: Tensor) -> Tensor:
+    def _without_choices(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        """And the last columns, which are one for each choice."""
+        others = values.shape[1] - self._spec.choices
+        return values[:, :others], values[:, others:]
+
+    def _log_softmax(self, logits: Tensor, allowed: Array | None) -> Tensor:
+        """Over the allowed choices of each discrete value."""
+        if allowed is not None:
+            logits = torch.where(self._tensor(allowed), logits, MASKED)
+        each = [logits[:, value.entries].log_softmax(dim=1) for value in self._spec.discrete]
+        return torch.cat(each, dim=1) if each else logits
+
+    def _values(
+        self, critics: list[str], inputs: Tensor, actions: Tensor, chances: Tensor
+    ) -> Tensor:
         both = torch.cat([inputs, actions], dim=1)
-        return torch.stack([self._network(critic, both)[:, 0] for critic in critics])
+        return torch.stack([self._total(self._network(c, both), chances) for c in critics])
+
+    def _total(self, terms: Tensor, chances: Tensor) -> Tensor:
+        """A critic's expected value, from its outputs. See lexci.learn.networks.terms."""
+        if not self._spec.choices:
+            return terms[:, 0]
+        shares = functional.pad(chances, (0, 1), value=1.0)[:, self._terms].prod(dim=2)
+        return (terms * shares).sum(dim=1)
 
     def _blend(self, values: Tensor) -> Tensor:
         return values.mean(dim=0).lerp(values.min(dim=0).values, self._settings.pessimism)

@@ -24,13 +24,13 @@ class Update(Protocol):
     updates_at_a_time: int  # take some tens of milliseconds
 
     def train(self, feed: Rows | ByPriority, noise: Array, scaling: Scaling) -> Outcome:
-        """`noise` is (updates, 2, actions, batch): for the next actions, then the actor's own."""
+        """`noise` is (updates, 2, continuous values, batch): for next actions, then the actor's."""
 
     def td_errors(self) -> Array:
         """The absolute one of each row in the last update, if that had a whole minibatch."""
 
     def value(self, critic: str, inputs: Array) -> Array:
-        """Its output for each row of what its trunk takes."""
+        """For each row of what its trunk takes, followed by any choices as one-hot."""
 
     def parameters(self) -> Parameters:
         """Views where possible, so copy what is to be kept."""

@@ -8,7 +8,7 @@ from lexci.config.learning import Algorithm
 from lexci.core.arrays import Array
 from lexci.core.errors import UsageError
 from lexci.core.layers import GRU, Dense
-from lexci.core.policy import LOG_SIGMA, MEAN, Policy
+from lexci.core.policy import LOG_SIGMA, LOGITS, MEAN, WITH_CHOICES, Policy
 from lexci.core.spec import Spec
 from lexci.core.spec_map import SpecMap
 from lexci.learn.networks.parameters import (
@@ -30,7 +30,7 @@ _LOG_SIGMA = -1.5  # for a stochastic actor that starts from a deterministic one
 def check_start(policy: Policy, spec: Spec, settings: Algorithm) -> None:
     """The message continues a sentence that begins with the policy's name."""
     user = f"is no start for {settings.name.upper()}, which"
-    policy.require_only(["recurrent", "tracking"], user)
+    policy.require_only(["recurrent", "tracking", *WITH_CHOICES], user)
     first, trunk = policy.trunk[:1], _dense_layers(policy)
     gru_size = next((layer.size for layer in first if isinstance(layer, GRU)), None)
     if len(policy.trunk) - len(trunk) != bool(gru_size) or policy.sees_action != bool(gru_size):
@@ -48,13 +48,15 @@ def check_start(policy: Policy, spec: Spec, settings: Algorithm) -> None:
 
 
 def with_log_sigma(policy: Policy) -> Policy:
-    mean = policy.heads[MEAN]
+    if (mean := policy.heads.get(MEAN)) is None:
+        return policy
     constant = Dense(np.zeros_like(mean.weight), np.full_like(mean.bias, _LOG_SIGMA), "linear")
     return policy.replace(heads={LOG_SIGMA: constant, **policy.heads})
 
 
 def take_actor(parameters: Parameters, policy: Policy) -> None:
-    heads = [with_log_sigma(policy).heads[name] for name in (MEAN, LOG_SIGMA)]
+    names = MEAN, *[LOG_SIGMA] * (TEMPERATURE in parameters), LOGITS
+    heads = [head for head in map(with_log_sigma(policy).heads.get, names) if head]
     for network in ("actor", "target_actor"):
         if own := list(layers(parameters, network)):
             *hidden, last = own
@@ -62,8 +64,8 @@ def take_actor(parameters: Parameters, policy: Policy) -> None:
                 _copy(memory, list(vars(policy.trunk[0]).values()))
             for layer, given in zip(hidden, _dense_layers(policy), strict=True):
                 layer["weight"][:], layer["bias"][:] = given.weight, given.bias
-            last["weight"][:] = np.vstack([head.weight for head in heads])[: len(last["bias"])]
-            last["bias"][:] = np.hstack([head.bias for head in heads])[: len(last["bias"])]
+            last["weight"][:] = np.vstack([head.weight for head in heads])
+            last["bias"][:] = np.hstack([head.bias for head in heads])
     parameters["actor_waits"][:] = _WAIT_FOR_FRESH_CRITICS
 
 

@@ -13,7 +13,6 @@ from lexci.core.distributions import draws_behind, log_slope
 from lexci.core.errors import DataError
 from lexci.core.network import frame_places, stacked
 from lexci.core.policy import MEAN
-from lexci.core.spec import ACTION_MASK
 from lexci.data.postprocess.on_policy import DRAWS, LOG_LIKELIHOODS, PROPOSED
 from lexci.learn.networks.recurrence import Past
 from lexci.learn.networks.tower import Inputs
@@ -23,7 +22,7 @@ from lexci.learn.scaling import Scaling
 class Behaviour(NamedTuple):
     """What the minion did on each row."""
 
-    actions: Tensor  # a Gaussian's draws, or a choice's index
+    actions: Tensor  # a Gaussian's draws, then choices as one-hot
     allowed: Tensor | None
     log_likelihoods: Tensor  # the minion's, of `actions` in these units
     weights: Tensor
@@ -48,24 +47,26 @@ class Feed:
                 )
         proposed, likelihoods, allowed = extras[PROPOSED], extras[LOG_LIKELIHOODS], None
         acted = np.isfinite(likelihoods) & np.isfinite(proposed).all(axis=1)
-        if spec.choices:
-            chosen = spec.unit_actions(proposed) > 0
-            if (mask := named(batch.observations).get(ACTION_MASK)) is not None:
-                allowed = mask.reshape(chosen.shape) > 0
-                chosen &= allowed
-            acted &= chosen.any(axis=1)
-            actions = self.tensor(chosen.argmax(axis=1, keepdims=True), np.int64)
-        else:
+        actions = spec.chosen(proposed)
+        if (mask := spec.mask) is not None:
+            others = [
+                n for n, place in spec.places.items() if not mask.start <= place.start < mask.stop
+            ]
+            allowed = spec.flatten(batch.observations, without=others) > 0
+            actions &= allowed
+        acted &= actions.sum(axis=1) == len(spec.discrete)
+        if spec.continuous.size:
             squashed = self._actor.heads[MEAN].activation == "tanh"
-            centre, half_range = spec.policy_range
-            draws = draws_behind(proposed, squashed, centre, half_range)
-            draws = np.where(squashed & np.isfinite(extras[DRAWS]), extras[DRAWS], draws)
+            centre, half_range = spec.continuous_range
+            draws = draws_behind(proposed[:, spec.continuous], squashed, centre, half_range)
+            recorded = extras[DRAWS][:, spec.continuous]
+            draws = np.where(squashed & np.isfinite(recorded), recorded, draws)
             draws[~acted] = 0
             likelihoods = likelihoods + log_slope(draws, squashed, half_range).sum(axis=1)
-            actions = self.tensor(draws)
+            actions = np.hstack([draws, actions])
         weights = np.ones(len(batch)) if batch.weights is None else batch.weights
         return Behaviour(
-            actions,
+            self.tensor(actions),
             None if allowed is None else self.tensor(allowed, np.bool_),
             self.tensor(np.where(acted, likelihoods, 0)),
             self.tensor(weights),

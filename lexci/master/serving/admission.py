@@ -1,6 +1,7 @@
 """Whether an experiment can run on a minion."""
 
 from lexci.config.bench import Realtime, Safety
+from lexci.config.compatibility import DISCRETE
 from lexci.config.schema import Config
 from lexci.config.section import Conflict
 from lexci.core.job import Hello, forbidden_parameter
@@ -44,13 +45,15 @@ def objection(config: Config, hello: Hello) -> str | None:
         return f"algorithm.{conflict.key} {conflict}"
     if config.exploration.kind == "parameter" and hello.export:
         return "exploration.kind is parameter, which a device that runs an export cannot take"
+    for key, problem in DISCRETE.faults(config) if hello.spec.choices else ():
+        return f"{key} {problem}"
     for kind in {"controller", "pid"}.intersection(config.baseline.given) - set(hello.baselines):
         return f"baseline.{kind} needs lexci's own minion, with that config and a stepped target"
     if hello.copies > 1 and (hello.hardware or hello.export):
         return "only a stepped simulator can have copies"
     if not config.offline and (problem := _objection_to_length(config, hello)):
         return problem
-    if hello.hardware and (missing := config.unstated_for_hardware()):
+    if hello.hardware and (missing := config.unstated_for_hardware(bool(hello.spec.choices))):
         return f"the target is hardware, so the master's config must state {', '.join(missing)}"
     validation = config.validation.parameters if config.validation else {}
     return (

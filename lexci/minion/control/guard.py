@@ -2,7 +2,7 @@
 
 import math
 import operator
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,11 +13,12 @@ from lexci.core.episode import Cause, Intervention
 from lexci.core.errors import DataError
 from lexci.core.job import Job
 from lexci.core.loop_state import LoopState
-from lexci.core.spec import ACTION_MASK, Spec
+from lexci.core.spec import Spec
 from lexci.core.text import printable
 from lexci.data.postprocess.trips import trip_penalty
 
 _CLIPPED, _RATE_LIMITED, _SHIELDED, _TAKEN_OVER = map(int, Intervention)
+_FAR = 2.0**53  # beyond every choice
 _FEW = 16  # up to so many values, Python is several times quicker than a NumPy call
 
 
@@ -54,7 +55,9 @@ class Guard:
         hook: Callable[[Any, Array], Any] | None = None,
     ) -> None:
         self._spec = spec
-        self._low, self._high = spec.action.low.ravel(), spec.action.high.ravel()
+        self._low, self._high = spec.action.low.flatten(), spec.action.high.flatten()
+        for value in spec.discrete:  # never clipped: the nearest choice is not nearly the same
+            self._low[value.place], self._high[value.place] = -_FAR, _FAR
         self._bounds = self._low.tolist(), self._high.tolist()
         self._dtype = np.dtype(spec.action.dtype)
         self.observation_limits = observation_limits
@@ -63,13 +66,16 @@ class Guard:
         self._few_limits = (low.tolist(), high.tolist()) if low.size <= _FEW else None
         self._trip_penalty = trip_penalty
         self._hook = hook
-        self._choices = {spec.first_choice + choice for choice in range(spec.choices)}
+        self._entries = [  # of each discrete value, by its choices
+            (v.place, {v.first + n: v.entries.start + n for n in range(v.count)})
+            for v in spec.discrete
+        ]
 
     def apply(self, proposed: Array, observation: Any, state: LoopState) -> tuple[Array, int]:
         """The action to apply, and its Intervention flags. Nothing gets past the limits."""
         action, flags = proposed, 0
         # Read before the hook, which could write into the observation.
-        choosable = self._choosable(observation) if self._spec.choices else None
+        allowed = None if self._spec.mask is None else self._allowed(observation)
         if not _within(proposed.tolist(), *self._bounds):
             if not all_finite(proposed):
                 raise DataError(f"the policy's action is {proposed}")
@@ -78,9 +84,14 @@ class Guard:
         if self._hook is not None:
             action, flag = self._ask_hook(self._hook, observation, action)
             flags |= flag
-        if choosable is not None and action[0] not in choosable:
-            source = "the safety hook" if flags & (_SHIELDED | _TAKEN_OVER) else "the policy"
-            raise DataError(f"{source} gave the action {action[0]:g}, which is not allowed")
+        for place, entries in self._entries:
+            entry = entries.get(action[place])
+            if entry is None or not (allowed is None or allowed[entry]):
+                source = "the safety hook" if flags & (_SHIELDED | _TAKEN_OVER) else "the policy"
+                which = f" for {self._spec.action.label(place)}" * (len(action) > 1)
+                raise DataError(
+                    f"{source} gave the action {action[place]:g}{which}, which is not allowed"
+                )
         limited = state.limit_rate(action)
         if limited is not action and (limited != action).any():
             flags |= _RATE_LIMITED
@@ -146,34 +157,28 @@ class Guard:
     def read_action(self, value: Any, source: str) -> Array:
         """An action that the user's code gave."""
         try:
-            action = np.array(value, dtype=np.float64).reshape(self._spec.action.size)
-        except (TypeError, ValueError):
-            size = self._spec.action.size
-            raise DataError(f"{source} gave {value!r:.80}, not {size} numbers") from None
+            action = self._spec.flat_action(value)
+        except DataError as error:
+            raise DataError(f"{source} gave {error}") from None
         if not all_finite(action):
             raise DataError(f"{source} gave {action}")
         return action
 
-    def _choosable(self, observation: Any) -> Collection[int]:
-        spec = self._spec
-        if ACTION_MASK not in spec.places:
-            return self._choices
-        allowed = spec.allowed(np.concatenate(spec.read(observation), axis=None))
-        assert allowed is not None
-        return set((spec.first_choice + np.flatnonzero(allowed)).tolist())
+    def _allowed(self, observation: Any) -> Array | None:
+        return self._spec.allowed(np.concatenate(self._spec.read(observation), axis=None))
 
     def _ask_hook(
         self, hook: Callable[[Any, Array], Any], observation: Any, action: Array
     ) -> tuple[Array, int]:
-        spec = self._spec
-        answer = hook(observation, spec.for_target(action.astype(int) if spec.choices else action))
+        answer = hook(observation, self._spec.for_target(action))
         if answer is None:
             return action, 0
         taken_over = isinstance(answer, Takeover)
         wanted = self.read_action(answer.action if taken_over else answer, "the safety hook")
+        if self._spec.action_parts:  # the hook has seen it in the parts' own dtypes
+            is_same = wanted == self._spec.flat_action(self._spec.for_target(action))
+            wanted = np.where(is_same, action, wanted)
         flag = _TAKEN_OVER if taken_over else _SHIELDED if (wanted != action).any() else 0
-        if spec.choices:  # the nearest choice is not nearly the same
-            return wanted, flag
         clipped = np.clip(wanted, self._low, self._high)
         return clipped, flag | (_CLIPPED if (clipped != wanted).any() else 0)
 

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -26,6 +26,8 @@ def check_possible(policy: Policy | PolicyFunction, spec: Spec) -> None:
     """Q is a function of one short input, so it can follow neither a camera nor a memory."""
     if isinstance(policy, Policy):
         policy.require_only(["discrete", "tracking"], "off-policy evaluation")
+    if spec.choices and spec.action.shape:
+        raise UsageError("off-policy evaluation takes one discrete value, or continuous ones alone")
     if spec.input_size > _MOST_INPUTS:
         raise UsageError(
             "off-policy evaluation cannot take images, or any other input of more than "
@@ -46,7 +48,7 @@ def target_at(policy: Policy | PolicyFunction, inputs: Array, spec: Spec) -> Tar
     if not isinstance(policy, Policy):
         return _of_function(policy, inputs, spec)
     if policy.distribution_name:
-        return policy.distribution(inputs)
+        return cast(TargetActions, policy.distribution(inputs))  # as `check_possible` has it
     return _around(policy.modes(inputs), 0.0, spec)
 
 

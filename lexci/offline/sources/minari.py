@@ -94,7 +94,7 @@ def _spec(storage: Any, mapping: RecordingMap | None) -> Spec:
     spec = Spec.from_spaces(storage.observation_space, space)
     if mapping is None:
         return spec
-    action = replace(spec.action, labels=tuple(mapping.actions))
+    action = replace(spec.action, labels=tuple(mapping.actions) or spec.action.labels)
     return replace(spec, action=action, period=mapping.period)
 
 
@@ -108,7 +108,7 @@ def _foreign(spec: Spec, data: dict[str, Any]) -> Episode:
     episode = Episode(
         id=new_id(),
         observations=_keyed(data["observations"]),
-        actions=data["actions"],
+        actions=_flat(spec, data["actions"], steps),
         rewards=data["rewards"],
         terminated=terminated,
         truncated=not terminated,
@@ -120,6 +120,12 @@ def _foreign(spec: Spec, data: dict[str, Any]) -> Episode:
     )
     check_episode(episode, spec)
     return clipped(episode, spec)
+
+
+def _flat(spec: Spec, actions: Any, steps: int) -> Any:
+    if not spec.action_parts:
+        return actions
+    return spec.flat_action(actions, steps).astype(spec.action.dtype)
 
 
 def _keyed(observations: Any) -> Any:
@@ -142,6 +148,8 @@ def _place(key: str) -> tuple[str, str]:
 def _own(note: Note, data: dict[str, Any]) -> tuple[Spec, Upload]:
     def find(key: str) -> Array:
         field, inner = _place(key)
+        if field == "actions":
+            return np.asarray(_flat(note.spec, data[field], note.steps))
         values: Array = data[field][inner] if inner else data[field]
         return values[1:] if field == "infos" and not is_state(key) else values
 
@@ -198,5 +206,6 @@ def _fields(spec: Spec, episode: Episode) -> dict[str, Any]:
         if inner:
             fields.setdefault(field, {})[inner] = values
         else:
-            fields[field] = values
+            is_dict = field == "actions" and spec.action_parts
+            fields[field] = spec.for_target(values) if is_dict else values
     return fields

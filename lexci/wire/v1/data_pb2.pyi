@@ -191,19 +191,31 @@ class Loop(_message.Message):
     keep: _containers.RepeatedCompositeFieldContainer[Bound]
     def __init__(self, history: _Optional[int] = ..., delay: _Optional[int] = ..., max_change: _Optional[_Iterable[float]] = ..., rest_action: _Optional[_Iterable[float]] = ..., max_correction: _Optional[_Iterable[float]] = ..., action_history: _Optional[int] = ..., tracks: _Optional[_Iterable[_Union[Track, _Mapping]]] = ..., keep: _Optional[_Iterable[_Union[Bound, _Mapping]]] = ...) -> None: ...
 
+class ActionPart(_message.Message):
+    __slots__ = ("name", "dtype", "shape")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    DTYPE_FIELD_NUMBER: _ClassVar[int]
+    SHAPE_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    dtype: DataType
+    shape: _containers.RepeatedScalarFieldContainer[int]
+    def __init__(self, name: _Optional[str] = ..., dtype: _Optional[_Union[DataType, str]] = ..., shape: _Optional[_Iterable[int]] = ...) -> None: ...
+
 class Spec(_message.Message):
-    __slots__ = ("observations", "action", "keyed", "period", "loop")
+    __slots__ = ("observations", "action", "keyed", "period", "loop", "action_parts")
     OBSERVATIONS_FIELD_NUMBER: _ClassVar[int]
     ACTION_FIELD_NUMBER: _ClassVar[int]
     KEYED_FIELD_NUMBER: _ClassVar[int]
     PERIOD_FIELD_NUMBER: _ClassVar[int]
     LOOP_FIELD_NUMBER: _ClassVar[int]
+    ACTION_PARTS_FIELD_NUMBER: _ClassVar[int]
     observations: _containers.RepeatedCompositeFieldContainer[Signal]
     action: Signal
     keyed: bool
     period: float
     loop: Loop
-    def __init__(self, observations: _Optional[_Iterable[_Union[Signal, _Mapping]]] = ..., action: _Optional[_Union[Signal, _Mapping]] = ..., keyed: _Optional[bool] = ..., period: _Optional[float] = ..., loop: _Optional[_Union[Loop, _Mapping]] = ...) -> None: ...
+    action_parts: _containers.RepeatedCompositeFieldContainer[ActionPart]
+    def __init__(self, observations: _Optional[_Iterable[_Union[Signal, _Mapping]]] = ..., action: _Optional[_Union[Signal, _Mapping]] = ..., keyed: _Optional[bool] = ..., period: _Optional[float] = ..., loop: _Optional[_Union[Loop, _Mapping]] = ..., action_parts: _Optional[_Iterable[_Union[ActionPart, _Mapping]]] = ...) -> None: ...
 
 class Episode(_message.Message):
     __slots__ = ("id", "minion", "kind", "policy_version", "first_step", "observations", "actions", "rewards", "terminated", "truncated", "cause", "detail", "penalty", "missed_ticks", "proposed_actions", "base_actions", "interventions", "log_likelihoods", "timestamps", "lateness", "context", "aux", "set_aside", "draws", "members", "source", "earlier_frames")

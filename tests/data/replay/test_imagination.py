@@ -46,7 +46,7 @@ def steps(count, seed=0, sensor_noise=0.0, reward_noise=0.0, endings=()):
 def imagine(batch, actor=lambda inputs, noise: CENTRE + HALF_RANGE * np.tanh(noise)):
     memory = ReplayMemory(len(batch), layout_of(SPEC))
     memory.add(columns_of(batch, SPEC, layout_of(SPEC)))
-    imagination = Imagination()
+    imagination = Imagination(SPEC)
     imagination.serve(1, memory, actor, np.random.default_rng(0))
     return imagination
 

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.random import Generator
 
 from lexci.core.arrays import Array
+from lexci.core.spec import Spec
 from lexci.data.replay.imagination.ensemble import Ensemble
 from lexci.data.replay.memory import Columns
 
@@ -69,11 +70,17 @@ class Model:
     """
 
     def __init__(
-        self, networks: Networks, real: Columns, slots: Array, steps: int, rng: Generator
+        self,
+        spec: Spec,
+        networks: Networks,
+        real: Columns,
+        slots: Array,
+        steps: int,
+        rng: Generator,
     ) -> None:
-        self._networks, self._discount = networks, real["discounts"].max()
+        self.spec, self._networks, self._discount = spec, networks, real["discounts"].max()
         inputs, following, rewards = real["inputs"], real["next_inputs"], real["rewards"][:, None]
-        self._inputs, self._actions = _Scale.of(inputs), _Scale.of(real["actions"])
+        self._inputs, self._actions = _Scale.of(inputs), _Scale.of(self._taken(real["actions"]))
         self._rewards, self._reward_range = _Scale.of(rewards), (rewards.min(), rewards.max())
         low, high = (end(np.vstack([inputs, following]), axis=0) for end in (np.min, np.max))
         # A clock's steps differ by its rounding alone, which no model explains.
@@ -120,7 +127,11 @@ class Model:
         return self._rewards.undo(rewards).clip(*self._reward_range), ends > 0.5
 
     def _causes(self, inputs: Array, actions: Array) -> Array:
-        return np.hstack([self._scaled(inputs), self._actions.apply(actions)])
+        return np.hstack([self._scaled(inputs), self._actions.apply(self._taken(actions))])
+
+    def _taken(self, actions: Array) -> Array:
+        """Choices have no order."""
+        return self.spec.unit_actions(actions) if self.spec.choices else actions
 
     def _scaled(self, inputs: Array) -> Array:
         return self._inputs.apply(inputs).clip(-_CLIP, _CLIP)

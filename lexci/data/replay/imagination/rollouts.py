@@ -14,6 +14,7 @@ from numpy.random import Generator
 
 from lexci.core.arrays import Array
 from lexci.core.learner import State
+from lexci.core.spec import Spec
 from lexci.data.replay.imagination.model import Model, Networks
 from lexci.data.replay.memory import Columns, ReplayMemory
 
@@ -45,7 +46,8 @@ class Imagination:
     _updates_left: int
     _fitted: int  # rows that had been added at the last fit
 
-    def __init__(self) -> None:
+    def __init__(self, spec: Spec) -> None:
+        self._spec = spec
         self._notices: list[bool] = []  # whether the model was said to be in use
         self.restore(None)
 
@@ -61,9 +63,14 @@ class Imagination:
         """Renew the rollouts if that is due. Returns for how many of the updates they serve."""
         if not self._updates_left:
             self._rows, self.error, self._updates_left = {}, None, _RENEW_AFTER
-            row = memory.take(np.zeros(1, np.int64))
-            sizes = row["inputs"].size, row["actions"].size
-            if sum(sizes) > _MOST_SIGNALS:
+            spec = self._spec
+            sizes = spec.input_size, spec.unit_size
+            is_whole = any(np.dtype(signal.dtype).kind != "f" for signal in spec.observations)
+            if spec.choices and (is_whole or spec.mask):
+                self._say(
+                    "its model cannot follow choices through a mask or whole-numbered signals"
+                )
+            elif sum(sizes) > _MOST_SIGNALS:
                 self._say(f"its model takes {_MOST_SIGNALS} inputs and actions, not {sum(sizes)}")
             elif len(memory) >= _LEAST_ROWS:
                 # More threads would spin on the cores that minions need.
@@ -111,7 +118,7 @@ class Imagination:
         steps = min(_FIRST_FIT, _LEAST_FIT + int(_FIT_PER_ROW * fresh))
         slots = _slots_to_fit(memory, rng)
         real = memory.take(slots)
-        model = Model(networks, real, slots, steps, rng)
+        model = Model(self._spec, networks, real, slots, steps, rng)
         self._weights = {name: each.weights for name, each in networks._asdict().items()}
         self._fitted, self.error = memory.added, model.error
         if model.error <= _TRUSTED_ERROR:
@@ -134,7 +141,7 @@ def _roll_out(model: Model, real: Columns, actor: Actor, rng: Generator) -> Colu
     """A rollout that ends, or that the model cannot follow, makes way for a new one."""
     starts = real["inputs"][_starts(real["rewards"], rng)]
     inputs, steps = starts[0], []
-    noise = rng.standard_normal((_ROLLOUTS, real["actions"].shape[1]))
+    noise = rng.standard_normal((_ROLLOUTS, model.spec.unit_size))
     for others in starts[1:]:
         noise = _CORRELATION * noise + (1 - _CORRELATION**2) ** 0.5 * rng.normal(size=noise.shape)
         step, is_trusted = model.step(inputs, actor(inputs, noise), rng)

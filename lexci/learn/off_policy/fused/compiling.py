@@ -41,7 +41,8 @@ def prepare() -> None:
 def _call_with_nothing() -> None:
     """No update, but with arguments of the types that every call has."""
     spec, settings = SMALLEST_SPEC, Algorithm(hidden=[], batch_size=1)
-    update = FusedUpdate(settings, initial_parameters(spec, settings, np.random.default_rng(0)))
+    parameters = initial_parameters(spec, settings, np.random.default_rng(0))
+    update = FusedUpdate(spec, settings, parameters)
     columns: Columns = {}
     columns |= dict.fromkeys(("inputs", "actions", "next_inputs"), np.zeros((1, 1), np.float32))
     columns |= dict.fromkeys(("rewards", "discounts", "weights"), np.zeros(1, np.float32))

@@ -6,6 +6,7 @@ import numpy as np
 
 from lexci.config.learning import Algorithm
 from lexci.core.arrays import Array
+from lexci.core.spec import Spec
 from lexci.data.replay.buffer import ByPriority, Rows
 from lexci.learn.networks.parameters import (
     ADAM_MOMENTS,
@@ -16,7 +17,9 @@ from lexci.learn.networks.parameters import (
     evaluate,
     layers,
 )
+from lexci.learn.networks.terms import critic_terms, term_shares
 from lexci.learn.off_policy.fused import loop, network, step
+from lexci.learn.off_policy.fused.choices import Choices
 from lexci.learn.off_policy.fused.network import Network
 from lexci.learn.off_policy.fused.sampling import TD_ERROR, Column, Minibatch, Transitions, Tree
 from lexci.learn.off_policy.fused.simd import LANES
@@ -35,8 +38,8 @@ _NAMES = {
 
 
 class FusedUpdate:
-    def __init__(self, settings: Algorithm, parameters: Parameters) -> None:
-        self._algorithm, self._settings = settings, _settings(settings)
+    def __init__(self, spec: Spec, settings: Algorithm, parameters: Parameters) -> None:
+        self._spec, self._algorithm, self._settings = spec, settings, _settings(settings)
         self._views: Parameters = {}
         self._width = _stride(settings.batch_size)
         actor = self._network(parameters, ["actor"], settings.activation)
@@ -46,8 +49,14 @@ class FusedUpdate:
         self._networks = actor, critics, temperature
         steps = np.zeros(len(COUNTERS), np.int64)
         self._views |= dict(zip(COUNTERS, steps[:, None], strict=True))
-        inputs = int(actor.layers[0, network.INPUTS])
-        actions = int(critics.layers[0, network.INPUTS]) - inputs
+        inputs, actions, terms = spec.input_size, len(spec.continuous), critic_terms(spec)
+        self._all_inputs = np.arange(inputs)
+        mask = self._all_inputs[spec.mask or slice(0)]
+        self._of_mask = mask, np.zeros(len(mask)), np.ones(len(mask)), math.inf
+        self._of_chosen = *spec.entries, np.ones(spec.choices), math.inf
+        sizes = inputs, actions, inputs, spec.choices, len(mask), len(mask), 6
+        starts = np.cumsum([0, *(value.count for value in spec.discrete)], dtype=np.int64)
+        chances = (_zeros(rows, self._width) for rows in (*[spec.choices] * 3, len(terms)))
         widest = max(actor.tape.shape[2], critics.tape.shape[2])
         self._workspace = step.Workspace(
             actor,
@@ -55,8 +64,9 @@ class FusedUpdate:
             temperature,
             steps,
             sums=np.zeros(len(Outcome._fields)),
-            batch=Minibatch(*(_zeros(rows, self._width) for rows in (inputs, actions, inputs, 6))),
+            batch=Minibatch(*(_zeros(rows, self._width) for rows in sizes)),
             actions=_zeros(2, actions, self._width),
+            choices=Choices._make([terms, starts, *chances, _zeros(self._width)]),
             scratch=_zeros(2, widest, self._width),
         )
         cost = settings.batch_size * (actor.parameters.size + critics.parameters.size)
@@ -65,21 +75,26 @@ class FusedUpdate:
 
     def __deepcopy__(self, memo: object) -> "FusedUpdate":
         """Copies of the views would no longer show the arrays that are trained."""
-        return FusedUpdate(self._algorithm, self._views)
+        return FusedUpdate(self._spec, self._algorithm, self._views)
 
     def train(self, feed: Rows | ByPriority, noise: Array, scaling: Scaling) -> Outcome:
         if isinstance(feed, Rows):
-            columns, indices, tree = feed.columns, feed.indices, _NO_TREE
+            columns = {n: np.asarray(v) for n, v in feed.columns.items()}  # frames become flat
+            indices, tree = feed.indices, _NO_TREE
             fractions, betas = np.zeros((0, 0)), np.zeros(0)
         else:
             memory, fractions, betas = feed
             columns, indices = memory.columns, np.zeros(fractions.shape, np.int64)
             tree = Tree(memory.tree.nodes, memory.tree.starts, memory.alpha, memory.newest_slot)
-        of_inputs = scaling.input_mean, scaling.input_scale, scaling.input_clip
+        spec = self._spec
+        of_inputs = self._all_inputs, scaling.input_mean, scaling.input_scale, scaling.input_clip
         data = Transitions(
             _column(columns["inputs"], *of_inputs),
-            _column(columns["actions"], *scaling.action_range, math.inf),
+            _column(columns["actions"], spec.continuous, *spec.continuous_range, math.inf),
             _column(columns["next_inputs"], *of_inputs),
+            _column(columns["actions"], *self._of_chosen),
+            _column(columns["inputs"], *self._of_mask),
+            _column(columns["next_inputs"], *self._of_mask),
             columns["rewards"],
             columns["discounts"],
             columns["weights"],
@@ -94,7 +109,10 @@ class FusedUpdate:
         return self._workspace.batch.scalars[TD_ERROR, : self._algorithm.batch_size]
 
     def value(self, critic: str, inputs: Array) -> Array:
-        return evaluate(self._views, critic, self._algorithm.activation, inputs)[:, 0]
+        taken, chosen = np.hsplit(inputs, [inputs.shape[1] - self._spec.choices])
+        terms = evaluate(self._views, critic, self._algorithm.activation, taken)
+        values: Array = (terms * term_shares(self._workspace.choices.terms, chosen)).sum(axis=1)
+        return values
 
     def parameters(self) -> Parameters:
         return self._views
@@ -102,7 +120,7 @@ class FusedUpdate:
     def restore(self, parameters: Parameters) -> None:
         """It also clears the leftovers, since a NaN there would survive its gradient of zero."""
         work = self._workspace
-        for array in (*work.batch, work.actions, work.scratch):
+        for array in (*work.batch, work.actions, *work.choices[2:], work.scratch):
             array[:] = 0
         for each in self._networks:
             each.parameters[:] = 0
@@ -164,14 +182,14 @@ def _settings(settings: Algorithm) -> step.Settings:
     return step.Settings(**{n: step.Settings.__annotations__[n](v) for n, v in values.items()})
 
 
-def _column(values: Array, offset: Array, scale: Array, clip: float) -> Column:
-    values = np.asarray(values)  # a given batch with frames is not flat yet
+def _column(values: Array, places: Array, offset: Array, scale: Array, clip: float) -> Column:
     assert values.dtype in (np.float32, np.float64)
     single, double = (
         values if values.dtype == dtype else np.zeros((0, 0), dtype)
         for dtype in (np.float32, np.float64)
     )
-    return Column(single, double, np.array(offset, float), np.array(scale, float), float(clip))
+    offset, scale = np.array(offset, float), np.array(scale, float)
+    return Column(single, double, places, offset, scale, float(clip))
 
 
 def _whole_vectors(count: int) -> int:

@@ -9,7 +9,7 @@ import numba
 from lexci.core import policy
 from lexci.core.arrays import Array
 from lexci.data.replay import memory
-from lexci.learn.networks import parameters
+from lexci.learn.networks import parameters, terms
 from lexci.learn.off_policy.fused.sampling import (
     Transitions,
     Tree,
@@ -32,7 +32,7 @@ from lexci.learn.off_policy.fused.step import (
 
 def _compilable() -> Callable[..., int]:
     # Numba's cache notices a change of this file or of a closed-over value, but not of a callee.
-    constants = [Path(str(module.__file__)) for module in (policy, parameters, memory)]
+    constants = [Path(str(module.__file__)) for module in (policy, parameters, terms, memory)]
     sources = [*sorted(Path(__file__).parent.glob("*.py")), *constants]
     stamp = int(hashlib.sha256(b"".join(map(Path.read_bytes, sources))).hexdigest()[:15], 16)
 

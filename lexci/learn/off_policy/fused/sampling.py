@@ -15,6 +15,7 @@ class Column(NamedTuple):
 
     single: Array
     double: Array
+    places: Array  # of the values to take from each row
     offset: Array
     scale: Array
     clip: float
@@ -24,6 +25,9 @@ class Transitions(NamedTuple):
     inputs: Column
     actions: Column
     next_inputs: Column
+    chosen: Column  # 0 for each choice that was made
+    allowed: Column
+    next_allowed: Column
     rewards: Array
     discounts: Array
     weights: Array
@@ -46,6 +50,9 @@ class Minibatch(NamedTuple):
     inputs: Array
     actions: Array
     next_inputs: Array
+    chosen: Array  # one-hot
+    allowed: Array  # no rows without a mask
+    next_allowed: Array
     scalars: Array
 
 
@@ -54,9 +61,9 @@ def _gather(out: Array, column: Column, slots: Array) -> None:
     for at in range(len(slots)):
         for row in range(len(column.offset)):
             if len(column.double):
-                value = column.double[slots[at], row]
+                value = column.double[slots[at], column.places[row]]
             else:
-                value = column.single[slots[at], row]
+                value = column.single[slots[at], column.places[row]]
             value = (value - column.offset[row]) / column.scale[row]
             out[row, at] = min(max(value, -column.clip), column.clip)
 
@@ -66,7 +73,12 @@ def gather(batch: Minibatch, data: Transitions, slots: Array) -> None:
     _gather(batch.inputs, data.inputs, slots)
     _gather(batch.actions, data.actions, slots)
     _gather(batch.next_inputs, data.next_inputs, slots)
+    _gather(batch.chosen, data.chosen, slots)
+    _gather(batch.allowed, data.allowed, slots)
+    _gather(batch.next_allowed, data.next_allowed, slots)
     for at in range(len(slots)):
+        for entry in range(len(batch.chosen)):
+            batch.chosen[entry, at] = batch.chosen[entry, at] == 0
         reward, discount = data.rewards[slots[at]], data.discounts[slots[at]]
         batch.scalars[REWARD, at] = (reward - (1 - discount) * data.value_offset) / data.value_scale
         batch.scalars[DISCOUNT, at] = discount

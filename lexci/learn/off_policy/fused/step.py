@@ -6,6 +6,16 @@ from typing import NamedTuple
 
 from lexci.core.arrays import Array
 from lexci.core.policy import LOG_SIGMA_RANGE
+from lexci.learn.networks.terms import CLONING_MARGIN
+from lexci.learn.off_policy.fused.choices import (
+    Choices,
+    add_terms,
+    add_worths,
+    choose,
+    follow_worths,
+    share_out,
+    spread_slope,
+)
 from lexci.learn.off_policy.fused.matrices import copy
 from lexci.learn.off_policy.fused.network import (
     GRADIENT,
@@ -53,6 +63,7 @@ class Settings(NamedTuple):
     target_noise: float
     target_noise_clip: float
     target_entropy: float
+    choice_temperature: float
 
 
 class Workspace(NamedTuple):
@@ -64,7 +75,8 @@ class Workspace(NamedTuple):
     steps: Array
     sums: Array
     batch: Minibatch
-    actions: Array  # (2, actions, batch): the actor's, and the loss's gradient there
+    actions: Array  # (2, continuous values, batch): the actor's, and the loss's gradient there
+    choices: Choices
     scratch: Array  # (2, widest, batch)
 
 
@@ -81,9 +93,15 @@ def _temperature(work: Workspace, settings: Settings) -> float:
 
 @kernel
 def _act(
-    work: Workspace, stochastic: bool, which: int, inputs: Array, noise: Array, rows: int
+    work: Workspace,
+    stochastic: bool,
+    which: int,
+    inputs: Array,
+    allowed: Array,
+    noise: Array,
+    rows: int,
 ) -> None:
-    """Leaves the actions and their LOG_DENSITY."""
+    """Leaves the continuous values and their LOG_DENSITY, and the chances of the choices."""
     actor, actions, scalars = work.actor, work.actions[0], work.batch.scalars
     copy(actor.tape[0, 0], inputs)
     forward(actor, 0, which, _columns(rows), work.scratch)
@@ -101,6 +119,7 @@ def _act(
             if stochastic:
                 log_density += 2 * (abs(drawn) + math.log(0.5 + 0.5 * decay))
         scalars[LOG_DENSITY, at] = log_density
+    choose(work.choices, output, len(actions) * (1 + stochastic), allowed, rows)
 
 
 @kernel
@@ -111,13 +130,14 @@ def _judge(
     copy(tape[0], inputs)
     copy(tape[0, len(inputs) :], actions)
     forward(work.critics, member, which, _columns(rows), work.scratch)
+    add_terms(work.choices, tape[-1], _columns(rows))
 
 
 @kernel
 def find_targets(work: Workspace, settings: Settings, noise: Array, rows: int) -> None:
     batch, actions, scalars = work.batch, work.actions[0], work.batch.scalars
     which = TRAINED if settings.stochastic else TARGET
-    _act(work, settings.stochastic, which, batch.next_inputs, noise, rows)
+    _act(work, settings.stochastic, which, batch.next_inputs, batch.next_allowed, noise, rows)
     clip = settings.target_noise_clip
     for row in range(len(actions) if settings.target_noise else 0):
         for at in range(rows):
@@ -130,6 +150,7 @@ def find_targets(work: Workspace, settings: Settings, noise: Array, rows: int) -
     for at in range(rows):
         blend = (first[at] + second[at] - settings.pessimism * abs(first[at] - second[at])) / 2
         following = blend - temperature * scalars[LOG_DENSITY, at]
+        following += settings.choice_temperature * work.choices.entropy[at]
         scalars[TARGET_VALUE, at] = scalars[REWARD, at] + scalars[DISCOUNT, at] * following
         scalars[TD_ERROR, at] = 0.0
 
@@ -139,6 +160,7 @@ def train_critics(work: Workspace, settings: Settings, rows: int) -> None:
     critics, batch, scalars = work.critics, work.batch, work.batch.scalars
     members, slope, delta = len(critics.parameters), work.scratch[0, 0], settings.huber_delta
     work.steps[CRITIC] += 1
+    share_out(work.choices, batch.chosen)
     for member in range(members):
         _judge(work, member, TRAINED, batch.inputs, batch.actions, rows)
         values = critics.tape[member, -1, 0]
@@ -156,6 +178,7 @@ def train_critics(work: Workspace, settings: Settings, rows: int) -> None:
         work.sums[CRITIC_LOSS] += loss / (rows * members)
         work.sums[Q_MEAN] += value / (rows * members)
         work.sums[TD_ERROR_MEAN] += absolute / (rows * members)
+        spread_slope(work.choices, work.scratch[0], _columns(rows))
         backward(critics, member, _columns(rows), work.scratch, True)
         descend(critics, member, work.steps[CRITIC], settings.critic_learning_rate, settings)
         if settings.critic_weight_norm:
@@ -177,6 +200,10 @@ def _follow_critics(work: Workspace, settings: Settings, rows: int) -> float:
             share = (1 - settings.pessimism) / members + settings.pessimism * (member == lowest)
             work.scratch[0, 0, at] = -share / rows
             worth += share * values[member, at]
+        add_worths(work.choices, critics.tape[member, -1], work.scratch[0], rows)
+        if not len(actions):
+            continue
+        spread_slope(work.choices, work.scratch[0], _columns(rows))
         below = work.scratch[backward(critics, member, _columns(rows), work.scratch, False)]
         for row in range(len(actions)):
             for at in range(rows):
@@ -191,7 +218,11 @@ def _clone(work: Workspace, settings: Settings, rows: int) -> float:
     magnitude = loss = 0.0
     for at in range(rows):
         magnitude += abs(work.critics.tape[0, -1, 0, at]) / rows
-    weight = settings.behavior_cloning * magnitude / (rows * len(actions))
+    margin = CLONING_MARGIN * settings.behavior_cloning * magnitude
+    for entry in range(len(work.batch.chosen)):
+        for at in range(rows):
+            work.choices.worths[entry, at] += margin * work.batch.chosen[entry, at]
+    weight = settings.behavior_cloning * magnitude / (rows * max(len(actions), 1))
     for row in range(len(actions)):
         for at in range(rows):
             distance = actions[row, at] - work.batch.actions[row, at]
@@ -202,15 +233,15 @@ def _clone(work: Workspace, settings: Settings, rows: int) -> float:
 
 @kernel
 def train_actor(work: Workspace, settings: Settings, noise: Array, rows: int) -> None:
-    actor, slope = work.actor, work.scratch[0]
+    actor, batch, slope = work.actor, work.batch, work.scratch[0]
     actions, slopes = work.actions[0], work.actions[1]
-    _act(work, settings.stochastic, TRAINED, work.batch.inputs, noise, rows)
+    _act(work, settings.stochastic, TRAINED, batch.inputs, batch.allowed, noise, rows)
     loss = -_follow_critics(work, settings, rows)
     if settings.behavior_cloning:
         loss += _clone(work, settings, rows)
     output, size, (low, high) = actor.tape[0, -1], len(actions), LOG_SIGMA_RANGE
     temperature = _temperature(work, settings) / rows
-    penalty = settings.saturation_penalty / (rows * size)
+    penalty = settings.saturation_penalty / (rows * max(size, 1))
     for row in range(size):
         for at in range(rows):
             mean, action = output[row, at], actions[row, at]
@@ -221,7 +252,9 @@ def train_actor(work: Workspace, settings: Settings, noise: Array, rows: int) ->
                 log_sigma = output[size + row, at]
                 of_sigma = of_drawn * math.exp(log_sigma) * noise[row, at] - temperature
                 slope[size + row, at] = of_sigma if low <= log_sigma <= high else 0.0
-    for row in range(size * (1 + settings.stochastic)):
+    first, softness = size * (1 + settings.stochastic), settings.choice_temperature
+    loss += follow_worths(work.choices, batch.allowed, softness, slope, first, rows)
+    for row in range(first + len(batch.chosen)):
         for at in range(rows, _columns(rows)):
             slope[row, at] = 0.0
     work.steps[ACTOR] += 1

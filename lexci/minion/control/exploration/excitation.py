@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from lexci.core.arrays import Array
-from lexci.core.errors import DataError
 from lexci.core.job import REDRAW_CHANCE, Job
 from lexci.core.loop_state import LoopState
 from lexci.core.spec import Loop, Spec
@@ -20,25 +19,34 @@ class Excitation:
     """
 
     def __init__(self, spec: Spec) -> None:
-        if spec.choices:
-            raise DataError("discrete actions cannot take held noise")
         loop, self._spec = spec.loop, spec
         path = Loop(delay=loop.delay, max_change=loop.max_change, rest_action=loop.rest_action)
         self._without = LoopState(replace(spec, loop=path))  # the action's way, were there none
         self._held: Array | None = None
+        self._lots = np.ones((len(spec.discrete), 2))  # whether to choose otherwise, and what
 
     def take(self, job: Job) -> None:
         self._settings, self._step = job.exploration, 0
         self._rng = np.random.default_rng([job.seed, _STREAM])
 
-    def next(self) -> Array:
-        """What to add in this step, in physical units."""
-        size = self._spec.action.size
+    def excited(self, chosen: Array, flat_input: Array) -> Array:
+        """This step's action. Sigma is the chance that a discrete value holds a random choice."""
+        spec, size = self._spec, self._spec.action.size
         fresh, due = self._rng.standard_normal(size), self._rng.random(size) < REDRAW_CHANCE
+        due |= self._held is None
         self._held = fresh if self._held is None else np.where(due, fresh, self._held)
         sigma = self._settings.held_sigma(self._step)
         self._step += 1
-        return sigma * self._spec.policy_range[1] * self._held
+        action: Array = chosen + sigma * spec.policy_range[1] * self._held
+        allowed = spec.choosable(flat_input)
+        for value, lots in zip(spec.discrete, self._lots, strict=True):
+            if due[value.place]:
+                lots[:] = self._rng.random(2)
+            action[value.place] = chosen[value.place]
+            if lots[0] < sigma:
+                among = np.arange(value.count)[... if allowed is None else allowed[value.entries]]
+                action[value.place] = value.first + among[int(lots[1] * len(among))]
+        return action
 
     def remembered(self, chosen: Array, replaced: Array | None) -> Array:
         """The policy's own action in this step, from what it chose or what a hook put instead."""

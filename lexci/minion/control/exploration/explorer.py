@@ -2,18 +2,17 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from lexci.core.arrays import Array
-from lexci.core.distributions import Categorical
 from lexci.core.errors import DataError
 from lexci.core.job import Job
-from lexci.core.network import Memory
 from lexci.core.policy import MEAN, Policy
+from lexci.minion.control.exploration.chooser import Chooser
 from lexci.minion.control.exploration.noise import noise_blocks, noise_generator
 from lexci.minion.control.exploration.parameter_noise import ParameterNoise
 
@@ -36,14 +35,13 @@ class Explorer:
         rows, jobs = ((len(jobs),), jobs) if isinstance(jobs, list) else ((), [jobs])
         spec, settings = policy.spec, [job.exploration for job in jobs]
         kind, self._adds_noise = settings[0].kind, settings[0].added_sigma > 0
-        if spec.choices and (self._adds_noise or kind == "parameter"):
-            raise DataError(f"discrete actions cannot take {kind} noise")
-        self._policy, self._actor = policy, _PolicyOnRows(policy) if rows else policy
-        self._allowed = spec.allowed if rows else spec.choosable
-        self._every_row = tuple(map(np.arange, rows))
+        if spec.choices and kind == "parameter":
+            raise DataError("discrete actions cannot take parameter noise")
+        self._policy, self._has_rows, self._size = policy, bool(rows), len(spec.continuous)
+        self._features = policy.features_in_parallel if rows else policy.features_of_step
         self._own_noise, self._persistence = kind == "policy", settings[0].persistence
         self._min_sigma = settings[0].min_sigma
-        self._centre, self._half_range = spec.policy_range
+        self._centre, self._half_range = spec.continuous_range
         self._random_steps = [each.random_steps for each in settings]
         self._all_warm_until, self._any_warm_until = (
             min(self._random_steps),
@@ -52,17 +50,19 @@ class Explorer:
         self._step = 0
         self.draw: Array | float = math.nan  # of the last step, before the tanh
         self._memory = policy.new_memory(*rows)
-        self._noise = np.zeros((*rows, spec.action.size))
+        self._noise = np.zeros((*rows, self._size))
         self._perturbed: ParameterNoise | None = None
-        rngs: Iterable[np.random.Generator] = map(noise_generator, jobs)
+        is_random = self._own_noise or self._adds_noise or self._any_warm_until
+        rngs = list(map(noise_generator, jobs)) if is_random or kind == "parameter" else []
+        self._chooser = Chooser(policy, settings, rngs, rows) if spec.choices else None
         if kind == "parameter":
-            (rng,) = rngs = list(rngs)  # its weights are its own, so such a job comes alone
+            (rng,) = rngs  # its weights are its own, so such a job comes alone
             self._perturbed = ParameterNoise(policy, settings[0], rng)
         for row, carryover in enumerate(earlier):
             if carryover:
                 self._take_over(row if rows else (), carryover, settings[row].random_steps)
         self._numbers: Iterator[tuple[Any, Any]] = itertools.repeat((None, math.nan))
-        if self._own_noise or self._adds_noise or self._any_warm_until:
+        if is_random and self._size:
             blocks = noise_blocks(spec, settings, rngs, np.asarray(~self._noise.any(axis=-1)))
             at = slice(None) if rows else 0
             self._numbers = itertools.chain.from_iterable(
@@ -80,21 +80,24 @@ class Explorer:
     def propose(self, inputs: Array) -> Proposal:
         """A flat action in physical units, not yet clipped, and its log density given the past.
 
-        The density is NaN for a step without noise on the action. For a discrete action it is a
-        probability.
+        The density is NaN for a step without noise on the action. Each discrete value adds its
+        log probability.
         """
-        numbers, density = next(self._numbers)
-        if self._step < self._all_warm_until:
-            if self._memory:  # it follows the episode, whoever acts
-                follow = self._actor.likeliest if self._policy.spec.choices else self._actor.mean
-                follow(inputs, self._memory)
-                if self._perturbed:
-                    self._perturbed.follow(inputs)
-            proposal = self._uniform(inputs, numbers, density)
-        else:
-            proposal = self._from_policy(inputs, numbers, density)
-            if self._step < self._any_warm_until:
-                proposal = self._for_warm_rows(self._uniform(inputs, numbers, density), proposal)
+        proposal, features = next(self._numbers), None
+        if self._step >= self._all_warm_until:
+            uniform, features = proposal, self._features(inputs, self._memory)
+            if self._size:
+                proposal = self._from_policy(features, inputs, *proposal)
+                if self._step < self._any_warm_until:
+                    proposal = self._for_warm_rows(uniform, proposal)
+        elif self._memory:  # it follows the episode, whoever acts
+            self._features(inputs, self._memory)
+            if self._perturbed:
+                self._perturbed.follow(inputs)
+        if self._chooser:
+            chosen, likelihood = self._chooser.choose(features, inputs, self._step)
+            likelihood = likelihood + proposal[1] if self._size else likelihood
+            proposal = self._policy.spec.joined(proposal[0], chosen), likelihood
         if self._memory:
             self._policy.remember(self._memory, proposal[0])
             if self._perturbed:
@@ -102,29 +105,24 @@ class Explorer:
         self._step += 1
         return proposal
 
-    def _uniform(self, inputs: Array, numbers: Array, density: Any) -> Proposal:
-        spec = self._policy.spec
-        if not spec.choices:
-            return numbers, density
-        alike = Categorical.of(np.zeros(numbers.shape), self._allowed(inputs), spec.first_choice)
-        return self._choose(alike, numbers)
-
-    def _from_policy(self, inputs: Array, numbers: Array, density: Any) -> Proposal:
-        actor, memory = self._actor, self._memory
-        if self._policy.spec.choices:
-            if self._own_noise:
-                return self._choose(actor.categorical(inputs, memory), numbers)
-            return actor.likeliest(inputs, memory), math.nan
+    def _from_policy(
+        self, features: Array, inputs: Array, numbers: Array, density: Any
+    ) -> Proposal:
+        """The continuous values."""
         if self._own_noise:
-            gaussian = actor.gaussian(inputs, memory)
+            gaussian = self._policy.gaussian_of(features)
             if self._min_sigma:
                 wider = np.maximum(gaussian.log_sigma, math.log(self._min_sigma))
                 gaussian = replace(gaussian, log_sigma=wider)
             normal, surplus = self._correlated(numbers) if self._persistence else (numbers, 0.0)
             draw = self.draw = gaussian.mean + np.exp(gaussian.log_sigma) * normal
+            if self._chooser:
+                spec = self._policy.spec
+                self.draw = spec.joined(draw, [draw[..., 0] * np.nan] * len(spec.discrete))
             action = gaussian.actions(draw)
             return action, gaussian.log_likelihood(action, draw) + surplus
-        mean = actor.mean(inputs, memory).astype(np.float64)
+        head = self._policy.heads[MEAN]
+        mean = (head.rows(features) if self._has_rows else head(features)).astype(np.float64)
         if self._perturbed:
             mean = self._perturbed.around(mean, inputs)
         action = self._half_range * mean + self._centre
@@ -141,10 +139,6 @@ class Explorer:
         fresh = np.where(follows, math.sqrt(1 - self._persistence**2), 1.0)
         self._noise = fresh * numbers + self._persistence * self._noise
         return self._noise, ((self._noise**2 - numbers**2) / 2 - np.log(fresh)).sum(axis=-1)
-
-    def _choose(self, among: Categorical, gumbel: Array) -> Proposal:
-        chosen = (among.log_probabilities + gumbel).argmax(axis=-1)
-        return among.start + chosen[..., None], among.log_probabilities[*self._every_row, chosen]
 
     def _for_warm_rows(self, uniform: Proposal, others: Proposal) -> Proposal:
         warm = np.greater(self._random_steps, self._step)
@@ -164,25 +158,3 @@ class Explorer:
         if list(map(len, own)) == list(map(len, earlier.memory)):  # the network has its shape still
             for values, kept in zip(own, earlier.memory, strict=True):
                 values[:] = kept
-
-
-class _PolicyOnRows:
-    """What a Policy computes for one input, for one step of several episodes."""
-
-    def __init__(self, policy: Policy) -> None:
-        self._policy = policy
-
-    def mean(self, inputs: Array, memory: Memory | None) -> Array:
-        return self._policy.heads[MEAN].rows(self._policy.features_in_parallel(inputs, memory))
-
-    def _distribution(self, inputs: Array, memory: Memory | None) -> Any:
-        features = self._policy.features_in_parallel(inputs, memory)
-        found = self._policy.distribution_of(features, inputs)
-        if isinstance(found, Categorical) and np.isnan(found.log_probabilities).any():
-            raise DataError("the policy's output is not finite")
-        return found
-
-    gaussian = categorical = _distribution
-
-    def likeliest(self, inputs: Array, memory: Memory | None) -> Array:
-        return Categorical.mode(self._distribution(inputs, memory))

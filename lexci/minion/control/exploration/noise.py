@@ -21,7 +21,7 @@ def noise_generator(job: Job) -> np.random.Generator:
 def noise_blocks(
     spec: Spec, settings: Sequence[Exploration], rngs: Iterable[np.random.Generator], anew: Array
 ) -> Iterator[tuple[Array, Array]]:
-    """Numbers of the shape (steps, jobs, values), and their log densities where those are known.
+    """Numbers of the shape (steps, jobs, continuous values), and their log densities if known.
 
     In a warm-up they are the action. Added noise is the part that is new in each step, in physical
     units; `anew` says for which jobs no earlier part remains. Other numbers are as drawn.
@@ -31,7 +31,7 @@ def noise_blocks(
     # The share of new noise that keeps the standard deviation at sigma, whatever theta is.
     fresh = math.sqrt(1 - settings[0].persistence ** 2)
     spread = np.array([each.added_sigma * fresh for each in settings])
-    centre, half_range = spec.policy_range
+    centre, half_range = spec.continuous_range
     size, log_volume = len(centre), np.log(half_range).sum()
     for first in itertools.count(0, _BLOCK):
         numbers = drawn = np.stack(list(map(next, streams)), axis=1)
@@ -43,17 +43,22 @@ def noise_blocks(
             numbers = drawn * spread[:, None] * half_range / share[..., None]
             densities = -0.5 * (drawn**2).sum(axis=2) - log_volume
             densities -= size * np.log(spread / share * math.sqrt(2 * math.pi))
-        if not spec.choices and (warm := steps < random_steps).any():
+        if (warm := steps < random_steps).any():
             numbers[warm] = centre + half_range * drawn[warm]
             densities[warm] = -size * math.log(2) - log_volume
         yield numbers, densities
 
 
+def gumbel_blocks(spec: Spec, rngs: Sequence[np.random.Generator]) -> Iterator[Array]:
+    """Of the shape (steps, jobs, choices). Beside continuous values, from streams of their own."""
+    rngs = [rng.spawn(1)[0] for rng in rngs] if spec.continuous.size else rngs
+    while True:
+        yield np.stack([rng.gumbel(size=(_BLOCK, spec.choices)) for rng in rngs], axis=1)
+
+
 def _drawn(spec: Spec, settings: Exploration, rng: np.random.Generator) -> Iterator[Array]:
-    """Gumbel's numbers for a discrete action; or else uniform ones, and then normal ones."""
-    shape = _BLOCK, spec.choices or spec.action.size
-    while spec.choices:
-        yield rng.gumbel(size=shape)
+    """Uniform numbers, and then normal ones."""
+    shape = _BLOCK, len(spec.continuous)
     whole_blocks, rest = divmod(settings.random_steps, _BLOCK)
     for _ in range(whole_blocks):
         yield rng.uniform(-1, 1, shape)

@@ -35,7 +35,7 @@ class VectorExplorer:
         if rows == slice(0, len(inputs)):
             return *explorer.propose(inputs), explorer.draw
         shape = len(inputs), self._spec.action.size
-        actions = np.empty(shape, int if self._spec.choices else float)
+        actions = np.empty(shape, float if self._spec.continuous.size else int)
         likelihoods, draws = np.empty(shape[0]), np.empty(shape)
         for rows, explorer in self._parts:
             actions[rows], likelihoods[rows] = explorer.propose(inputs[rows])

@@ -138,8 +138,10 @@ class DeviceRunner:
         spec, steps = self._bench.spec, len(recording.rewards)
 
         def actions(values: Any) -> Array:
+            if spec.action_parts:
+                values = [spec.flat_action(each) for each in values]
             array = np.array(values, dtype=spec.action.dtype)
-            if spec.choices and not np.array_equal(array, values):
+            if array.dtype.kind != "f" and not np.array_equal(array, values):
                 array = np.array(values, np.float64)  # kept as it is, to be set aside
             return array.reshape(-1, *spec.action.shape) if array.ndim < 3 else array
 
@@ -218,7 +220,7 @@ class DeviceRunner:
             return "the device applied an action outside its bounds"
         if (
             allowed := spec.allowed(spec.flatten(episode.observations)[:-1])
-        ) is not None and np.any(spec.unit_actions(actions) > allowed):
+        ) is not None and np.any(spec.chosen(actions) > allowed):
             return "the device applied an action that its mask forbids"
         if np.any(np.abs(changes) > limits.max_action_change + slack):
             return "the device changed an action faster than its rate limit"

@@ -126,7 +126,7 @@ class RunningEpisode:
             proposed = self._baseline_acts(self.input, as_given)
         chosen, own = proposed, None
         if self._excitation:
-            proposed = chosen + self._excitation.next()
+            proposed = self._excitation.excited(chosen, self.input)
         if self._controller is None:
             applied, flags = guard.apply(proposed, as_given, state)
         else:

@@ -106,7 +106,7 @@ class SteppedRunner:
     def _loop(self, episode: RunningEpisode) -> Ending:
         bench, port, guard, spec = self._bench, self._port, self._bench.guard, self._bench.spec
         ticker, explorer, recorder = self._ticker, self._explorer, self._recorder
-        ring, is_flat = port.ring, len(spec.action.shape) == 1
+        ring, is_flat = port.ring, len(spec.action.shape) == 1 and not spec.action_parts
         timeout = bench.config.safety.step_timeout_seconds + 2 * (spec.period or 0)
         journal_due = time.monotonic() + _JOURNAL_SECONDS
         # The change of fragment has used up much of a short period, so sending waits for the next.

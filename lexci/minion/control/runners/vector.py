@@ -198,7 +198,7 @@ class _Lockstep:
 
     def _end_without_action(self, proposed: Array) -> None:
         if (allowed := self._spec.allowed(self._inputs)) is not None:
-            for row in self._running_rows(~allowed.any(axis=1)):
+            for row in self._running_rows(~self._spec.has_choice(allowed)):
                 try:
                     self._spec.choosable(self._inputs[row])
                 except DataError as error:
