@@ -52,7 +52,7 @@ def test_a_single_value_may_come_in_any_shape(value):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ({"actions": spaces.MultiDiscrete([2, 2])}, "a Box or Discrete"),
+        ({"actions": spaces.Text(2)}, "a Box, Discrete, MultiDiscrete"),
         ({"actions": spaces.Discrete(1)}, "low < high"),
         ({"actions": spaces.Discrete(limits.ACTION_VALUES + 1)}, "the limit is 4,096"),
         ({"actions": spaces.Discrete(2), "max_correction": (1.0,)}, "no residual control"),

@@ -63,7 +63,7 @@ class Runtime:
         widths = [layer.bias.size for layer in policy.trunk if not isinstance(layer, GRU)]
         width = max([spec.input_size, spec.choices, *units, *widths])
         cells = spec.input_size + 6 * spec.action.size + 2 * width
-        cells += 7 * sum(units) + 3 * policy.sees_action * (spec.choices or spec.action.size)
+        cells += 7 * sum(units) + 3 * policy.sees_action * spec.unit_size
         self.ok("init", spec.observation_size, spec.action.size, cells)
         self.ok("load", policy_blob(policy))
         self.ok("explore" if exploration else "begin", *exploration)
@@ -71,7 +71,7 @@ class Runtime:
     def episode(self, observations, base=None):
         """Log-likelihoods, interventions, applied and proposed actions, from the recorder."""
         size = len(observations[0])
-        self.ok("record_begin", size + (size + 9) * len(observations), observations[0])
+        self.ok("record_begin", size + (size + 15) * len(observations), observations[0])
         for observation in observations:
             actions = len(self.ok("act", observation, base))
             self.ok("record", 0, observation)

@@ -11,6 +11,7 @@ from lexci.export.blob import policy_blob
 from tests.export.c_driver import (
     BAD_ARGUMENT,
     BUSY,
+    GAUSSIAN,
     NO_CHOICE,
     NONE,
     NOT_FINITE,

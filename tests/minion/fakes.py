@@ -2,7 +2,7 @@
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box, Dict
+from gymnasium.spaces import Box, Dict, MultiBinary, Tuple
 
 import lexci
 from lexci.config.loader import load_config
@@ -13,6 +13,7 @@ from lexci.minion.control import messages
 from lexci.minion.control.loop import run_control
 from lexci.minion.control.port import Port
 from lexci.targets.describing import describe_target
+from tests.fixtures.samples import ARM
 
 HERE = "tests.minion.fakes"
 LOW, HIGH = 2000.0, 6000.0
@@ -83,6 +84,34 @@ class Counter(gymnasium.Env):
         return observation
 
 
+class Arm(gymnasium.Env):
+    """A dict of actions and of masks. In step t they forbid the gear t % 3 + 1 and a valve's -1."""
+
+    dt = 0.1
+    action_space = ARM
+
+    def __init__(self):
+        valves = Dict(valves=Tuple([MultiBinary(2), MultiBinary(3)]))
+        masks = Dict(gear=MultiBinary(3), tool=valves)
+        self.observation_space = Dict(action_mask=masks, speed=SPACES["flat"])
+
+    def reset(self, *, seed=None, options=None):
+        self.actions = []
+        return self._observe(), {}
+
+    def step(self, action):
+        assert ARM.contains(action) and action["tool"]["valves"][1] != -1
+        assert action["gear"] != len(self.actions) % 3 + 1
+        self.actions.append(action)
+        return self._observe(), 1.0, False, False, {}
+
+    def _observe(self):
+        step = len(self.actions)
+        valves = np.int8([1, 1]), np.int8([0, 1, 1])
+        masks = {"gear": np.int8(np.arange(3) != step % 3), "tool": {"valves": valves}}
+        return {"action_mask": masks, "speed": np.float32([np.sin(step), np.cos(step)])}
+
+
 class Ecu:
     """An on-device target around a Counter. `tamper` may change a recording's fields."""
 
@@ -140,7 +169,9 @@ def make_policy(spec, version=0, seed=0):
         input_clip=10.0,
         trunk=(layer(8, size, "tanh"),),
         heads={
-            LOGITS if spec.choices else MEAN: layer(spec.choices or spec.action.size, 8, "tanh")
+            name: layer(outputs, 8, "tanh")
+            for name, outputs in ((MEAN, len(spec.continuous)), (LOGITS, spec.choices))
+            if outputs
         },
     )
 

@@ -16,7 +16,7 @@ from lexci.data.postprocess.n_step import n_step_batch
 from lexci.storage.episodes import episode_file
 from tests.fixtures.likelihoods import log_likelihoods
 from tests.fixtures.samples import assert_same, rich_policy
-from tests.minion.fakes import Counter, Ecu, Rig, make_job
+from tests.minion.fakes import Arm, Counter, Ecu, Rig, make_job
 
 OWN = Exploration("policy")
 
@@ -128,7 +128,7 @@ def test_recorded_likelihoods_are_the_policys_also_at_the_bounds(target, mean):
     np.testing.assert_allclose(episode.log_likelihoods, expected, atol=1e-4)
 
 
-@pytest.mark.parametrize("target", [Gearbox, Counter])
+@pytest.mark.parametrize("target", [Gearbox, Counter, Arm])
 @pytest.mark.parametrize(
     "form", ["csv", *(pytest.param(form, marks=pytest.mark.posix) for form in ("mdf", "minari"))]
 )

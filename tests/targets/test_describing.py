@@ -1,7 +1,7 @@
 import gymnasium
 import numpy as np
 import pytest
-from gymnasium.spaces import Dict, MultiDiscrete
+from gymnasium.spaces import Dict, MultiDiscrete, Tuple
 
 from lexci.config.loader import load_config
 from lexci.core.errors import UsageError
@@ -84,8 +84,8 @@ def test_a_dt_that_is_no_time_step_is_no_period(dt):
         ({"target": {"action_names": ["a", "a [V]"]}}, "needs 2 different names"),
         ({"attributes": {"action_space": box(1)}}, "unbounded; set safety.action_low"),
         (
-            {"attributes": {"action_space": MultiDiscrete([2])}},
-            "factory cannot be used: .*a Box or Discrete",
+            {"attributes": {"action_space": Tuple([MultiDiscrete([2])])}},
+            "factory cannot be used: .*or a Dict of those",
         ),
         ({"attributes": {"observation_space": None}}, "without observation_space"),
     ],

@@ -7,7 +7,6 @@ from lexci.core.spec import Spec
 from lexci.data.replay.memory import Columns, ReplayMemory
 
 _INTERPOLATED = ("inputs", "actions", "rewards", "next_inputs", "discounts")
-_MASKED = ("inputs", "next_inputs")
 
 
 def mix_states(spec: Spec, columns: Columns, lambdas: Array) -> None:
@@ -23,8 +22,8 @@ def interpolate(spec: Spec, columns: Columns, partners: Columns, lambdas: Array)
 
     Nothing lies between two choices, so a row whose partner has other ones stays as it is.
     """
-    compared = [("actions", [value.place for value in spec.discrete])] if spec.choices else []
-    for name, places in (*compared, *((n, spec.mask) for n in _MASKED if spec.mask is not None)):
+    mask = np.arange(spec.input_size)[spec.mask or slice(0)]
+    for name, places in ("actions", spec.entries[0]), ("inputs", mask), ("next_inputs", mask):
         is_same = (columns[name][:, places] == partners[name][:, places]).all(axis=1)
         lambdas = np.where(is_same, lambdas, 1.0)
     for name in _INTERPOLATED:

@@ -45,8 +45,8 @@ def objection(config: Config, hello: Hello) -> str | None:
         return f"algorithm.{conflict.key} {conflict}"
     if config.exploration.kind == "parameter" and hello.export:
         return "exploration.kind is parameter, which a device that runs an export cannot take"
-    for key, problem in DISCRETE.faults(config) if hello.spec.choices else ():
-        return f"{key} {problem}"
+    if hello.spec.choices and (fault := next(DISCRETE.faults(config), None)):
+        return " ".join(fault)
     for kind in {"controller", "pid"}.intersection(config.baseline.given) - set(hello.baselines):
         return f"baseline.{kind} needs lexci's own minion, with that config and a stepped target"
     if hello.copies > 1 and (hello.hardware or hello.export):
