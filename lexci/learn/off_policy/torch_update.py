@@ -135,7 +135,7 @@ class TorchUpdate:
                     actor_loss = actor_loss + cloning * (own_actions - actions).square().mean()
                 actor_loss = actor_loss + settings.saturation_penalty * mean.square().mean()
             if self._spec.choices:
-                # The worth is linear in each value's chances, so its slopes are the choices' worths.
+                # The worth is linear in each value's chances, so a slope is a choice's worth.
                 (worths,) = torch.autograd.grad(worth.sum(), chances, retain_graph=True)
                 worths = (worths + CLONING_MARGIN * cloning * chosen) / settings.choice_temperature
                 wanted = self._log_softmax(worths, minibatch.allowed).exp()
