@@ -105,7 +105,7 @@ def _members(learner: LearnerWithMemory) -> Sequence[Learner]:
 
 def _built(config: Config, spec: Spec, configured: Spec) -> LearnerWithMemory:
     """`configured` is the spec whose signals the config names."""
-    sections = config.algorithm, config.replay, config.ensemble
+    sections = config.learner_settings, config.replay, config.ensemble
     objective = objective_of(config, configured) if config.algorithm.kind.plans else None
     try:
         return build_learner(spec, config.seed, *sections, _makers(config), objective)
@@ -154,7 +154,7 @@ def _policy_to_start_from(config: Config, spec: Spec | None) -> Policy | None:
         raise config.error("init_from", f"cannot be used: {error}") from None
     carried = policy if spec is None else _carried(config, policy, spec)
     try:
-        learner_class(config.algorithm).check_start(carried, carried.spec, config.algorithm)
+        learner_class(config.algorithm).check_start(carried, carried.spec, config.learner_settings)
     except UsageError as error:
         raise config.error("init_from", str(error)) from None
     return with_log_sigma(policy) if config.algorithm.stochastic else policy

@@ -163,6 +163,8 @@ _ALGORITHM = Rules("The algorithm", [
     _unused("algorithm.kl_target", "without algorithm.kl_penalty",
             lambda c: not c.algorithm.kl_penalty),
     _unused("algorithm.convolutions", "beside algorithm.encoder", lambda c: c.algorithm.encoder),
+    _unused("algorithm.random_shift", "on pixels that are taken as plain numbers",
+            lambda c: c.algorithm.convolutions == []),
     _unused("algorithm.hidden", "beside algorithm.trunk and a critic that does not take it",
             lambda c: _trunk_and_own_critic(c)
             or (c.algorithm.trunk and c.algorithm.critic_hidden is not None)),

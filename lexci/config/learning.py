@@ -28,11 +28,12 @@ SHARED_KEYS = (
     *("name", "hidden", "critic_hidden", "activation", "batch_size", "gamma", "device", "threads"),
     *("actor_learning_rate", "critic_learning_rate", "max_gradient_norm"),
     *("scale_observations", "scale_rewards", "critic", "gru_size", "options"),
+    *("convolutions", "encoder"),
 )
 PPO_KEYS = (
     *("clip", "gae_lambda", "entropy_bonus", "kl_penalty", "kl_target"),
     *("gaussian", "sigma", "initial_sigma"),
-    *("shared_trunk", "value_weight", "convolutions", "encoder", "trunk"),
+    *("shared_trunk", "value_weight", "trunk"),
 )
 
 
@@ -154,10 +155,13 @@ class Algorithm(Section):
     value_weight: Positive = 0.5
     """PPO: of the value's loss, on a shared trunk."""
     convolutions: Annotated[list[Convolution], Field(max_length=32)] | None = None
-    """PPO: `[channels, kernel, stride]` of each layer that an image goes through. Null chooses by
-    the image's size, and `[]` takes its pixels as plain numbers."""
+    """`[channels, kernel, stride]` of each layer that [an image](algorithms.md#images) goes
+    through. Null chooses by the image's size, and `[]` takes its pixels as plain numbers."""
+    random_shift: Annotated[int, Field(ge=0, le=1024), Whole] | None = None
+    """Off-policy, each image that is trained on moves at random by up to so many pixels. Null: one
+    for every 21 pixels of its shorter side."""
     encoder: Reference | None = None
-    """PPO: a function `(channels, height, width)` that makes [your own torch
+    """A function `(channels, height, width)` that makes [your own torch
     module](algorithms.md#your-own-networks), in place of `convolutions`."""
     trunk: Reference | None = None
     """PPO: a function `(inputs)` that makes a torch module, in place of the actor's hidden

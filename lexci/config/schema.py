@@ -72,6 +72,15 @@ class Config(Document):
         return len(self.postprocess.before) + len(self.postprocess.after)
 
     @property
+    def learner_settings(self) -> Algorithm:
+        """Under the first defaults, only PPO gives an image convolutions without being told to."""
+        algorithm = self.algorithm
+        is_told = algorithm.convolutions or algorithm.encoder or algorithm.random_shift
+        if self.defaults_version > 1 or algorithm.on_policy or is_told:
+            return algorithm
+        return algorithm.model_copy(update={"convolutions": []})
+
+    @property
     def offline(self) -> bool:
         return self.training.schedule == "offline"
 

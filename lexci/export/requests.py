@@ -52,7 +52,10 @@ def refusal(request: ExportRequest, spec: Spec, config: Config) -> str | None:
     if request.format not in (known := get_args(ExportFormat)):
         return f"a minion cannot ask for {request.format:.40}; {suggestion(request.format, known)}"
     try:
-        form, policy = find_format(request.format, request.points), stand_in(spec, config.algorithm)
+        form, policy = (
+            find_format(request.format, request.points),
+            stand_in(spec, config.learner_settings),
+        )
         _require_runnable(request, policy)
         return _no_noise(request, spec, config) or too_large(
             request, form.encode(policy, Pool(spec).samples(policy))

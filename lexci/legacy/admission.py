@@ -29,7 +29,7 @@ def gateway_spec(config: Config) -> Spec:
     except Conflict as conflict:
         raise config.error(f"algorithm.{conflict.key}", str(conflict)) from None
     check_same_units(config, spec)
-    policy = as_sent(stand_in(spec, config.algorithm), config)
+    policy = as_sent(stand_in(spec, config.learner_settings), config)
     if (size := len(block_model(policy))) > config.legacy.nn_size:
         raise config.error(
             "legacy.nn_size",

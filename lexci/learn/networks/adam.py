@@ -20,24 +20,29 @@ class Adam:
         epsilon: float,
         max_norm: float | None,
         l2: float = 0.0,
+        slower: Mapping[str, float] | None = None,
     ) -> None:
-        """The moments live in `state`, as `NAME.exp_avg` and so on. Missing ones are added."""
+        """The moments live in `state`, as `NAME.exp_avg` and so on. Missing ones are added.
+
+        `slower` has the share of the rate for those that do not get all of it.
+        """
         self.trained = list(trained.values())
         self.steps = {f"{name}.step": tensor.new_zeros(()) for name, tensor in trained.items()}
         self._rate, self._epsilon, self._max_norm = rate, epsilon, max_norm
-        self._by_decay: dict[float, list[tuple[Tensor, ...]]] = {}
+        self._groups: dict[tuple[float, float], list[tuple[Tensor, ...]]] = {}
         for (name, tensor), step in zip(trained.items(), self.steps.values(), strict=True):
             moments = [
                 state.setdefault(f"{name}.{m}", torch.zeros_like(tensor)) for m in ADAM_MOMENTS
             ]
-            self._by_decay.setdefault(l2 * (tensor.ndim > 1), []).append((tensor, *moments, step))
+            decay, share = l2 * (tensor.ndim > 1), (slower or {}).get(name, 1.0)
+            self._groups.setdefault((decay, share), []).append((tensor, *moments, step))
 
     @torch.no_grad()
     def step(self) -> None:
         """It uses the gradients up."""
         if self._max_norm is not None:
             torch.nn.utils.clip_grad_norm_(self.trained, self._max_norm, foreach=True)
-        for decay, group in self._by_decay.items():
+        for (decay, share), group in self._groups.items():
             tensors, means, squares, steps = map(list, zip(*group, strict=True))
             gradients = [torch.zeros_like(t) if t.grad is None else t.grad for t in tensors]
             adam(
@@ -46,7 +51,7 @@ class Adam:
                 amsgrad=False,
                 beta1=ADAM_BETAS[0],
                 beta2=ADAM_BETAS[1],
-                lr=self._rate,
+                lr=self._rate * share,
                 weight_decay=decay,
                 eps=self._epsilon,
                 maximize=False,

@@ -26,18 +26,15 @@ def describe_actor(spec: Spec, settings: Algorithm) -> Architecture:
         LOGITS: Head(spec.choices),
         VALUE: Head(int(on_policy and settings.shared_trunk)),
     }
-    actor = Architecture(
+    return Architecture(
         spec=spec,
+        images=_images(spec, settings) if settings.convolutions != [] else (),
         memory=settings.gru_size or 0,
         hidden=tuple(settings.hidden),
         activation=settings.activation,
         own_trunk=settings.trunk is not None,
         heads={name: head for name, head in heads.items() if head.size},
     )
-    if not settings.on_policy:
-        return actor
-    images = _images(spec, settings) if settings.convolutions != [] else ()
-    return replace(actor, images=images)
 
 
 def describe_critic(spec: Spec, settings: Algorithm) -> Architecture:
@@ -61,11 +58,12 @@ def check_settings(settings: Algorithm, spec: Spec) -> None:
         rules = ONLY_DISCRETE if spec.choices else ONLY_CONTINUOUS
         for key, message in rules.faults(Config.model_construct(algorithm=settings)):
             raise Conflict(key.removeprefix("algorithm."), message)
-    if not _images(spec, settings):
+    if not _images(spec, settings) and settings.convolutions != []:
         because = f"without an image: uint8, with sides of {_SMALLEST_SIDE} or more"
-        settings.refuse_changed("convolutions encoder", because)
+        settings.refuse_changed("convolutions encoder random_shift", because)
     for image in describe_actor(spec, settings).images:
-        side = min(image.shape[1:])
+        if 2 * (settings.random_shift or 0) >= (side := min(image.shape[1:])):
+            raise Conflict("random_shift", f"must be below half of {image.signal}'s {side} pixels")
         for index, layer in enumerate(image.convolutions or ()):
             if (side := (side + 2 * layer.padding - layer.kernel) // layer.stride + 1) < 1:
                 raise Conflict("convolutions", f"leave nothing of {image.signal} in layer {index}")

@@ -15,6 +15,7 @@ from lexci.config.learning import Algorithm
 from lexci.core.architecture import Architecture
 from lexci.core.arrays import Array
 from lexci.core.layers import GRU, Dense
+from lexci.core.network import Encoder
 from lexci.core.policy import Policy
 from lexci.core.spec import Spec
 from lexci.learn.networks.architectures import describe_actor, describe_critic
@@ -31,7 +32,7 @@ UNIT_SQUARE = 1 / 3  # of a unit's weights in sum, as they are drawn at first
 TEMPERATURE = "temperature.0.log"
 # The steps that the optimisers have taken, and how many the critics take before the actor begins.
 COUNTERS = ("actor_steps", "critic_steps", "actor_waits")
-CRITICS = "critics"  # the network that they share, which is only a GRU
+CRITICS = "critics"  # the network that they share: any GRU, and any encoders of images
 _GRU_KINDS = ("weight", "bias", "hidden_weight", "hidden_bias")
 _HEAD_GAIN = 0.1
 
@@ -40,16 +41,20 @@ def critic_names(settings: Algorithm) -> list[str]:
     return [f"critic{member}" for member in range(settings.critics)]
 
 
-def initial_parameters(spec: Spec, settings: Algorithm, rng: np.random.Generator) -> Parameters:
-    """The networks, their targets and their optimisers' state."""
+def initial_parameters(
+    spec: Spec, settings: Algorithm, rng: np.random.Generator, encoded: int = 0
+) -> Parameters:
+    """The networks, their targets and their optimisers' state. Images give `encoded` features."""
     actor, critic = describe_actor(spec, settings), describe_critic(spec, settings)
     gain = 0.0 if spec.loop.max_correction else _HEAD_GAIN  # a residual policy starts as zero
-    trained = dense_layers("actor", [*actor.widths(actor.vector), actor.outputs], rng, gain)
+    features = actor.vector + encoded
+    trained = dense_layers("actor", [*actor.widths(features), actor.outputs], rng, gain)
     for name in critic_names(settings):
-        widths = [*critic.widths(critic.vector), critic.outputs]
+        widths = [*critic.widths(features), critic.outputs]
+        widths[0] += encoded if critic.memory else 0  # they bypass its GRU, like the other signals
         trained |= dense_layers(name, widths, rng, layer_norm=critic.layer_norm)
     for name, network in ("actor", actor), (CRITICS, critic):
-        trained |= _gru(name, network, rng) if network.memory else {}
+        trained |= _gru(name, network, features, rng) if network.memory else {}
     if settings.stochastic:
         trained[TEMPERATURE] = np.log([settings.temperature], dtype=np.float32)
     needs_target = settings.average_actor or not settings.stochastic
@@ -72,6 +77,7 @@ def policy_of(
     scaling: Scaling,
     version: int,
     network: str = "actor",
+    encoders: tuple[Encoder, ...] = (),
 ) -> Policy:
     """With copies of the actor's weights."""
     *hidden, last = layers(parameters, network)
@@ -81,7 +87,8 @@ def policy_of(
     for name, (size, activation) in actor.heads.items():
         rows = slice(stop, stop := stop + size)
         heads[name] = Dense(last["weight"][rows].copy(), last["bias"][rows].copy(), activation)
-    return scaling.policy(version, trunk=(*memory, *dense), heads=heads, sees_action=bool(memory))
+    parts = {"encoders": encoders, "trunk": (*memory, *dense), "heads": heads}
+    return scaling.policy(version, sees_action=bool(memory), **parts)
 
 
 def layers(parameters: Mapping[str, _Tensor], network: str) -> Iterator[dict[str, _Tensor]]:
@@ -111,8 +118,8 @@ def evaluate(parameters: Parameters, network: str, activation: str, inputs: Arra
     return outputs
 
 
-def _gru(name: str, network: Architecture, rng: np.random.Generator) -> Parameters:
-    shapes = network.memory_shapes(network.vector)
+def _gru(name: str, network: Architecture, features: int, rng: np.random.Generator) -> Parameters:
+    shapes = network.memory_shapes(features)
     bounds = shapes[0][1] ** -0.5, *[network.memory**-0.5] * 3
     return {
         f"{name}.gru.{kind}": rng.uniform(-bound, bound, shape).astype(np.float32)

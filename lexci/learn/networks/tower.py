@@ -9,12 +9,14 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from lexci.core.architecture import Architecture, Convolution
+from lexci.core.architecture import Architecture, Convolution, Image
 from lexci.core.errors import UsageError
 from lexci.core.layers import GRU, Conv, Dense
 from lexci.core.network import Encoder, Layer
 from lexci.learn.networks.modules import Maker, chain, load_layer, made
 from lexci.learn.networks.recurrence import Past, SequenceGRU
+
+_Network = tuple[Sequence[Encoder], Sequence[Layer]]
 
 _ROWS_AT_A_TIME = 1024
 
@@ -43,8 +45,7 @@ class Tower(nn.Module):
         self.network, self.key, features = network, key, network.vector
         self.encoders = nn.ModuleList()
         for image in network.images:
-            make = makers.get("encoder", partial(_convolutions, image.convolutions))
-            encoder, outputs = made("encoder", make, image.shape)
+            encoder, outputs = image_module(image, makers.get("encoder"))
             self.encoders.append(encoder)
             features += outputs
         self.memory = SequenceGRU(network.memory_shapes(features)) if network.memory else None
@@ -96,16 +97,26 @@ class Layers:
 
     def load(self, encoders: Sequence[Encoder], trunk: Sequence[Layer]) -> None:
         """Raises UsageError, and changes nothing, unless they are built like these."""
-        ours = _outlines(self.encoders(), self.trunk())
-        for (what, keys), theirs in _outlines(encoders, trunk).items():
-            if theirs != ours[what, keys]:
-                found = f"has the {what} {theirs}, and this run {ours[what, keys]}".replace("'", "")
-                raise UsageError(f"{found}; set algorithm.{keys} to fit")
+        check_outlines((self.encoders(), self.trunk()), (encoders, trunk))
         convolutions = (stage.module for stages in self._convolutions for stage in stages)
         modules = (*convolutions, *self._memory, *(stage.module for stage in self._body))
         given = (*(layer for encoder in encoders for layer in encoder.layers), *trunk)
         for module, layer in zip(modules, given, strict=True):
             load_layer(module, layer)
+
+
+def image_module(image: Image, make: Maker | None) -> tuple[nn.Module, int]:
+    """Its encoder, and the number of features. Raises Conflict where `make` gives an unfit one."""
+    return made("encoder", make or partial(_convolutions, image.convolutions), image.shape)
+
+
+def check_outlines(own: _Network, given: _Network) -> None:
+    """Raises UsageError unless the two are built alike."""
+    ours = _outlines(*own)
+    for (what, keys), theirs in _outlines(*given).items():
+        if theirs != ours[what, keys]:
+            found = f"has the {what} {theirs}, and this run {ours[what, keys]}".replace("'", "")
+            raise UsageError(f"{found}; set algorithm.{keys} to fit")
 
 
 def _outlines(

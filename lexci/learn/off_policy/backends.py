@@ -4,17 +4,21 @@ import functools
 import logging
 from collections.abc import Callable
 from importlib import import_module
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from lexci.config.learning import Algorithm
+from lexci.core.architecture import Architecture
 from lexci.core.errors import describe
 from lexci.core.spec import Spec
 from lexci.learn.networks.architectures import describe_actor, describe_critic
 from lexci.learn.networks.parameters import initial_parameters
 from lexci.learn.off_policy.fused.support import SMALLEST_SPEC, unsupported
 from lexci.learn.off_policy.update import Update
+
+if TYPE_CHECKING:
+    from lexci.learn.networks.encoders import SharedEncoders
 
 log = logging.getLogger(__name__)
 
@@ -24,20 +28,42 @@ def make_update(
     settings: Algorithm,
     rng: np.random.Generator,
     critic: Callable[..., Any] | None = None,
+    encoders: "SharedEncoders | None" = None,
 ) -> Update:
     """With fresh networks. Raises Conflict where `critic` makes an unfit module."""
-    parameters = initial_parameters(spec, settings, rng)
+    parameters = initial_parameters(spec, settings, rng, sum(encoders.sizes) if encoders else 0)
     if not reason_against_fused(settings, spec):
         from lexci.learn.off_policy.fused.fused_update import FusedUpdate
 
         return FusedUpdate(spec, settings, parameters)
+    from lexci.learn.off_policy.image_update import ImageUpdate, RecurrentImageUpdate
     from lexci.learn.off_policy.own_critic import OwnCritics
     from lexci.learn.off_policy.recurrent_update import RecurrentUpdate
     from lexci.learn.off_policy.torch_update import TorchUpdate
 
     own = OwnCritics(settings, parameters, critic, rng) if critic else None
-    kind = RecurrentUpdate if describe_actor(spec, settings).memory else TorchUpdate
-    return kind(spec, settings, parameters, own)
+    if encoders is None:
+        kind = RecurrentUpdate if settings.gru_size else TorchUpdate
+        return kind(spec, settings, parameters, own)
+    seeing = RecurrentImageUpdate if settings.gru_size else ImageUpdate
+    return seeing(spec, settings, parameters | encoders.initial_parameters(), own, encoders)
+
+
+def make_encoders(
+    actor: Architecture, rng: np.random.Generator, encoder: Callable[..., Any] | None
+) -> "SharedEncoders | None":
+    """None without images. Raises Conflict where `encoder` makes an unfit module."""
+    if not actor.images:
+        return None
+    from lexci.learn.networks.encoders import SharedEncoders
+
+    _say_what_images_change()
+    return SharedEncoders(actor, encoder, rng)
+
+
+@functools.cache
+def _say_what_images_change() -> None:
+    log.info("the target has images, so it is the torch update, with no imagined steps or novelty")
 
 
 def prepare_update(settings: Algorithm) -> None:

@@ -15,6 +15,7 @@ from lexci.data.postprocess.pipeline import make_batch
 from lexci.data.replay.buffer import ReplayBuffer
 from lexci.learn.arguments import read_replay, read_settings, require_count
 from lexci.learn.modes import LearnerWithMemory
+from lexci.learn.networks.architectures import describe_actor
 from lexci.learn.off_policy.learner import OffPolicyLearner
 
 
@@ -37,6 +38,7 @@ class OffPolicyFacade(LearnerWithMemory):
         algorithm, _ = read_settings(title, self.name, spec, settings)
         self._spec, self._gamma = spec, algorithm.gamma
         self._replay = read_replay(title, algorithm, replay or {})
+        self._imagines = self._replay.imagined_share and not describe_actor(spec, algorithm).images
         memory = ReplayBuffer(spec, self._replay, recurrent=bool(algorithm.gru_size))
         settings["name"] = self.name
         super().__init__(OffPolicyLearner(spec, seed=seed, memory=memory, **settings), memory)
@@ -54,7 +56,7 @@ class OffPolicyFacade(LearnerWithMemory):
         """An episode's transitions under this learner's gamma."""
         require_count("n_step", n_step, least=1)
         check_episode(episode, self._spec)
-        if n_step > 1 and self._replay.imagined_share:
+        if n_step > 1 and self._imagines:
             raise UsageError("imagined steps need an n_step of 1; set replay's imagined_share to 0")
         places = self._replay.unit != "timesteps"
         return make_batch(episode, self._spec, self._gamma, n_step, places=places)

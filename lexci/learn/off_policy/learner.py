@@ -18,7 +18,7 @@ from lexci.data.replay.columns import columns_of, layout_of
 from lexci.learn.arguments import blaming_settings, read_settings
 from lexci.learn.networks.architectures import describe_actor
 from lexci.learn.networks.parameters import CRITICS, critic_names, evaluate, gru, policy_of
-from lexci.learn.off_policy.backends import make_update, prepare_update
+from lexci.learn.off_policy.backends import make_encoders, make_update, prepare_update
 from lexci.learn.off_policy.update import Outcome
 from lexci.learn.off_policy.warm_start import (
     carried_critics,
@@ -27,7 +27,7 @@ from lexci.learn.off_policy.warm_start import (
     take_actor,
     take_critics,
 )
-from lexci.learn.scaling import Scaling, check_saved
+from lexci.learn.scaling import Scaling, ScalingBesideImages, check_saved
 
 # No return is larger than the largest reward kept up for ever. A critic that claims this many
 # times more has run away.
@@ -49,12 +49,16 @@ class OffPolicyLearner(Learner):
         self._settings, makers = read_settings(name.upper(), name, spec, settings)
         first, *streams = np.random.default_rng(seed).spawn(1 + len(_STREAMS))
         self._rngs = dict(zip(_STREAMS, streams, strict=True))
-        with blaming_settings():
-            self._update = make_update(spec, self._settings, first, makers.get("critic"))
         self._actor = describe_actor(spec, self._settings)
+        with blaming_settings():
+            self._encoders = encoders = make_encoders(self._actor, first, makers.get("encoder"))
+            self._update = make_update(spec, self._settings, first, makers.get("critic"), encoders)
         self.updates_at_a_time = self._update.updates_at_a_time
-        self._scaling = Scaling(
-            spec, self._settings.scale_observations, self._settings.scale_rewards
+        scaled = spec, self._settings.scale_observations, self._settings.scale_rewards
+        self._scaling = (
+            ScalingBesideImages(*scaled, self._actor.vector_places)
+            if encoders
+            else Scaling(*scaled)
         )
         self._updates = 0
         self._largest_reward = 0.0
@@ -75,9 +79,11 @@ class OffPolicyLearner(Learner):
 
     def train_on_replay_memory(self, updates: int = 1) -> Metrics:
         memory, rngs, outcomes = self._memory, self._rngs, []
-        novelty = memory.novelty(self._settings.novelty_bonus * self._scaling.reward_deviation)
+        # Neither a distance between pixels nor a small model of them says anything of the plant.
+        bonus = 0.0 if self._encoders else self._settings.novelty_bonus
+        novelty = memory.novelty(bonus * self._scaling.reward_deviation)
         while count := min(updates, self.updates_at_a_time):
-            count = memory.imagine(count, self._imagined_actions, rngs)
+            count = count if self._encoders else memory.imagine(count, self._imagined_actions, rngs)
             fractions = rngs["rows"].random((count, self._settings.batch_size))
             for feed in memory.minibatches(fractions, self._updates, rngs, novelty):
                 outcomes.append(self._train(feed))
@@ -101,6 +107,8 @@ class OffPolicyLearner(Learner):
         columns, scaling = self._memory.columns(batch), self._scaling
         inputs, actions = scaling.inputs(columns["inputs"]), scaling.actions(columns["actions"])
         parameters = self._update.parameters()
+        if self._encoders:
+            inputs = np.hstack([inputs, self._encoders.features(parameters, columns["inputs"])])
         if len(batch) and (tensors := gru(parameters, CRITICS)):
             before = np.where(columns["begins"][:, None], 0, np.roll(actions, 1, axis=0))
             parts = np.split(np.hstack([inputs, before]), np.flatnonzero(columns["begins"])[1:])
@@ -112,12 +120,17 @@ class OffPolicyLearner(Learner):
 
     def policy(self, version: int = 0) -> Policy:
         network = "target_actor" if self._settings.average_actor else "actor"
+        if self._encoders:
+            return self._encoders.policy(self._update.parameters(), self._scaling, version, network)
         return policy_of(self._actor, self._update.parameters(), self._scaling, version, network)
 
     def start_from(self, policy: Policy, earlier: State | None) -> bool:
         state, scaling = self.state(), self._scaling
+        if self._encoders:
+            self._encoders.load(state.arrays, policy.encoders)
         take_actor(state.arrays, policy)
-        earlier = None if self._settings.critic else earlier  # a user's module starts afresh
+        # A user's module starts afresh. So do critics that have learned with later encoders.
+        earlier = None if self._settings.critic or self._encoders else earlier
         fits = earlier is not None and take_critics(state.arrays, earlier.arrays, self._settings)
         if earlier is not None and fits:
             scaling.restore(earlier.arrays)
@@ -128,7 +141,8 @@ class OffPolicyLearner(Learner):
         return fits
 
     def carried_state(self, earlier: State, found: SpecMap) -> State | None:
-        if "critic0.0.weight" not in earlier.arrays:  # another learner's, or a user's module
+        # Without that layer they are another learner's, or a user's module.
+        if self._encoders or "critic0.0.weight" not in earlier.arrays:
             return None
         return State(carried_critics(earlier.arrays, self._settings, found), earlier.values)
 

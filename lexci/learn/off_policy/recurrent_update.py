@@ -40,7 +40,10 @@ class RecurrentUpdate(TorchUpdate):
         return Minibatch.of({name: values[mask] for name, values in columns.items()}, scaling)
 
     def _seen(self, network: str, inputs: Tensor, following: bool = False) -> Tensor:
-        history = self._histories[network.removeprefix("target_"), following]
-        states = gru_states(gru(self._tensors, network), history)
+        states = gru_states(gru(self._tensors, network), self._history(network, following))
         states = states.flatten(0, 1).index_select(0, self._next if following else self._now)
         return torch.cat([inputs, states], dim=1) if network.endswith(CRITICS) else states
+
+    def _history(self, network: str, following: bool) -> Tensor:
+        """What its GRU reads: (steps, items, values)."""
+        return self._histories[network.removeprefix("target_"), following]

@@ -33,7 +33,6 @@ from lexci.learn.networks.parameters import (
     UNIT_SQUARE,
     Parameters,
     critic_names,
-    gru,
     layers,
 )
 from lexci.learn.networks.runtime import running, to_array
@@ -41,6 +40,9 @@ from lexci.learn.networks.terms import CLONING_MARGIN, MASKED, critic_terms
 from lexci.learn.off_policy.own_critic import OwnCritics
 from lexci.learn.off_policy.update import Outcome
 from lexci.learn.scaling import Scaling
+
+# Adam moves all weights of a convolution alike. A wider one learns slower, or its ReLUs would die.
+_WIDEST_KERNEL = 144
 
 
 class Minibatch(NamedTuple):
@@ -79,7 +81,7 @@ class TorchUpdate:
         self._terms = self._tensor(critic_terms(spec))
         self._critics = critic_names(settings)
         self._tensors = {n: torch.tensor(v, device=settings.device) for n, v in parameters.items()}
-        shared = [CRITICS] if gru(parameters, CRITICS) else []
+        shared = [CRITICS] * any(name.startswith(f"{CRITICS}.") for name in parameters)
         networks = ["actor", *shared, *self._critics, *["temperature"] * settings.stochastic]
         self._optimisers = {name: Optimiser(self._tensors, name, settings) for name in networks}
 
@@ -112,10 +114,10 @@ class TorchUpdate:
         # An error counts squared up to the Huber loss's delta, and linearly beyond it.
         near = errors.clamp(max=settings.huber_delta) if settings.loss == "huber" else errors
         critic_losses = (weights * near * (errors - near / 2)).mean(dim=1)
-        if CRITICS in optimisers:  # first: its gradient passes through the others' weights
-            optimisers[CRITICS].descend(critic_losses.mean())
-        for critic, loss in zip(self._critics, critic_losses, strict=True):
-            optimisers[critic].descend(loss)
+        if judged.requires_grad:  # each critic learns from its own loss, and this from their mean
+            judged.register_hook(lambda slope: slope / len(values))  # type: ignore[no-untyped-call]
+        learning = [optimisers[name] for name in (CRITICS, *self._critics) if name in optimisers]
+        descend(critic_losses.sum(), *learning)
         tensors["critic_steps"] += 1
 
         actor_loss, done = torch.zeros(()), tensors["critic_steps"].item()
@@ -141,11 +143,11 @@ class TorchUpdate:
                 wanted = self._log_softmax(worths, minibatch.allowed).exp()
                 cross_entropy = -(wanted * log_chances).sum(dim=1).mean()
                 actor_loss = actor_loss + settings.choice_temperature * cross_entropy
-            optimisers["actor"].descend(actor_loss)
+            descend(actor_loss, optimisers["actor"])
             if settings.stochastic and settings.target_entropy is not None:
                 entropy = -log_density.detach().mean()
                 excess = entropy - settings.target_entropy * actions.shape[1]
-                optimisers["temperature"].descend(tensors[TEMPERATURE][0] * excess)
+                descend(tensors[TEMPERATURE][0] * excess, optimisers["temperature"])
             tensors["actor_steps"] += 1
 
         td_errors = errors.detach().mean(dim=0)
@@ -273,8 +275,10 @@ class Optimiser:
         normed = layers(tensors, network) if settings.critic_weight_norm else ()
         self._held = [(layer["weight"], layer["bias"]) for layer in normed if "gain" in layer]
         rate = settings.critic_learning_rate if is_critic else settings.actor_learning_rate
+        kernels = {name: tensor[0].numel() for name, tensor in trained.items() if tensor.ndim == 4}
+        slower = {name: _WIDEST_KERNEL / n for name, n in kernels.items() if n > _WIDEST_KERNEL}
         self._adam = Adam(
-            trained, tensors, rate, ADAM_EPSILON, settings.max_gradient_norm, settings.l2
+            trained, tensors, rate, ADAM_EPSILON, settings.max_gradient_norm, settings.l2, slower
         )
         self.load_steps()
 
@@ -282,9 +286,11 @@ class Optimiser:
         for step in self._adam.steps.values():
             step.copy_(self._steps[0])
 
-    def descend(self, loss: Tensor) -> None:
-        # The graph is kept, since the critics share one.
-        torch.autograd.backward(loss, inputs=self._adam.trained, retain_graph=True)
+    @property
+    def trained(self) -> list[Tensor]:
+        return self._adam.trained
+
+    def step(self) -> None:
         self._adam.step()
         with torch.no_grad():
             if self._targets:
@@ -292,3 +298,10 @@ class Optimiser:
             for weight, bias in self._held:  # as in XQC (Palenicek et al., 2025)
                 size = weight.square().sum() + bias.square().sum()
                 torch._foreach_mul_([weight, bias], (UNIT_SQUARE * len(bias) / size).sqrt())
+
+
+def descend(loss: Tensor, *optimisers: Optimiser) -> None:
+    """One pass backwards serves them all."""
+    torch.autograd.backward(loss, inputs=[each for one in optimisers for each in one.trained])
+    for optimiser in optimisers:
+        optimiser.step()

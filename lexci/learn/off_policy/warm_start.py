@@ -11,6 +11,7 @@ from lexci.core.layers import GRU, Dense
 from lexci.core.policy import LOG_SIGMA, LOGITS, MEAN, WITH_CHOICES, Policy
 from lexci.core.spec import Spec
 from lexci.core.spec_map import SpecMap
+from lexci.learn.networks.architectures import describe_actor
 from lexci.learn.networks.parameters import (
     CRITICS,
     TEMPERATURE,
@@ -30,7 +31,8 @@ _LOG_SIGMA = -1.5  # for a stochastic actor that starts from a deterministic one
 def check_start(policy: Policy, spec: Spec, settings: Algorithm) -> None:
     """The message continues a sentence that begins with the policy's name."""
     user = f"is no start for {settings.name.upper()}, which"
-    policy.require_only(["recurrent", "tracking", *WITH_CHOICES], user)
+    policy.require_only(["convolutional", "recurrent", "tracking", *WITH_CHOICES], user)
+    _check_encoders(policy, spec, settings)
     first, trunk = policy.trunk[:1], _dense_layers(policy)
     gru_size = next((layer.size for layer in first if isinstance(layer, GRU)), None)
     if len(policy.trunk) - len(trunk) != bool(gru_size) or policy.sees_action != bool(gru_size):
@@ -45,6 +47,20 @@ def check_start(policy: Policy, spec: Spec, settings: Algorithm) -> None:
         raise UsageError(f"has {others.pop()} layers; set algorithm.activation to that")
     if policy.distribution_name == "clipped_gaussian":
         raise UsageError("has no tanh on its actions; train it with algorithm.gaussian: tanh")
+
+
+def _check_encoders(policy: Policy, spec: Spec, settings: Algorithm) -> None:
+    """Those from a user's module are checked when they are made."""
+    images = describe_actor(spec, settings).images
+    if images and not policy.encoders:
+        raise UsageError("takes pixels as plain numbers; set algorithm.convolutions to []")
+    theirs = [
+        [[layer.bias.size, layer.weight.shape[-1], layer.stride] for layer in encoder.layers]
+        for encoder in policy.encoders
+    ]
+    ours = [list(map(list, image.convolutions or ())) for image in images]
+    if theirs != ours and not settings.encoder:
+        raise UsageError(f"has convolutions of {theirs[0]}; set algorithm.convolutions to that")
 
 
 def with_log_sigma(policy: Policy) -> Policy:
