@@ -161,3 +161,13 @@ def test_frames_that_are_stored_once_come_back_in_the_history_and_the_batch():
     assert history.tolist() == [[n, n / 2, n - 1, (n - 1) / 2] for n in (2, 3, 4, 5)]
     assert upload.batch.next_observations["image"][:, 0, 0].tolist() == [5, 6, 6]
     assert upload.batch.extras["next_context"][:, 0].tolist() == [4, 5, 5]
+
+
+def test_several_policies_and_their_episodes_open():
+    run = ROOT / "tests/fixtures/stored/v2/team"
+    actions = lexci.load_policy(run).act({"left": [10, 20, 15], "right": [15, 12, 10]})
+    assert [actions["left"][0], actions["right"][0]] == pytest.approx([52.713852, 49.44909])
+    (_, upload), *_ = read_uploads(episode_files(run)[0])
+    rewards = upload.episode.aux["right/reward"]
+    assert rewards == pytest.approx([-3.5846307, -2.5568356, -1.7331745])
+    assert upload.agents["right"].batch.rewards[0] == pytest.approx(rewards[0] + 0.98 * rewards[1])

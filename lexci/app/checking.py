@@ -11,8 +11,9 @@ from lexci.core.job import Assignment, JobKey
 from lexci.core.spec import Spec
 from lexci.legacy.admission import check_same_units
 from lexci.master.scheduling.gentle_start import GentleStart
-from lexci.master.scheduling.jobs import JobMaker
 from lexci.master.serving.admission import idle_copies
+from lexci.master.team.jobs import job_maker
+from lexci.master.team.members import specs_by_policy
 from lexci.minion.arming import Arm, require_armed
 from lexci.minion.diagnosis import describe_kind, describe_signals, try_episode
 from lexci.minion.standalone import open_standalone
@@ -46,7 +47,7 @@ def check(config: Config, steps: int, arm: Arm) -> Iterator[str]:
         yield from _describe(config, spec)
         # The same actions as a run's first steps: the warm-up, or noise around its first policy.
         policy = first_policy(config, spec)
-        first = JobMaker(config).training(JobKey("training", 0, 0), policy, 0, steps)
+        first = job_maker(config, spec).training(JobKey("training", 0, 0), policy, 0, steps)
         start, noise = GentleStart(config, spec), config.exploration
         if start.warms_up(0) or (noise.kind == "held" and config.init_from is None):
             first = start.without_policy(first, needs_more=False)
@@ -58,6 +59,11 @@ def check(config: Config, steps: int, arm: Arm) -> Iterator[str]:
 
 def _describe(config: Config, spec: Spec) -> Iterator[str]:
     yield from describe_signals(spec)
+    for name, own in specs_by_policy(config, spec).items():
+        policy, learning = config.policies[name], config.learning_policies.get(name)
+        how = learning.algorithm.name if learning else f"frozen at {policy.frozen}"
+        sizes = f"{own.input_size} inputs, {own.action.size} action values"
+        yield f"policy {name}: {how}, for {', '.join(policy.agent_names)}; {sizes}"
     for role in ROLES:
         if getattr(config.recordings, role):
             steps = sum(len(upload.episode) for upload in recorded_uploads(config, spec, role))

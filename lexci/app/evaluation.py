@@ -6,6 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 from lexci.app.grid import (
@@ -26,6 +27,8 @@ from lexci.config.running import Validation
 from lexci.config.schema import Config
 from lexci.config.shipped import shipped_configs
 from lexci.core.errors import LexciError, UsageError
+from lexci.core.policy import Policy
+from lexci.core.team import Team
 from lexci.core.user_code import resolve
 from lexci.core.version import __version__
 from lexci.master.baseline import baseline_kind
@@ -35,11 +38,12 @@ from lexci.report.responses import describe_responses
 from lexci.storage.evaluations import add_evaluation, evaluation_bytes, policy_checksum
 from lexci.storage.files import write_atomically
 from lexci.storage.growing_dataset import GrowingDataset
-from lexci.storage.policies import load_policy, policy_file
+from lexci.storage.policies import load_policy, policy_file, run_of
 from lexci.storage.run_files import CONFIG_FILE, is_run, read_summary
 from lexci.targets.opening import find_target, is_hardware
 from lexci.task.comparison import result_of, side_by_side
 from lexci.task.margins import Margin, holds, works
+from lexci.task.metrics import Metrics
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,9 @@ class Evaluation:
         is_alone = request.config is None and _is_config(request.subject)
         self._file = None if is_alone else policy_file(request.subject)
         self._policy = None if self._file is None else load_policy(self._file)
-        self.run_dir = self._file.resolve().parent.parent if self._file else request.subject.parent
+        self.run_dir = run_of(self._file) if self._file else request.subject.parent
+        if self._file and self._policy:
+            self._policy = _among_its_team(self._policy, self._file)
         self._run_settings = _settings_of(self.run_dir)
         self._overrides = list(request.overrides)
         self._baseline_problem: str | None = None
@@ -125,6 +131,8 @@ class Evaluation:
             self.config.validation.seed,
             baseline_kind(self.config),
         )
+        if isinstance(self._policy, Team):
+            self.result["policies"] = _by_policy(self._policy, outcome.metrics[POLICY])
         if BASELINE in outcome.metrics:
             stated = self.config.baseline
             self.result[BASELINE]["pid"] = stated.model_dump()["pid"]
@@ -267,6 +275,24 @@ class Evaluation:
             scores |= more
         if role == BASELINE:
             scores[BASELINE] = scores.get(BASELINE, {}) | more
+
+
+def _among_its_team(policy: Policy, file: Path) -> Policy:
+    """One of a run's several policies cannot run alone, so it gets the best of the others."""
+    folder = file.resolve().parent
+    if folder.parent != run_of(file) / "policies":
+        return policy
+    if not isinstance(team := load_policy(run_of(file)), Team) or folder.name not in team.members:
+        return policy
+    return team.with_policies({folder.name: policy})
+
+
+def _by_policy(team: Team, metrics: Metrics) -> dict[str, dict[str, Any]]:
+    found = {}
+    for name, (agents, _) in team.members.items():
+        returns = [sum(t.agent_returns.get(a, 0.0) for a in agents) for t in metrics.traces]
+        found[name] = {"agents": list(agents), "return_mean": fmean(returns), "returns": returns}
+    return found
 
 
 def _is_config(path: Path) -> bool:

@@ -3,16 +3,19 @@
 import logging
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from importlib import import_module
 from itertools import groupby
 from pathlib import Path
 
 from lexci.config.loader import load_stored_config
 from lexci.core.checks import non_finite
-from lexci.core.errors import DataError, UsageError
+from lexci.core.errors import DataError, LexciError, UsageError
 from lexci.core.job import Upload
+from lexci.core.joint import JointSpec
 from lexci.core.policy import Policy
 from lexci.core.spec import Spec
+from lexci.core.team import Team
 from lexci.export.formats import COARSE, VerifiedExport, export, find_format, require_held
 from lexci.export.samples import Pool
 from lexci.export.saving import save
@@ -29,7 +32,7 @@ from lexci.storage.episodes import (
     stored_revisions,
 )
 from lexci.storage.files import drafted, require_vacant
-from lexci.storage.policies import load_policy, policy_file
+from lexci.storage.policies import load_named_policy, load_policy, policy_file, run_of
 from lexci.storage.revisions import Revision
 from lexci.storage.run_files import CONFIG_FILE, is_run
 
@@ -45,7 +48,7 @@ def export_policy(
     nn_size: int | None = None,
 ) -> VerifiedExport:
     file, out = policy_file(source), out.expanduser()
-    run = file.resolve().parent.parent
+    run = run_of(file)
     form = find_format(name, points)
     if name == "lexci2":
         form = form.with_options(nn_size=nn_size or _nn_size_of(run))
@@ -55,11 +58,11 @@ def export_policy(
         raise UsageError(f"{out} is the name of a policy file; choose another --out")
     if out.is_file() and _is_a_record(out.resolve()):
         raise UsageError(f"{out} is a run's or a dataset's own file; choose another --out")
-    policy = load_policy(file)
+    policy = load_named_policy(source, None)
     require_held(form, policy)  # before all episodes are read
     if episodes is None and (run / "episodes").is_dir():
         episodes = run
-    done = export(policy, form, _recorded(policy, episodes))
+    done = export(policy, form, _recorded(policy, episodes, _agents_of(file)))
     save(done.content, out)
 
     if not done.samples.recorded:
@@ -163,7 +166,20 @@ def _is_a_record(path: Path) -> bool:
     return is_own and is_run(path.parent)
 
 
-def _recorded(policy: Policy, episodes: Path | None) -> Pool:
+def _agents_of(file: Path) -> tuple[str, ...]:
+    """Those that a policy has controlled in its run, if that had several."""
+    with suppress(LexciError):
+        if isinstance(team := load_policy(run_of(file)), Team):
+            return team.members.get(file.resolve().parent.name, ((),))[0]
+    return ()
+
+
+def _agents_like(policy: Policy, spec: JointSpec, preferred: tuple[str, ...]) -> list[str]:
+    fitting = [name for name, part in spec.parts.items() if not policy.spec.difference(part.spec)]
+    return [name for name in fitting if name in preferred] or fitting
+
+
+def _recorded(policy: Policy, episodes: Path | None, own_agents: tuple[str, ...]) -> Pool:
     pool = Pool.for_policy(policy)
     folder = episodes and episodes.expanduser()
     if folder is None:
@@ -173,6 +189,12 @@ def _recorded(policy: Policy, episodes: Path | None) -> Pool:
     is_own = len(specs) > 1 and not all(map(policy.spec.difference, specs))
     for file in [*episode_files(folder), *Recordings(folder).files()]:
         for spec, group in groupby(read_uploads(file), key=lambda found: found[0]):
+            if isinstance(spec, JointSpec) and (agents := _agents_like(policy, spec, own_agents)):
+                for _, upload in group:
+                    agents.append(agents.pop(0))  # the pool holds out every other stretch
+                    for own in filter(None, (spec.trajectory(upload.episode, a) for a in agents)):
+                        pool.add(own)
+                continue
             if (difference := policy.spec.difference(spec)) and not is_own:
                 raise UsageError(f"{file} is of another target than the policy: {difference}")
             for _, upload in () if difference else group:

@@ -1,7 +1,9 @@
 """Makes a run's learner: the algorithm, the update that runs it, and what it starts from."""
 
 import logging
-from collections.abc import Sequence
+import zlib
+from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,20 +12,25 @@ from lexci.config.learning import MODULE_KEYS
 from lexci.config.loader import load_stored_config
 from lexci.config.schema import Config
 from lexci.core.errors import DataError, LexciError, UsageError
+from lexci.core.joint import JointSpec
 from lexci.core.learner import Learner, State
 from lexci.core.policy import Policy, centre_policy
 from lexci.core.spec import Spec
 from lexci.core.spec_map import SpecMap
 from lexci.core.user_code import resolve
+from lexci.data.replay.buffer import ReplayBuffer
+from lexci.data.replay.lockstep import Lockstep, LockstepBuffer
 from lexci.learn.arguments import SettingError, check_device
 from lexci.learn.building import build_learner, learner_class
 from lexci.learn.ensemble import EnsembleLearner, member_state
 from lexci.learn.modes import LearnerWithMemory
 from lexci.learn.off_policy.warm_start import with_log_sigma
 from lexci.legacy.actors import actor_file, load_actor, read_actor
+from lexci.master.team.learner import TeamLearner
+from lexci.master.team.members import frozen_policies, specs_by_policy, team_of
 from lexci.offline.policies import carried_policy, say_how_it_carries
 from lexci.storage.episodes import stored_revisions
-from lexci.storage.policies import load_policy
+from lexci.storage.policies import load_named_policy
 from lexci.storage.revisions import with_latest_names
 from lexci.storage.run_files import CONFIG_FILE
 from lexci.targets.mapping import changes_in, map_controller
@@ -36,6 +43,11 @@ _CRITICS_KEYS = ("gamma", "activation", "scale_observations", "scale_rewards", "
 
 
 def check_learner(config: Config, spec: Spec | None = None, resume: bool = False) -> None:
+    if config.policies:
+        specs = {} if spec is None else specs_by_policy(config, spec)
+        for name, own in config.learning_policies.items():
+            check_learner(own, specs.get(name), resume)
+        return
     try:
         check_device(config.algorithm.device)
     except UsageError as error:
@@ -48,13 +60,29 @@ def check_learner(config: Config, spec: Spec | None = None, resume: bool = False
 
 def prepare_learner(config: Config) -> None:
     """The slow part of making one, which needs no spec."""
-    learner_class(config.algorithm).prepare(config.algorithm)
+    for own in config.learners:
+        learner_class(own.algorithm).prepare(own.algorithm)
 
 
-def make_learner(config: Config, spec: Spec, resume: bool) -> LearnerWithMemory:
+def make_team_learner(config: Config, spec: JointSpec, resume: bool) -> TeamLearner:
+    buffer: Callable[..., ReplayBuffer] = ReplayBuffer
+    if config.replay.mode == "lockstep":
+        largest = max(own.algorithm.batch_size for own in config.learners)
+        buffer = partial(LockstepBuffer, Lockstep(config.seed, largest))
+    specs = specs_by_policy(config, spec)
+    learners = {
+        name: make_learner(own, specs[name], resume, buffer)
+        for name, own in config.learning_policies.items()
+    }
+    return TeamLearner(spec, learners, frozen_policies(config, spec))
+
+
+def make_learner(
+    config: Config, spec: Spec, resume: bool, buffer: Callable[..., ReplayBuffer] = ReplayBuffer
+) -> LearnerWithMemory:
     """With `resume`, a checkpoint is about to replace whatever it starts from."""
     policy = None if resume else _policy_to_start_from(config, spec)
-    learner, with_critics = _made(config, spec, policy)
+    learner, with_critics = _made(config, spec, policy, buffer)
     if policy is not None:
         taken = "policy and the critics" if with_critics else "policy, with fresh critics,"
         if kind_of(config.algorithm.name).plans:  # it has no critics
@@ -74,6 +102,10 @@ def make_learner(config: Config, spec: Spec, resume: bool) -> LearnerWithMemory:
 
 def first_policy(config: Config, spec: Spec) -> Policy:
     """One that acts as a new run's first would. Raises where its learner could not be made."""
+    if config.policies:
+        specs = specs_by_policy(config, spec)
+        first = {n: first_policy(own, specs[n]) for n, own in config.learning_policies.items()}
+        return team_of(config, spec, first | frozen_policies(config, spec))
     policy = _policy_to_start_from(config, spec)
     if config.algorithm.on_policy:
         return _made(config, spec, policy)[0].policy()
@@ -103,19 +135,33 @@ def _members(learner: LearnerWithMemory) -> Sequence[Learner]:
     return inner.members if isinstance(inner, EnsembleLearner) else [inner]
 
 
-def _built(config: Config, spec: Spec, configured: Spec) -> LearnerWithMemory:
+def _built(
+    config: Config, spec: Spec, configured: Spec, buffer: Callable[..., ReplayBuffer] = ReplayBuffer
+) -> LearnerWithMemory:
     """`configured` is the spec whose signals the config names."""
     sections = config.learner_settings, config.replay, config.ensemble
     objective = objective_of(config, configured) if config.algorithm.kind.plans else None
     try:
-        return build_learner(spec, config.seed, *sections, _makers(config), objective)
+        return build_learner(spec, _seed(config), *sections, _makers(config), objective, buffer)
     except SettingError as error:
         raise config.error(f"algorithm.{error.key}", error.problem) from None
 
 
-def _made(config: Config, spec: Spec, policy: Policy | None) -> tuple[LearnerWithMemory, bool]:
+def _seed(config: Config) -> int:
+    """Each of several policies has other first weights, and draws other rows."""
+    return config.seed + (
+        zlib.crc32(config.policy_name.encode()) << 20 if config.policy_name else 0
+    )
+
+
+def _made(
+    config: Config,
+    spec: Spec,
+    policy: Policy | None,
+    buffer: Callable[..., ReplayBuffer] = ReplayBuffer,
+) -> tuple[LearnerWithMemory, bool]:
     """And whether it has taken the critics of `init_from`."""
-    learner = _built(config, spec, spec)
+    learner = _built(config, spec, spec, buffer)
     if policy is None:
         return learner, False
     earlier = _earlier_state(config, learner, policy.spec, spec)
@@ -144,7 +190,9 @@ def _policy_to_start_from(config: Config, spec: Spec | None) -> Policy | None:
         return None
     try:
         if (file := actor_file(Path(config.init_from))) is None:
-            policy = _named(load_policy(config.init_from), Path(config.init_from))
+            policy = _named(
+                load_named_policy(config.init_from, config.policy_name), Path(config.init_from)
+            )
         elif spec is not None:
             policy = load_actor(file, spec)
         else:
@@ -174,16 +222,23 @@ def _earlier_state(
     # Only now, because the light install lacks safetensors.
     from lexci.master.persistence.checkpoints import load_checkpoint
     from lexci.master.persistence.migration import revision_of
+    from lexci.master.team.trainer import parts_of
 
-    folder = Path(config.init_from or "")
+    folder, name = Path(config.init_from or ""), config.policy_name
+    if folder.parent.name == "policies" and folder.is_dir():  # one of that run's several
+        folder, name = folder.parent.parent, folder.name
     try:
-        earlier = load_stored_config(folder / CONFIG_FILE).algorithm
+        stored = load_stored_config(folder / CONFIG_FILE)
     except LexciError:
         return None
+    if stored.policies and name not in stored.learning_policies:
+        return None
+    earlier = stored.learning_policies.get(name or "", stored).algorithm
     if any(getattr(earlier, key) != getattr(config.algorithm, key) for key in _CRITICS_KEYS):
         return None
     if (checkpoint := load_checkpoint(folder / "checkpoints")) is None:
         return None
+    checkpoint = parts_of(checkpoint, name or "") if stored.policies else checkpoint
     state = member_state(checkpoint["learner"], checkpoint["trainer"].values.get("deployed", 0))
     revision = revision_of(checkpoint)
     try:

@@ -9,8 +9,10 @@ from lexci.config.loader import load_stored_config, read_draft
 from lexci.config.schema import Config
 from lexci.core.episode import Episode
 from lexci.core.errors import UsageError
+from lexci.core.joint import JointSpec
 from lexci.core.policy import Policy
 from lexci.core.spec import Spec
+from lexci.core.team import Team
 from lexci.offline.adapting import adapted_episodes, recorded_spec
 from lexci.offline.evaluation.evaluate import Options, evaluate
 from lexci.offline.evaluation.report import Evaluation
@@ -49,6 +51,8 @@ def ope(
     if isinstance(policy, str | PathLike):
         path, policy = policy, load_policy(policy)
         config = _config_with_task(path)
+    if isinstance(policy, Team):
+        raise UsageError("ope judges one policy on a target without agents; use lexci eval")
     if isinstance(policy, Policy):
         if spec is not None and (difference := policy.spec.difference(spec)):
             raise UsageError(f"the spec differs from the policy's: {difference}")
@@ -57,6 +61,8 @@ def ope(
         raise UsageError(f"the policy is {policy!r:.80}; give a Policy, a path or a function")
     if isinstance(episodes, str | PathLike):
         own = recorded_spec(episodes)  # in any case, to refuse what is no dataset as that
+        if isinstance(own, JointSpec):
+            raise UsageError(f"{episodes} has several agents, and ope judges one; use lexci eval")
         spec = spec or own
         reward = reward_of(config, spec) if config else _default_reward(episodes, spec)
         constants = constant_references(config) if config else None

@@ -14,7 +14,7 @@ from lexci.app.run_dirs import RUNS, newest_run_dir
 from lexci.core.episode import Episode
 from lexci.core.errors import UsageError
 from lexci.core.shell import command_line
-from lexci.core.status import RunStatus
+from lexci.core.status import PolicyStatus, RunStatus
 from lexci.core.text import printable
 from lexci.storage.episode_log import EpisodeLog
 from lexci.storage.episodes import stored_uploads
@@ -120,6 +120,7 @@ def meant_run() -> Path:
 def last_status(folder: Path) -> RunStatus:
     summary = read_summary(folder)
     known = {f.name: summary[f.name] for f in fields(RunStatus) if f.name in summary}
+    known["policies"] = [PolicyStatus(**each) for each in known.get("policies", ())]
     status = RunStatus(run_dir=str(folder), doing=summary.get("stop_reason") or "", **known)
     if status.status == "running":
         status.status, status.doing = "interrupted", "its master was killed"

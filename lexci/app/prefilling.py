@@ -12,11 +12,13 @@ from lexci.config.schema import Config
 from lexci.core.arrays import Array
 from lexci.core.episode import Episode
 from lexci.core.errors import LexciError, describe
-from lexci.core.job import Job, JobKey, Upload
+from lexci.core.job import JobKey, Upload
 from lexci.core.spec import Spec
+from lexci.data.postprocess.agents import postprocessed
 from lexci.master.persistence.recordings import DEMONSTRATIONS, PREFILL, Recordings
 from lexci.master.persistence.stored_steps import with_new_penalty
-from lexci.master.scheduling.jobs import JobMaker
+from lexci.master.team.jobs import job_maker
+from lexci.master.team.members import learners_with_specs
 from lexci.minion.postprocessing import pipeline_maker
 from lexci.offline.adaptation import Allowances
 from lexci.offline.adapting import adapted_episodes, recorded_spec, spec_without_references
@@ -85,37 +87,38 @@ def copy_recordings(
 
 
 def recorded_uploads(config: Config, spec: Spec, role: str) -> Iterator[Upload]:
-    key, jobs = f"recordings.{role}", JobMaker(config)
-    if config.postprocess.her is not None and not spec.has_goals:
+    key, jobs = f"recordings.{role}", job_maker(config, spec)
+    try:
+        learners = learners_with_specs(config, spec)
+    except LexciError as error:
+        raise config.error(key, f"cannot be used: {error}") from None
+    if any(own.postprocess.her is not None and not its.has_goals for own, its in learners):
         raise config.error(
             "postprocess.her",
             "needs goals; import the recordings with achieved_goal and desired_goal",
         )
     pipeline, rows = pipeline_maker(config, None)(spec), 0
     for number, episode in enumerate(_episodes(config, spec, role)):
-        jobs.observe(episode)
-        job = Job(
-            JobKey("training", 0, number),
-            seed=int(np.random.default_rng([config.seed, number]).integers(2**31)),
-            gamma=config.algorithm.gamma,
-            n_step=config.postprocess.n_step,
-            relabelling=jobs.relabelling(),
-        )
-        if config.task.given or TARGET_REWARD in episode.aux:
-            episode = with_new_penalty(config, episode, job)
+        seed = int(np.random.default_rng([config.seed, number]).integers(2**31))
         try:
-            batch = pipeline(episode, job)
+            jobs.observe(episode)
+            job = jobs.for_recording(JobKey("training", 0, number), seed)
+            if config.task.given or TARGET_REWARD in episode.aux:
+                episode = with_new_penalty(config, episode, job)
+            upload = postprocessed(Upload(episode, job), pipeline)
         except (Exception, SystemExit) as error:
             problem = (
                 f"has the episode {episode.id}, whose postprocessing failed: {describe(error)}"
             )
             raise config.error(key, problem) from None
-        rows += len(batch)
+        rows += max(
+            len(each or ()) for each in (upload.batch, *(a.batch for a in upload.agents.values()))
+        )
         if rows > config.replay.capacity:
             raise config.error("replay.capacity", f"is too small for all of {key}; raise it")
         # A later change of the run relabels it again, and can do without the pool's bulk.
         her = job.relabelling and replace(job.relabelling, goal_pool=None)
-        yield Upload(episode, replace(job, relabelling=her), batch=batch)
+        yield replace(upload, job=replace(job, relabelling=her))
     if not rows:
         raise config.error(key, "has no step to learn from; validation episodes do not count")
 

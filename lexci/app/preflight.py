@@ -17,6 +17,7 @@ from lexci.legacy.admission import check_same_units, gateway_spec
 from lexci.legacy.csv_files import check_writable
 from lexci.master.baseline import baseline_of, standby_policy
 from lexci.master.serving.admission import objection
+from lexci.master.team.members import frozen_policies, learners_with_specs
 from lexci.minion.arming import Arm, require_armed
 from lexci.minion.control.loop import permitted_parameters
 from lexci.minion.latch import Device
@@ -47,8 +48,10 @@ def check_bench(config: Config) -> None:
     ):
         if problem := forbidden_parameter(parameters, permitted):
             raise config.error(key, f"cannot be set: {problem}")
-    if hardware and (missing := config.unstated_for_hardware()):
-        defaults = (f"{key} (default {attrgetter(key)(config)})" for key in missing)
+    for own in config.learners if hardware else ():
+        if not (missing := own.unstated_for_hardware()):
+            continue
+        defaults = (f"{key} (default {attrgetter(key)(own)})" for key in missing)
         wide = ". A new policy's own noise spans the whole range" * ("exploration.kind" in missing)
         raise config.error(
             "target",
@@ -72,11 +75,13 @@ def check_fit(config: Config, hello: Hello, key: str = "target") -> None:
     check_writable(config, hello.spec)
     baseline_of(config, hello.spec)
     standby_policy(config, hello.spec)
-    if config.algorithm.on_policy:
-        return
+    frozen_policies(config, hello.spec)
     steps = 1 if config.offline else config.stop.steps  # recordings are not counted yet
-    if problem := lack_of_room(hello.spec, config.replay.capacity, steps):
-        raise config.error("replay.capacity", problem)
+    for own, spec in learners_with_specs(config, hello.spec):
+        if not own.algorithm.on_policy and (
+            problem := lack_of_room(spec, own.replay.capacity, steps)
+        ):
+            raise own.error("replay.capacity", problem)
 
 
 def opens_target(config: Config) -> bool:

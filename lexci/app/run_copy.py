@@ -28,7 +28,7 @@ class RunCopy:
             if is_shared(name := entry.name):  # so it lies within the folder
                 with self._locks.setdefault(name, threading.Lock()):
                     if self._copied.get(name) != entry:
-                        (self._path / name).parent.mkdir(exist_ok=True)
+                        (self._path / name).parent.mkdir(parents=True, exist_ok=True)
                         if name.endswith(_GROWING):
                             self._extend(name, entry.size)
                         else:

@@ -8,13 +8,19 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from lexci.app.learners import carried_learner_state, make_learner, prepare_learner
+from lexci.app.learners import (
+    carried_learner_state,
+    make_learner,
+    make_team_learner,
+    prepare_learner,
+)
 from lexci.app.listening import Listener
 from lexci.app.prefilling import copy_recordings, spec_without_target
 from lexci.app.preflight import preflight
 from lexci.app.run_dirs import choose_run_dir
 from lexci.config.loader import ConfigLike, Draft, Override, read_draft
 from lexci.config.schema import Config
+from lexci.core.joint import JointSpec
 from lexci.core.spec import Spec
 from lexci.core.stop_signals import on_stop_signals
 from lexci.data.postprocess.pipeline import Pipeline
@@ -175,7 +181,12 @@ class Training:
             return lifecycle.end_before_start(reason)
         spec = folder.episodes.spec
         assert spec is not None
-        learner = make_learner(config, spec, resume=self._checkpoint is not None)
+        resumes = self._checkpoint is not None
+        learner = (
+            make_team_learner(config, spec, resumes)
+            if isinstance(spec, JointSpec)
+            else make_learner(config, spec, resumes)
+        )
         if reason := copy_recordings(config, spec, folder.recordings, lifecycle.stop_reason):
             return lifecycle.end_before_start(reason)
         observers = [CsvFiles(config, spec, self.path)] if config.legacy.csv_files else []

@@ -123,6 +123,8 @@ def _nominal(result: Result) -> Iterator[str]:
             + ("" if rate is None else f", success {rate:.0%}")
             + (f", {trips} trips" if trips else "")
         )
+        for name, own in scores.get("policies", {}).items():
+            yield f"  of that, the policy {name}: {own['return_mean']:.6g}"
     compared = ["difference", "95% interval", ""] if len(sides) > 1 else []
     table, subject = [["", *sides, *compared]], ""
     for row in scorecard.metric_rows(result):

@@ -99,6 +99,7 @@ def _resuming(training: "Training", arguments: argparse.Namespace) -> list[str]:
 
 def _farewell(summary: dict[str, Any], training: "Training", arguments: argparse.Namespace) -> None:
     from lexci.core.status import STOP_REASONS
+    from lexci.core.team import Team
     from lexci.storage.policies import load_policy
 
     path, config = training.path, training.config
@@ -120,13 +121,16 @@ def _farewell(summary: dict[str, Any], training: "Training", arguments: argparse
         more = f"stop.{budget}={2 * summary[budget]}"
         longer = {"train for longer": [*_resuming(training, arguments), "--set", more]}
     with contextlib.suppress(LexciError):  # a run that never began has no policy
-        # C needs no extra.
-        in_c = "convolutional" not in load_policy(path).traits
-        form, out = ("c", "policy") if in_c else ("onnx", "policy.onnx")
+        policy = load_policy(path)
         target = [] if config.target.given else ["CONFIG"]
         steps["score the best policy"] = ["lexci", "eval", str(path), *target]
         steps["see curves and episodes"] = ["lexci", "report", str(path)]
-        steps["export the policy"] = ["lexci", "export", str(path), "--format", form, "--out", out]
+        for name, own in (policy.policies if isinstance(policy, Team) else {"": policy}).items():
+            source, out = path / "policies" / name if name else path, name or "policy"
+            # C needs no extra.
+            form, out = ("onnx", f"{out}.onnx") if "convolutional" in own.traits else ("c", out)
+            export = ["lexci", "export", str(source), "--format", form, "--out", out]
+            steps[f"export {name or 'the policy'}"] = export
     say(f"The results are in {path}." + " Next:" * bool(steps))
     command.say_next(steps | longer)
 

@@ -95,7 +95,8 @@ def _status(arguments: Namespace) -> None:
         nonlocal status
         while True:
             if arguments.json:
-                say(json.dumps(asdict(status)))
+                fields = asdict(status)
+                say(json.dumps({k: v for k, v in fields.items() if v or k != "policies"}))
             if not (arguments.watch and status.status in LIVE):
                 return
             time.sleep(1.0 if arguments.json else 0.5)

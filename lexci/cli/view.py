@@ -16,7 +16,7 @@ from rich.text import Text
 from lexci.cli.chart import chart
 from lexci.cli.command import say
 from lexci.core.job import Activity
-from lexci.core.status import STOP_REASONS, MinionStatus, RunStatus
+from lexci.core.status import STOP_REASONS, MinionStatus, PolicyStatus, RunStatus
 
 _COLOURS = {"running": "green", "resetting": "cyan", "faulted": "red", "gone": "dim"}
 _STATE_WIDTH = 20  # that a table must leave for it; a longer one wraps
@@ -32,6 +32,8 @@ def one_line(status: RunStatus) -> str:
     parts = [f"steps {status.steps}", f"episodes {status.episodes}", f"updates {status.updates}"]
     for name, curve in (("return", status.training_curve), ("validation", status.validation_curve)):
         parts += [f"{name} {curve[-1].value:.5g}"] if curve else []
+    scored = (each for each in status.policies if each.validation_return is not None)
+    parts += [f"{each.name} {each.validation_return:.5g}" for each in scored]
     if status.validation_success_rate is not None:
         parts.append(f"success {status.validation_success_rate:.0%}")
     for name, value in (("baseline", status.baseline_return), ("model error", status.model_error)):
@@ -61,13 +63,16 @@ def render(status: RunStatus, console: Console, all_minions: bool = False) -> Re
         )
         parts.append(bar)
     parts.append(_scores(status))
+    if status.policies:
+        parts.append(_policies(status.policies))
     if status.objection:
         parts.append(Text(f"the newest policy is held back: {status.objection}", "yellow"))
     if status.gate:
         parts.append(Text(f"gate: {status.gate}", "yellow"))
     if status.training_curve or status.validation_curve:
         curves = {"blue": status.training_curve, "bold green": status.validation_curve}
-        height = max(3, min(10, console.height - 13 - min(len(status.minions), 4)))
+        rows = min(len(status.minions), 4) + len(status.policies) + bool(status.policies)
+        height = max(3, min(10, console.height - 13 - rows))
         parts.append(
             chart(dict(curves), min(console.width, 100), height, console.options.ascii_only)
         )
@@ -95,6 +100,17 @@ def _scores(status: RunStatus) -> Text:
     if status.model_error is not None:
         scores.append(f"   model error {status.model_error:.3g}")
     return scores
+
+
+def _policies(policies: list[PolicyStatus]) -> Table:
+    table = Table("policy", "agents", "algorithm", box=None, pad_edge=False, header_style="dim")
+    for name in ("updates", "training", "validation", "in the best"):
+        table.add_column(name, justify="right", no_wrap=True)
+    for each in policies:
+        returns = each.training_return, each.validation_return, each.best_validation_return
+        cells = [each.name, ", ".join(each.agents), each.algorithm, f"{each.updates:,}"]
+        table.add_row(*map(Text, cells + ["" if r is None else f"{r:.5g}" for r in returns]))
+    return table
 
 
 def _minions(

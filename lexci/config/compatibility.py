@@ -130,6 +130,25 @@ def _overrides_all_of_preset(config: Config) -> bool:
     )
 
 
+def _in_a_policy(key: str, message: str, when: Callable[[Config, Config], object]) -> Rule:
+    """`when` gets the whole config and that of one policy, which may state the key itself."""
+    section, name = key.split(".")
+
+    def fault(config: Config, _: str) -> str | None:
+        for policy, own in config.learning_policies.items():
+            if when(config, own):
+                is_own = name in getattr(config.policies[policy], section)
+                return f"policies.{policy}.{key}" if is_own else key
+        return None
+
+    return Rule((key,), message, fault)
+
+
+def _in_lockstep(config: Config) -> list[Config]:
+    is_on = config.replay.mode == "lockstep"
+    return [own for own in config.learners if is_on and not _ppo(own)]
+
+
 _OFF_POLICY_KEYS = [key for key in Algorithm.model_fields if key not in (*SHARED_KEYS, *PPO_KEYS)]
 NO_PARAMETER_NOISE = "is parameter, which an on-device target cannot take; use another kind"
 _NO_TARGET = "without a target: each minion has its own"
@@ -173,6 +192,7 @@ _ALGORITHM = Rules("The algorithm", [
              lambda c: _trunk_and_own_critic(c) and c.algorithm.activation != "tanh"),
 ])
 _REPLAY = Rules("Replay memory", [
+    _unused("replay.mode", "without policies"),
     _unused("replay", "on PPO, which has no replay", _ppo),
     _unless("replay.unit", "sequences", "replay.sequence"),
     _unless("replay.prioritized", True, "replay.alpha beta beta_updates"),
@@ -360,6 +380,36 @@ WITH_LEXCI2 = Rules("With LExCI 2's minions", [
              lambda c: _ppo(c) and not c.legacy.discrete and c.algorithm.gaussian != "tanh"),
     _fixed("safety", "does not guard LExCI 2's minions; remove it", lambda c: not c.target.given),
 ])
+WITH_POLICIES = Rules("With several policies", [
+    _refused("policies", "are all frozen, so nothing would learn; lexci eval scores a run",
+             lambda c: not c.learning_policies),
+    _fixed("task", "gives one reward, and each agent needs its own; have the target give them"),
+    _fixed("gate ensemble", "judges one policy, and cannot judge several; remove it"),
+    _fixed("legacy.listen csv_files", "is for LExCI 2, which knows only one policy; remove it"),
+    _fixed("target.vectorized", "cannot step a ParallelEnv; remove it, and keep target.copies"),
+    _in_a_policy("algorithm.name", "plans for a whole plant by a task, so it takes no agents",
+                 lambda c, own: own.algorithm.kind.plans),
+    _refused("training.updates_per_step", "is 0 for the run, so no policy can have more",
+             lambda c: _no_updates(c) and not all(map(_no_updates, c.learners))),
+    _in_a_policy("exploration.kind", "can be held only if it is so at the top level",
+                 lambda c, own: own.exploration.kind == "held" != c.exploration.kind),
+    _in_a_policy("algorithm.name", "is PPO, which learns nothing in a held warm-up; set "
+                 "exploration.warmup: uniform",
+                 lambda c, own: _ppo(own) and c.exploration.warmup == "held"),
+    _in_a_policy("exploration.warmup_steps", "is the same for all policies in a held warm-up",
+                 lambda c, own: c.exploration.warmup == "held"
+                 and own.exploration.warmup_steps != c.exploration.warmup_steps),
+    _refused("replay.mode", "has no effect unless a policy has a replay memory; remove it",
+             lambda c: c.replay.mode == "lockstep" and not _in_lockstep(c)),
+    _in_a_policy("replay.prioritized",
+                 "must be false in lockstep, where no policy can choose its own moments",
+                 lambda c, own: _in_lockstep(c) and own.replay.prioritized),
+    _in_a_policy("replay.unit", "must be timesteps in lockstep, which draws single moments",
+                 lambda c, own: _in_lockstep(c) and not _ppo(own)
+                 and (own.replay.unit != "timesteps" or _whole_episodes(own))),
+    _refused("replay.mode", "is lockstep, so the policies need the same training.updates_per_step",
+             lambda c: len({own.training.updates_per_step for own in _in_lockstep(c)}) > 1),
+])
 IN_A_SWEEP = Rules("In a sweep", [
     _refused("validation", "is null, and a sweep ranks by it", lambda c: c.validation is None),
     _fixed("fleet.backend", "must be local in a sweep; sweep.address has a cluster"),
@@ -400,5 +450,5 @@ ANY_RUN = (
 )
 TABLE = (
     *(*ANY_RUN, ON_HARDWARE, ON_DEVICE, DISCRETE, ONLY_DISCRETE, ONLY_CONTINUOUS),
-    *(WITH_LEXCI2, IN_A_SWEEP),
+    *(WITH_POLICIES, WITH_LEXCI2, IN_A_SWEEP),
 )

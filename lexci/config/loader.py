@@ -4,6 +4,7 @@ import copy
 import re
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
+from itertools import product
 from operator import attrgetter
 from os import PathLike, fspath
 from os.path import exists, expanduser, isdir
@@ -16,6 +17,7 @@ from lexci.config import compatibility, yaml_reader
 from lexci.config.compatibility import Rules
 from lexci.config.defaults import NEWEST_VERSION, defaults_of
 from lexci.config.legacy import refuse_their_config
+from lexci.config.policies import OWN_SECTIONS, stated_for
 from lexci.config.presets import implied_by
 from lexci.config.schema import Config
 from lexci.config.section import Conflict, Section
@@ -29,6 +31,9 @@ from lexci.core.text import printable, suggestion
 ConfigLike = str | PathLike[str] | Mapping[str, Any]
 
 _Kind = TypeVar("_Kind", bound=Section)
+
+# Several policies share one schedule, whose defaults are the largest of theirs.
+_LARGEST_COUNTS = ("training.steps_per_cycle", "training.updates_per_step", "stop.steps")
 
 
 class Override(NamedTuple):
@@ -84,6 +89,8 @@ class Draft(NamedTuple):
             for key, value in self.data.items()
             if not str(key).startswith("x-")  # these only hold anchors
         }
+        if data.get("policies"):
+            return _with_policies(data, self.source, self.folder)
         return _complete(data, self.source, self.folder, compatibility.ANY_RUN)
 
     def under(self, defaults_version: int) -> "Draft":
@@ -91,15 +98,47 @@ class Draft(NamedTuple):
         return self._replace(data={"defaults_version": defaults_version} | self.data)
 
 
+def _with_policies(stated: dict[Any, Any], source: Source, folder: Path) -> Config:
+    """Each policy that learns is checked as a run of its own."""
+    learning, stated = {}, _plain(stated)
+    for name, policy in _complete(stated, source, folder, ()).policies.items():
+        if policy.frozen is not None:
+            continue
+        place = ("policies", name)
+        own = {key[2:]: at for key, at in source.places.items() if key[:2] == place and key[2:]}
+        try:
+            own_source = Source(source.name, source.places | own)
+            learning[name] = config = _complete(stated_for(stated, policy), own_source, folder, ())
+        except UsageError as error:
+            raise UsageError(f"{error} (policy {name})") from None
+        config._policy_name = name
+        for section in OWN_SECTIONS:  # with their paths made absolute
+            values = getattr(config, section).model_dump(exclude_unset=True)
+            stated["policies"][name][section] = {k: values[k] for k in getattr(policy, section)}
+    most = {key: [attrgetter(key)(own) for own in learning.values()] for key in _LARGEST_COUNTS}
+    shared = {key: max(values) for key, values in most.items() if values and None not in values}
+    config = _complete(stated, source, folder, (), shared)
+    config._learning_policies = learning
+    compatibility.WITH_POLICIES.check(config)
+    for own_config, rules in product(learning.values(), compatibility.ANY_RUN):
+        rules.check(own_config)
+    return config
+
+
 def _complete(
-    stated: dict[Any, Any], source: Source, folder: Path | None, rules: Iterable[Rules]
+    stated: dict[Any, Any],
+    source: Source,
+    folder: Path | None,
+    rules: Iterable[Rules],
+    other_defaults: Mapping[str, Any] = {},
 ) -> Config:
     """With its defaults, and checked."""
     data, named = _plain(stated), stated.get("defaults_version")
     defaults = defaults_of(
         next((n for n in range(1, NEWEST_VERSION) if n == named), NEWEST_VERSION)
     )
-    filled = [key for key, value in implied_by(data, defaults).items() if _fill(data, key, value)]
+    implied = implied_by(data, defaults) | dict(other_defaults)
+    filled = [key for key, value in implied.items() if _fill(data, key, value)]
     config = validate(Config, data, source, folder)
     for path, _, name in (key.rpartition(".") for key in filled if "." in key):
         attrgetter(path)(config).model_fields_set.discard(name)
@@ -155,7 +194,7 @@ def load_learner_settings(title: str, **sections: Mapping[str, Any]) -> Config:
 
 
 def dump_config(config: Config) -> str:
-    return yaml_reader.dump(config.model_dump())
+    return yaml_reader.dump(config.stored())
 
 
 def validate(kind: type[_Kind], data: Any, source: Source, folder: Path | None = None) -> _Kind:
@@ -214,7 +253,7 @@ def _apply(override: Override, data: dict[Any, Any], source: Source) -> None:
 def all_keys(kind: Any, prefix: str = "") -> Iterable[str]:
     for key in kind.model_fields:
         yield prefix + key
-        if inner := kind.section_under(key):
+        if key != "policies" and (inner := kind.section_under(key)):  # which repeats the others
             yield from all_keys(inner, f"{prefix}{key}.")
 
 

@@ -56,6 +56,9 @@ class Replay(Section):
     unit: Literal["timesteps", "episodes", "fragments", "sequences"] = "timesteps"
     """The [items](algorithms.md#storage-units) to store and draw. With a GRU, `sequences`."""
     sequence: Sequence = Field(default_factory=Sequence)
+    mode: Literal["independent", "lockstep"] = "independent"
+    """With [`policies`](several-policies.md#replay): each draws its own steps, or all draw the same
+    moments."""
     prioritized: bool = False
     """Sample in proportion to each transition's last TD error, or to an item's mean of those."""
     alpha: Fraction = 0.6

@@ -2,9 +2,9 @@
 
 from operator import attrgetter
 from pathlib import Path
-from typing import Annotated, Self
+from typing import Annotated, Any, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, PrivateAttr, model_validator
 
 from lexci.config.baseline import Baseline
 from lexci.config.bench import Realtime, Safety, Target
@@ -13,12 +13,14 @@ from lexci.config.defaults import NEWEST_VERSION, all_defaults, defaults_of
 from lexci.config.fleet import Fleet, Sweep
 from lexci.config.learning import Algorithm, Ensemble
 from lexci.config.legacy import Legacy
+from lexci.config.policies import OWN_SECTIONS, Policies
 from lexci.config.presets import implied_by
 from lexci.config.replay import Recordings, Replay
 from lexci.config.running import Checkpoints, Gate, Link, Stop, Training, Validation
 from lexci.config.section import Conflict, FilePath, Natural, Parameters, Section, Whole
 from lexci.config.source import Document
 from lexci.config.task import Task
+from lexci.core.errors import UsageError
 
 _BOLD = ("algorithm.novelty_bonus", "exploration.min_sigma")  # harmless at 0
 _STATED_FOR_HARDWARE = (
@@ -47,6 +49,9 @@ class Config(Document):
     realtime: Realtime = Field(default_factory=Realtime)
     baseline: Baseline = Field(default_factory=Baseline)
     algorithm: Algorithm = Field(default_factory=Algorithm)
+    policies: Policies = {}
+    """For a target with several agents: [which policy controls which](several-policies.md). The
+    top-level sections hold for each, except where it states its own keys."""
     ensemble: Ensemble | None = None
     """Null: one learner. `ensemble: {}` turns it on."""
     exploration: Exploration = Field(default_factory=Exploration)
@@ -67,9 +72,28 @@ class Config(Document):
     """`lexci-master` leaves it aside, and runs the rest of the config once."""
     legacy: Legacy = Field(default_factory=Legacy)
 
+    # The loader sets these two.
+    _learning_policies: "dict[str, Config]" = PrivateAttr(default_factory=dict)
+    _policy_name: str | None = PrivateAttr(default=None)
+
+    @property
+    def learning_policies(self) -> "dict[str, Config]":
+        """For each of `policies` that is not frozen, the config of a run with that one alone."""
+        return self._learning_policies
+
+    @property
+    def policy_name(self) -> str | None:
+        """Whose it is, if it is one of those."""
+        return self._policy_name
+
+    @property
+    def learners(self) -> "list[Config]":
+        """The config of each policy that learns, also where that is the only one."""
+        return list(self._learning_policies.values()) or [self]
+
     @property
     def custom_steps(self) -> int:
-        return len(self.postprocess.before) + len(self.postprocess.after)
+        return sum(len(c.postprocess.before) + len(c.postprocess.after) for c in self.learners)
 
     @property
     def learner_settings(self) -> Algorithm:
@@ -88,8 +112,24 @@ class Config(Document):
     def takes_minions(self) -> bool:
         return not self.offline or self.validation is not None
 
+    def stored(self) -> dict[str, Any]:
+        """The values that load as this config again.
+
+        With `policies`, a default follows from each one's own algorithm, so it is left out.
+        """
+        if not self.policies:
+            return self.model_dump(exclude={"policies": True, "replay": {"mode"}})
+        stated = {name: getattr(self, name).model_dump(exclude_unset=True) for name in OWN_SECTIONS}
+        return self.model_dump() | stated
+
+    def error(self, key: str, message: str) -> UsageError:
+        is_own = self._policy_name and key.partition(".")[0] in ("init_from", *OWN_SECTIONS)
+        return super().error(key, f"{message} (policy {self._policy_name})" if is_own else message)
+
     def unstated_for_hardware(self, discrete: bool = False) -> list[str]:
         """Keys whose defaults suit a simulator only, and that the user has left out."""
+        if self.policies:
+            return list({key: 0 for own in self.learners for key in own.unstated_for_hardware()})
         # Parameter noise may push one way for a whole episode, and no other choice is a near one.
         bold = ("parameter", *("gaussian", "ornstein_uhlenbeck") * discrete)
         return [
@@ -105,6 +145,8 @@ class Config(Document):
 
     def disown_defaults(self, keys: list[str], file: Path) -> None:
         """Where `file`, which lexci wrote, still has these keys' defaults, nobody stated them."""
+        for own in self._learning_policies.values():
+            own.disown_defaults([key for key in keys if key.startswith("validation.")], file)
         stated = self.model_dump(include={"algorithm", "init_from"})
         implied = implied_by(stated, defaults_of(self.defaults_version))
         for dotted in set(keys) & set(_STATED_FOR_HARDWARE):

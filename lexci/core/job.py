@@ -107,6 +107,14 @@ class Job:
     member: int | None = None  # of an ensemble, whose policy this is
     baseline: Baseline | None = None  # set where no learned policy acts, but the one to beat
     frames_once: bool = False  # the master reads an upload that does not repeat its frames
+    agents: dict[str, "Job"] = field(default_factory=dict)  # of a joint spec, those that learn
+
+    def of_agent(self, agent: str) -> "Job":
+        """With a seed that follows from both. An agent that does not learn gets no noise."""
+        if (own := self.agents.get(agent)) is None:
+            return Job(self.key, self.seed, self.policy_version)
+        (seed,) = np.random.SeedSequence([self.seed, own.seed]).generate_state(1).tolist()
+        return replace(own, seed=seed)
 
 
 @dataclass(frozen=True)
@@ -147,6 +155,15 @@ class Finish:
 
 
 @dataclass(frozen=True, eq=False)
+class AgentResult:
+    """What one agent of a joint episode has of its own, besides its columns there."""
+
+    penalty: float | None = None  # a trip's, by its own rewards; None: the episode's
+    noise_distance: float | None = None
+    batch: Batch | None = None
+
+
+@dataclass(frozen=True, eq=False)
 class Upload:
     episode: Episode
     job: Job
@@ -154,6 +171,7 @@ class Upload:
     hardware: bool = False
     batch: Batch | None = None
     noise_distance: float | None = None  # under parameter noise: of noisy from clean actions
+    agents: dict[str, AgentResult] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         # The job says it, so no kind of minion needs to know about ensembles.

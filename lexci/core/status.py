@@ -40,6 +40,19 @@ class MinionStatus:
 
 
 @dataclass
+class PolicyStatus:
+    """One of several policies. Its return is the sum of its agents'."""
+
+    name: str
+    agents: list[str]
+    algorithm: str  # or "frozen"
+    updates: int = 0
+    training_return: float | None = None  # in the last cycle
+    validation_return: float | None = None  # in the last round
+    best_validation_return: float | None = None  # in the round that was best for all together
+
+
+@dataclass
 class CurvePoint:
     steps: int
     value: float
@@ -69,3 +82,4 @@ class RunStatus:
     baseline_return: float | None = None
     minions: list[MinionStatus] = field(default_factory=list)
     run_id: str = ""
+    policies: list[PolicyStatus] = field(default_factory=list)  # empty where there is only one

@@ -14,7 +14,7 @@ from lexci.storage.run_files import is_run
 
 MOST_BYTES = 256 * 2**20
 
-_SECTIONS = ("target", "task", "baseline", "safety", "postprocess")
+_SECTIONS = ("target", "task", "baseline", "safety", "postprocess", "policies")
 _REFERENCE = re.compile(r"(.+):[\w./-]+")
 _MODULES = (".py", *importlib.machinery.EXTENSION_SUFFIXES)
 
@@ -65,8 +65,8 @@ def relocated(config: Config, files: list[Path]) -> dict[str, Any]:
             return f"./{mirrored(Path(place))}{text.removeprefix(place)}"
         return text
 
-    data = config.model_dump()
-    data |= {name: _with_texts(data[name], move) for name in _SECTIONS}
+    data = config.stored()
+    data |= {name: _with_texts(data[name], move) for name in _SECTIONS if name in data}
     data["target"]["kwargs"] = config.target.kwargs
     return data
 

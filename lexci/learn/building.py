@@ -1,7 +1,7 @@
 """Makes the learner that a name stands for, with the memory that it asks for."""
 
 import pkgutil
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 from lexci.config.learning import Algorithm, Ensemble
@@ -32,6 +32,7 @@ def build_learner(
     ensemble: Ensemble | None,
     makers: Mapping[str, Any],
     objective: Objective | None = None,
+    buffer: Callable[..., ReplayBuffer] = ReplayBuffer,
 ) -> LearnerWithMemory:
     """`makers` are the functions that keys of `algorithm` name."""
     kind, make = algorithm.kind, learner_class(algorithm)
@@ -46,7 +47,7 @@ def build_learner(
         if kind.whole_episodes:
             memories.append(EpisodeMemory(spec, replay.capacity))
         else:
-            memories.append(ReplayBuffer(spec, replay, recurrent=bool(algorithm.gru_size)))
+            memories.append(buffer(spec, replay, recurrent=bool(algorithm.gru_size)))
         learners.append(make(spec, seed=own, memory=memories[-1], **settings))
     if ensemble is None:
         return LearnerWithMemory(learners[0], memories[0])

@@ -17,28 +17,37 @@ from lexci.master.persistence.migration import revision_state
 from lexci.master.persistence.run_folder import RunFolder
 from lexci.master.persistence.stored_steps import StoredSteps
 from lexci.master.scheduling.gentle_start import GentleStart
-from lexci.master.scheduling.jobs import JobMaker
+from lexci.master.team.jobs import job_maker
+from lexci.master.team.learner import TeamLearner
+from lexci.master.team.trainer import TeamTrainer
 from lexci.master.trainer import Trainer
 
 
 class Agent:
     """Minions get its last policies that have passed: its learner's advice, and then any gate.
 
-    While there are none, and in a held warm-up, `start` says who acts.
+    While there are none, and in a held warm-up, `start` says who acts. With several policies there
+    is still one of these, whose policy is their `Team`.
     """
 
     def __init__(
         self,
         config: Config,
-        learner: LearnerWithMemory,
+        learner: LearnerWithMemory | TeamLearner,
         folder: RunFolder,
         checkpoint: Checkpoint | None,
         pipeline: Callable[[Spec], Pipeline] = Pipeline,
     ) -> None:
         """`pipeline` postprocesses the steps from before a change, as a minion would have."""
-        self.learner, self.jobs, self._folder = learner, JobMaker(config), folder
+        self.learner, self._folder = learner, folder
         self.model_error: float | None = None  # as the learner has last reported it
-        self.trainer = Trainer(config, learner, folder, StoredSteps(config, folder, pipeline))
+        stored = StoredSteps(config, folder, pipeline)
+        self.trainer: Trainer | TeamTrainer = (
+            TeamTrainer(config, learner, folder, stored)
+            if isinstance(learner, TeamLearner)
+            else Trainer(config, learner, folder, stored)
+        )
+        self.jobs = job_maker(config, self.trainer.policy.spec)
         self.start = start = GentleStart(config, self.trainer.policy.spec)
         if checkpoint is None:
             self.trainer.prefill(self.jobs.observe)
@@ -142,9 +151,9 @@ class Agent:
 
 
 def _make_gate(
-    config: Config, trainer: Trainer, folder: RunFolder, passed: list[OnBench]
+    config: Config, trainer: Trainer | TeamTrainer, folder: RunFolder, passed: list[OnBench]
 ) -> Gate | None:
-    if (settings := config.gate) is None:
+    if (settings := config.gate) is None or isinstance(trainer, TeamTrainer):
         return None
     from lexci.master.evaluation.evidence import Evidence  # only now: SciPy is slow to load
 

@@ -10,6 +10,7 @@ from lexci.core.pid import PidLoop
 from lexci.core.policy import Policy, resting_policy
 from lexci.core.spec import Spec
 from lexci.core.text import suggestion
+from lexci.master.team.members import frozen_policies, specs_by_policy, team_of
 from lexci.offline.policies import limited_policy
 from lexci.storage.policies import load_policy
 from lexci.task.naming import name_at, single_place
@@ -44,6 +45,9 @@ def baseline_kind(config: Config) -> str | None:
 
 def standby_policy(config: Config, spec: Spec) -> Policy:
     """For a job in which no learned policy acts: `baseline.policy`, or else one that rests."""
+    if config.baseline.policy is None and config.policies:  # a frozen policy goes on acting
+        resting = {name: resting_policy(own) for name, own in specs_by_policy(config, spec).items()}
+        return team_of(config, spec, resting | frozen_policies(config, spec))
     if config.baseline.policy is None:
         return resting_policy(spec)
     try:

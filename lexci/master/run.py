@@ -19,6 +19,7 @@ from lexci.master.persistence.tally import Tally
 from lexci.master.scheduling.board import Board
 from lexci.master.scheduling.receipt import Receipt
 from lexci.master.serving.roster import Roster
+from lexci.master.team.scores import PolicyScores, policy_returns
 from lexci.storage.episodes import whole_episodes
 from lexci.task.traces import OUTSIDE_DATA
 
@@ -88,6 +89,8 @@ class Run:
         at = agent.learner.updates if config.offline else self.progress.steps
         self.tables = [Table(folder.path, kind, axis) for kind in ("training", "validation")]
         curves = TensorBoard(folder.path, axis, at, track("curves", lambda: curves.mark()))
+        self.policies = PolicyScores(config, agent, checkpointer) if config.policies else None
+        observers = [*filter(None, [self.policies]), *observers]
         self._observers = Observers([*self.tables, curves, *observers], self.progress)
         self.receive()  # now, or the next checkpoint would forget what the last one had pending
 
@@ -167,7 +170,8 @@ class Run:
                 continue
             uploads.append((receipt.offset, upload))
             scored = replace(receipt, total_reward=upload.episode.total_reward)  # by today's task
-            self.tally.add_episode(scored, self.agent.trainer.lag(receipt.policy_version))
+            lag = self.agent.trainer.lag(receipt.policy_version)
+            self.tally.add_episode(scored, lag, policy_returns(self.config, receipt.agent_returns))
             self.progress.steps += receipt.steps
             self.progress.episodes += receipt.begins_episode
             if (outside := upload.episode.aux.get(OUTSIDE_DATA)) is not None:
@@ -194,6 +198,7 @@ class Run:
         progress.cycles += 1
         only_legacy = config.legacy.listen is not None and not config.target.given
         no_sigma = config.exploration.kind == "policy" or config.offline or only_legacy
+        no_sigma |= bool(config.policies) and config.exploration.kind != "held"
         row = {
             "cycle": progress.cycles,
             "steps": progress.steps,
@@ -208,6 +213,7 @@ class Run:
             "weight_sigma": agent.jobs.weight_sigma or None,
             "noise_distance": self.tally.mean("noise_distance"),
             "bench_hours": self.bench_hours,
+            **(self.policies.columns() if self.policies else {}),
         }
         self._announce("training", row, self.tally.offsets)
         self.tally = Tally(now)
@@ -248,6 +254,8 @@ class Run:
         }
         if progress.outside_data_steps is not None:
             summary["outside_data_steps"] = progress.outside_data_steps
+        if self.policies:
+            summary["policies"] = self.policies.summary()
         if self.yardstick:
             summary["baseline"] = self.yardstick.summary(progress.best_validation_return)
         if agent.clearance.is_advised:

@@ -107,7 +107,7 @@ class Trainer:
 
     def absorb(self, uploads: Sequence[tuple[int, Upload]], epochs: int) -> Metrics:
         """Train on these, each with its offset, for some epochs; then store them."""
-        batches = [self._batch(upload) for _, upload in uploads]
+        batches = [self._batch_to_store(upload) for _, upload in uploads]
         for (offset, upload), batch in zip(uploads, batches, strict=True):
             if rows := self._taken_over(upload.episode, batch):
                 self._takeovers.append(offset)
@@ -117,16 +117,15 @@ class Trainer:
             self._rows += len(batch)
         while self._ledger and self._rows - self._ledger[0][1] >= self._config.replay.capacity:
             self._rows -= self._ledger.popleft()[1]
-        if not batches:
+        if not (batches := list(filter(len, batches))):
+            self._note_means(uploads)
             return {}
         batch, keep, metrics = join_batches(batches), not self._config.algorithm.on_policy, {}
         if epochs:
             metrics = self._checked(self.learner.train_on_given_batch(batch, keep, epochs))
         else:
             self.learner.add_to_replay_memory(batch)
-        if self.stored.note_means(upload.episode for _, upload in uploads):
-            self._count_rows()
-            self._refill(None, forced=True)
+        self._note_means(uploads)
         return metrics
 
     def replay(self, updates: int) -> Metrics:
@@ -190,6 +189,11 @@ class Trainer:
         self.publish()
         return whole and recordings_whole
 
+    def _note_means(self, uploads: Sequence[tuple[int, Upload]]) -> None:
+        if self.stored.note_means(upload.episode for _, upload in uploads):
+            self._count_rows()
+            self._refill(None, forced=True)
+
     def _count_rows(self) -> None:
         """Anew, where the stored steps give other rows than they did."""
         self._count_recordings()
@@ -199,7 +203,7 @@ class Trainer:
     def _count_recordings(
         self,
         observe: Callable[[Episode], None] = lambda _: None,
-        store: Callable[[Batch], None] = lambda _: None,
+        store: Callable[[Batch], None] | None = None,
     ) -> bool:
         """Whether all that was counted before can still be read."""
         before, self.recorded_steps, self._prefilled_rows = self.recorded_steps, 0, 0
@@ -208,7 +212,9 @@ class Trainer:
                 observe(upload.episode)
                 self.recorded_steps += len(upload.episode)
                 if role == PREFILL:
-                    store(batch := self._batch(upload))
+                    batch = self._batch_to_store(upload) if store else self._batch(upload)
+                    if store and len(batch):
+                        store(batch)
                     self._prefilled_rows += len(batch)
         return self.recorded_steps == before
 
@@ -223,7 +229,8 @@ class Trainer:
         self._takeovers = [offset for offset in self._takeovers if offset in usable]
         if lost or forced:
             state, rows = None if lost else memory, self._rows + self._prefill_left()
-            self.learner.refill_memory(map(self._batch, self._ordinary()), rows, state)
+            batches = filter(len, map(self._batch_to_store, self._ordinary()))
+            self.learner.refill_memory(batches, rows, state)
             self._refill_demonstrations(state)
         return not lost
 
@@ -241,7 +248,7 @@ class Trainer:
             self.learner.refill_memory(self._demonstrations(), 0, state, demonstrated=True)
 
     def _demonstrations(self) -> Iterator[Batch]:
-        yield from map(self._batch, self.stored.recorded(DEMONSTRATIONS))
+        yield from filter(len, map(self._batch, self.stored.recorded(DEMONSTRATIONS)))
         for upload in chain(self.stored.recorded(PREFILL), self._logged(self._takeovers)):
             if rows := self._taken_over(upload.episode, self._batch(upload)):
                 yield rows
@@ -255,6 +262,10 @@ class Trainer:
 
     def _logged(self, offsets: Iterable[int]) -> Iterator[Upload]:
         return filter(None, map(self.stored.logged, offsets))
+
+    def _batch_to_store(self, upload: Upload) -> Batch:
+        """Called once for each upload that goes into replay memory, in their order."""
+        return self._batch(upload)
 
     def _batch(self, upload: Upload) -> Batch:
         config, episode = self._config, upload.episode
@@ -275,10 +286,11 @@ class Trainer:
         self.learner.restore(self._good, networks_only=True)
         self.divergences += 1
         self._failures += 1
-        log.warning("the learner diverged (%s) and went back to its last good state", problem)
+        who = f"the learner of {name}" if (name := self._config.policy_name) else "the learner"
+        log.warning("%s diverged (%s) and went back to its last good state", who, problem)
         if self._failures >= _DIVERGENCES_IN_A_ROW:
             raise LexciError(
-                f"the learner diverged {self._failures} times in a row: {problem}; "
+                f"{who} diverged {self._failures} times in a row: {problem}; "
                 "lower the learning rates and use --resume"
             )
         return {}

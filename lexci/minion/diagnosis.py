@@ -9,8 +9,10 @@ from lexci.config.schema import Config
 from lexci.core.arrays import named
 from lexci.core.episode import Episode
 from lexci.core.errors import LexciError, describe
-from lexci.core.job import Assignment
+from lexci.core.job import Assignment, Upload
+from lexci.core.joint import own_signals
 from lexci.core.spec import ACHIEVED_GOAL, DESIRED_GOAL, Spec
+from lexci.data.postprocess.agents import postprocessed
 from lexci.export.labels import labels
 from lexci.minion.standalone import StandaloneMinion
 from lexci.task.naming import name_at
@@ -32,7 +34,7 @@ def describe_kind(minion: StandaloneMinion) -> str:
 
 def describe_signals(spec: Spec) -> Iterator[str]:
     """A few named values get a line each, to be held against the wiring."""
-    for signal in (*spec.observations, spec.action):
+    for signal in (*own_signals(spec), spec.action):
         low, high = signal.low.ravel(), signal.high.ravel()
         heading = f"{signal.name}: {signal.dtype} of shape {signal.shape}"
         if not 0 < len(signal.labels) <= _LISTED:
@@ -58,10 +60,14 @@ def try_episode(config: Config, minion: StandaloneMinion, assignment: Assignment
         f"rewards from {episode.rewards.min():.4g} to {episode.rewards.max():.4g}"
     )
     try:
-        batch = minion.pipeline(episode, assignment.job)
+        upload = postprocessed(Upload(episode, assignment.job), minion.pipeline)
     except (Exception, SystemExit) as error:
         raise LexciError(f"postprocessing failed: {describe(error)}") from None
-    yield f"postprocessing: {len(batch)} transitions"
+    batches = {f" of {agent}": own.batch for agent, own in upload.agents.items()}
+    counts = (
+        f"{len(b or ())} transitions{of}" for of, b in (batches or {"": upload.batch}).items()
+    )
+    yield f"postprocessing: {', '.join(counts)}"
     yield from (f"warning: {line}" for line in _warnings(config, minion, assignment, episode))
 
 

@@ -6,8 +6,10 @@ from collections.abc import Callable
 from lexci.config.schema import Config
 from lexci.core.arrays import Array
 from lexci.core.errors import LexciError
+from lexci.core.joint import JointSpec
 from lexci.core.spec import Spec
 from lexci.core.user_code import resolve
+from lexci.data.postprocess.agents import JointPipeline
 from lexci.data.postprocess.her import Judge
 from lexci.data.postprocess.pipeline import Pipeline
 from lexci.minion.control.messages import AskRewards, Closed, Event, Opened, Rewards
@@ -49,6 +51,23 @@ class RemoteJudge:
 
 def pipeline_maker(config: Config, target_judge: Judge | None) -> Callable[[Spec], Pipeline]:
     """Imports the user's steps now, so that a mistake shows before the target is opened."""
+    usual = _plain_maker(config, target_judge)
+    makers = {
+        agent: _plain_maker(own, target_judge)
+        for name, own in config.learning_policies.items()
+        for agent in config.policies[name].agent_names
+    }
+
+    def make(spec: Spec) -> Pipeline:
+        if not isinstance(spec, JointSpec):
+            return usual(spec)
+        agents = {name: makers.get(name, usual)(part.spec) for name, part in spec.parts.items()}
+        return JointPipeline(spec, agents=agents)
+
+    return make
+
+
+def _plain_maker(config: Config, target_judge: Judge | None) -> Callable[[Spec], Pipeline]:
     steps, reward = config.postprocess, config.target.compute_reward
     before = tuple(resolve(config, "postprocess.before", name) for name in steps.before)
     after = tuple(resolve(config, "postprocess.after", name) for name in steps.after)

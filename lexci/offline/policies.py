@@ -8,12 +8,14 @@ import numpy as np
 
 from lexci.core.arrays import Array
 from lexci.core.errors import DataError
+from lexci.core.joint import JointSpec
 from lexci.core.layers import Dense
 from lexci.core.loop_state import input_places
 from lexci.core.network import Layer, ValueNetwork, vector_places
 from lexci.core.policy import LOG_SIGMA, MEAN, Policy
 from lexci.core.spec import Spec
 from lexci.core.spec_map import ABSENT, SpecMap
+from lexci.core.team import Member, Team, policy_specs
 from lexci.targets.mapping import check_same_plant, map_controller, names_at
 
 log = logging.getLogger(__name__)
@@ -69,6 +71,8 @@ def limited_policy(policy: Policy, spec: Spec) -> Policy:
     """
     if not policy.spec.difference(spec):
         return policy.replace(spec=spec)
+    if isinstance(policy, Team) or isinstance(spec, JointSpec):
+        return _limited_team(policy, spec)
     found = _checked_map(policy, spec)
     own, loop = policy.spec.loop, spec.loop
     if own.max_change and np.any(_in_order(found, own.max_change) * (1 + _SLACK) < loop.max_change):
@@ -88,6 +92,8 @@ def adapted_policy(policy: Policy, spec: Spec) -> Policy:
     """
     if not policy.spec.difference(spec):
         return policy.replace(spec=spec)
+    if isinstance(policy, Team) or isinstance(spec, JointSpec):
+        return _limited_team(policy, spec)
     found = _checked_map(policy, spec)
     if found.renamed:
         log.warning("going by their order, %s", ", ".join(found.renamed))
@@ -103,6 +109,16 @@ def missed_signals(policy: Policy, found: SpecMap) -> list[int]:
     used = np.append(policy.used_inputs & (found.inputs.places == ABSENT), False)
     places = input_places(found.old).observations
     return [place for place in found.removed if used[places[:, place]].any()]
+
+
+def _limited_team(team: Policy, spec: Spec) -> Team:
+    if not isinstance(spec, JointSpec):
+        raise DataError("it is several policies, and the target has no agents")
+    if not isinstance(team, Team):
+        raise DataError(f"it is one policy, and the target has the agents {', '.join(spec.agents)}")
+    specs = policy_specs(spec, {name: each.agents for name, each in team.members.items()})
+    members = {n: Member(a, limited_policy(own, specs[n])) for n, (a, own) in team.members.items()}
+    return Team(spec=spec, version=team.version, members=members)
 
 
 def _checked_map(policy: Policy, spec: Spec) -> SpecMap:

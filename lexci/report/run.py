@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from dataclasses import asdict
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
@@ -12,11 +13,13 @@ from lexci.config.loader import read_file
 from lexci.config.schema import Config
 from lexci.config.source import Source
 from lexci.core.arrays import Array
+from lexci.core.episode import Episode
 from lexci.core.errors import LexciError
 from lexci.core.policy import Policy
 from lexci.core.signal_values import observed_values
 from lexci.core.spec import Spec
 from lexci.core.status import RunStatus
+from lexci.core.team import Team
 from lexci.master.persistence.recordings import DEMONSTRATIONS, PREFILL, Recordings
 from lexci.report.configs import flattened, trip_limits
 from lexci.report.curves import by_scoring, read_columns, thinned
@@ -80,6 +83,7 @@ class RunReader:
             "hours": status.bench_hours,
             "period": self._log.spec and self._log.spec.period,
             "best": best,
+            **({"policies": list(map(asdict, status.policies))} if status.policies else {}),
             "evidence": self._evidence(),
             "training": thinned(log),
             "validation": thinned(self._rounds),
@@ -134,10 +138,13 @@ class RunReader:
             return {"episodes_shown": [], "map": None}
         spec, limits = survey.spec, self._limits(survey.spec)
         episodes = {rank: survey.episode(pieces) for rank, pieces in choices.items()}
-        mapped = None
+        mapped, maps = None, {}
         if policy is not None and policy.spec.difference(spec) is None:
             first, seen = next(iter(episodes.values())), (survey.low, survey.high)
-            mapped = PolicyMap(policy, first, seen).describe(inputs)
+            if isinstance(policy, Team):
+                maps = {"maps": _maps_of(policy, first, seen, inputs)}
+            else:
+                mapped = PolicyMap(policy, first, seen).describe(inputs)
         return {
             "episode_source": source,
             "episodes_shown": [
@@ -146,6 +153,7 @@ class RunReader:
             ],
             "policy": policy and {"version": policy.version},
             "map": mapped,
+            **maps,
         }
 
     def _choose_episodes(self) -> tuple[Survey, dict[str, Any], dict[str, list[Piece]]]:
@@ -176,3 +184,16 @@ class RunReader:
             yield
         except (LexciError, OSError) as error:
             self.problems.append(str(error))
+
+
+def _maps_of(
+    team: Team, episode: Episode, seen: tuple[Array, Array], inputs: Sequence[str]
+) -> list[dict[str, Any]]:
+    """Each policy's, as its first agent meets it."""
+    maps = []
+    for name, ((agent, *_), policy) in team.members.items():
+        part, trajectory = team.spec.parts[agent], team.spec.trajectory(episode, agent)
+        low, high = (side[part.inputs[: part.spec.observation_size]] for side in seen)
+        mapped = trajectory and PolicyMap(policy, trajectory, (low, high)).describe(inputs)
+        maps.append({"name": name, "agent": agent, "map": mapped})
+    return maps

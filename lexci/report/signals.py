@@ -8,6 +8,7 @@ import numpy as np
 
 from lexci.core.arrays import Array, named
 from lexci.core.episode import Episode
+from lexci.core.joint import likelihood_columns
 from lexci.core.loop_state import input_places
 from lexci.core.signal_values import Value, is_image, observed_values, values_of
 from lexci.core.spec import Spec
@@ -42,7 +43,7 @@ def describe_episode(episode: Episode, spec: Spec, limits: tuple[Array, Array]) 
     infos = [
         {"name": name, "role": "info", "trace": drawn_points(column.ravel())}
         for name, column in episode.aux.items()
-        if column.size == steps and name not in reference_names(spec)
+        if column.size == steps and name not in reference_names(spec) + likelihood_columns(spec)
     ]
     plots = {"observation": observations, "action": actions, "info": infos}
     shown = {role: plots[role][:most] for role, most in _MOST.items()}

@@ -7,7 +7,9 @@ from google.protobuf.message import DecodeError
 
 from lexci.core.errors import DataError, UsageError
 from lexci.core.policy import Policy
+from lexci.core.team import Team
 from lexci.storage.records import POLICY, read_record, write_record
+from lexci.storage.run_files import is_run
 from lexci.wire import codec
 from lexci.wire.policy_codec import decode_policy, encode_policy
 from lexci.wire.v1 import storage_pb2
@@ -24,20 +26,39 @@ def save_policy(policy: Policy, path: str | PathLike[str]) -> None:
 
 
 def policy_file(path: str | PathLike[str]) -> Path:
-    """That file, or a run folder's best policy (its latest, if it has no best)."""
+    """That file, or the best policy of a run or of its `policies/NAME` (or else the latest)."""
     file = Path(path).expanduser()
     problem = f"{file} does not exist"
     if file.is_dir():
         problem = f"{path} holds no policy"
-        best = file / "policies" / "best.lexci"
+        best = (file / "policies" if (file / "policies").is_dir() else file) / "best.lexci"
         file = best if best.exists() else best.with_name("latest.lexci")
     if not file.is_file():
         raise UsageError(f"{problem}; give a .lexci file or a run folder")
     return file
 
 
+def run_of(file: Path) -> Path:
+    """The run folder in which a policy file lies, if it lies in one."""
+    folder = file.resolve().parent.parent
+    return folder.parent if folder.name == "policies" and is_run(folder.parent) else folder
+
+
+def load_named_policy(path: str | PathLike[str], name: str | None) -> Policy:
+    """As `load_policy`. Where that gives several, this gives the one of that name."""
+    if not isinstance(found := load_policy(path), Team):
+        return found
+    if name not in found.members:
+        folders = (str(run_of(policy_file(path)) / "policies" / each) for each in found.members)
+        raise UsageError(f"{path} has several policies; name one: {' or '.join(folders)}")
+    return found.policies[name]
+
+
 def load_policy(path: str | PathLike[str]) -> Policy:
-    """Read a policy file, or the best policy of a run folder."""
+    """Read a policy file, or the best policy of a run folder.
+
+    Of a run with several, that is all of them as one, whose `act` takes and gives a dict by agent.
+    """
     file = policy_file(path)
     try:
         payload = read_record(file, POLICY)

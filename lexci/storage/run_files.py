@@ -18,6 +18,7 @@ _SHARED_PATTERNS = (
     CONFIG_FILE,
     SUMMARY_FILE,
     f"{EVALUATIONS}/*.json",
+    "policies/*/*.lexci",
     "policies/*.lexci",
     "log.csv",
     "validation.csv",
@@ -25,7 +26,7 @@ _SHARED_PATTERNS = (
     "recordings/*.episodes",
 )
 _SHARED = re.compile(
-    "|".join(re.escape(each).replace(r"\*", "[a-z0-9-]{1,64}") for each in _SHARED_PATTERNS)
+    "|".join(re.escape(each).replace(r"\*", "[A-Za-z0-9_-]{1,64}") for each in _SHARED_PATTERNS)
 )
 
 

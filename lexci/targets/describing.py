@@ -12,6 +12,7 @@ from gymnasium.spaces import Box, Dict
 from lexci.config.schema import Config
 from lexci.core.arrays import Array
 from lexci.core.errors import DataError
+from lexci.core.joint import JointSpec, own_signals
 from lexci.core.spec import UNBOUNDED, Loop, Signal, Spec, action_of
 from lexci.core.text import name_and_unit
 from lexci.targets.opening import is_on_device, target_key
@@ -32,6 +33,9 @@ def describe_target(config: Config, target: Any) -> Spec:
     try:
         actions = _narrowed(config, extra(target, "action_space"))
         spec = Spec.from_spaces(extra(target, "observation_space"), actions)
+        if isinstance(joint := extra(target, "joint_spec"), JointSpec):
+            narrowed = replace(joint.action, low=spec.action.low, high=spec.action.high)
+            spec = replace(joint, action=narrowed)
         period = config.realtime.period or _own_period(target)
         spec = replace(with_names(config, spec, target), period=period)
         return replace(spec, loop=_loop(config, spec))
@@ -150,9 +154,10 @@ def _loop(config: Config, spec: Spec) -> Loop:
 
 def with_names(config: Config, spec: Spec, target: Any = None) -> Spec:
     """Those of the config, in their order."""
+    named = named_signals(config, "observation_names", own_signals(spec), target)
     return replace(
         spec,
-        observations=named_signals(config, "observation_names", spec.observations, target),
+        observations=(*named, *spec.observations[len(named) :]),
         action=named_signals(config, "action_names", (spec.action,), target)[0],
     )
 

@@ -17,6 +17,7 @@ from lexci.core.text import suggestion
 from lexci.core.user_code import imported, resolve
 from lexci.targets import stock
 from lexci.targets.copies import PlainCopies
+from lexci.targets.parallel import ParallelTarget, has_agents
 from lexci.targets.perturbed import PerturbedPlant, PerturbedVector
 from lexci.targets.results import extra
 from lexci.targets.vector_env import VectorCopies
@@ -69,7 +70,8 @@ def _open_plain(opener: Callable[[], Any]) -> Any:
     if isinstance(target := opener(), gymnasium.vector.VectorEnv):
         target.close()
         raise DataError("it gave a VectorEnv; set target.vectorized: true and target.copies")
-    return target
+    with _closed_on_error(target):
+        return ParallelTarget(target) if has_agents(target) else target
 
 
 def _open_vector(opener: Callable[..., Any], copies: int) -> VectorCopies:

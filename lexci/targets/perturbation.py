@@ -137,9 +137,11 @@ def _observed(config: Config, target: Any) -> Spec:
     own = extra(target, "observation_names") if config.target.plant else None
     if (texts := config.target.observation_names or own) is None:
         return spec
-    if len(texts) != (size := spec.observation_size):
+    joint = extra(target, "joint_spec")
+    added = joint.observations[-1].labels if joint else ()
+    if len(texts) != (size := spec.observation_size - len(added)):
         raise config.error("target.observation_names", f"needs {size} names, one for each value")
-    labels = tuple(name_and_unit(text)[0] for text in texts)
+    labels = (*(name_and_unit(text)[0] for text in texts), *added)
     named = (replace(each, labels=labels[spec.places[each.name]]) for each in spec.observations)
     return replace(spec, observations=tuple(named))
 

@@ -1,11 +1,12 @@
 """What the control metrics read of a recorded episode."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from lexci.core.arrays import Array
 from lexci.core.episode import Episode
+from lexci.core.joint import agent_returns
 from lexci.core.loop_state import input_places
 from lexci.core.spec import Spec
 from lexci.task.naming import name_at
@@ -36,6 +37,7 @@ class Trace:
     success: bool | None
     terminated: bool
     tripped: bool
+    agent_returns: dict[str, float] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.actions)
@@ -67,4 +69,5 @@ def trace_of(episode: Episode, spec: Spec) -> Trace:
         success=episode.success,
         terminated=episode.terminated,
         tripped=episode.cause == "trip",
+        agent_returns=agent_returns(episode),
     )

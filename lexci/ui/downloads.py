@@ -18,9 +18,10 @@ from typing import Any, NamedTuple, TypeVar
 
 from lexci.core.errors import LexciError, UsageError
 from lexci.core.status import RunStatus
+from lexci.core.team import Team
 from lexci.export.formats import EXPORTERS, find_format, require_held
 from lexci.export.samples import Pool
-from lexci.storage.policies import load_policy, policy_file
+from lexci.storage.policies import load_named_policy, load_policy, policy_file
 
 _OWN = "lexci"  # the policy file as it is
 _FILES = {
@@ -60,9 +61,16 @@ def _give_way() -> None:
         os.nice(5)  # not more, or a busy learner would leave it no time
 
 
+def source_of(run: Path, policy: str) -> Path:
+    """The run, or the folder of that one of its several policies."""
+    if policy and policy not in (each.name for each in run.glob("policies/*/")):
+        raise UsageError("the run has no such policy")
+    return run / "policies" / policy if policy else run
+
+
 def formats(folder: Path) -> dict[str, Any]:
     """Each format, with why it cannot hold the run's policy."""
-    policy = load_policy(folder)
+    policy = load_named_policy(folder, None)
     samples = Pool.for_policy(policy).samples(policy)
 
     def problem(name: str) -> str:
@@ -79,7 +87,10 @@ def formats(folder: Path) -> dict[str, Any]:
 def policy_on_offer(folder: Path) -> dict[str, Any] | None:
     try:
         file = policy_file(folder)
-        return {"which": file.stem, "version": load_policy(file).version}
+        names = (
+            {"names": list(found.members)} if isinstance(found := load_policy(file), Team) else {}
+        )
+        return {"which": file.stem, "version": found.version, **names}
     except LexciError:
         return None
 

@@ -119,4 +119,5 @@ class Learning:
 
 
 def _drawn(table: Columns) -> Columns:
-    return thinned({name: table[name] for name in _DRAWN if name in table})
+    of_policies = (name for name in table if name.endswith(".return_mean"))
+    return thinned({name: table[name] for name in (*_DRAWN, *of_policies) if name in table})

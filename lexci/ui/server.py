@@ -106,8 +106,12 @@ class _Act(_Call):
 
 class _Formats(_Guarded):
     async def get(self) -> None:
-        folder = self.settings["answers"].run.path
-        self.send(await self.outcome(downloads.made_apart(downloads.formats, folder)))
+        self.send(await self.outcome(self._formats()))
+
+    async def _formats(self) -> dict[str, Any]:
+        run = self.settings["answers"].run.path
+        source = downloads.source_of(run, self.get_argument("policy", ""))
+        return await downloads.made_apart(downloads.formats, source)
 
 
 class _Download(_Guarded):
@@ -122,7 +126,8 @@ class _Download(_Guarded):
     async def _made(self, name: str) -> downloads.Download:
         answers: Answers = self.settings["answers"]
         if name != "report":
-            return await downloads.made_apart(downloads.exported, answers.run.path, name)
+            source = downloads.source_of(answers.run.path, self.get_argument("policy", ""))
+            return await downloads.made_apart(downloads.exported, source, name)
         status = await asyncio.to_thread(answers.status)
         about = answers.run.path, answers.name(status), status
         return await downloads.made_apart(downloads.report, *about)

@@ -14,7 +14,17 @@ from lexci.core.batch import CONTEXT, NEXT_CONTEXT, Batch
 from lexci.core.episode import Episode
 from lexci.core.errors import DataError
 from lexci.core.frames import frame_signals
-from lexci.core.job import Baseline, Exploration, Job, JobKey, Parameter, Relabelling, Upload
+from lexci.core.job import (
+    AgentResult,
+    Baseline,
+    Exploration,
+    Job,
+    JobKey,
+    Parameter,
+    Relabelling,
+    Upload,
+)
+from lexci.core.joint import JointSpec, column_of
 from lexci.core.pid import PidLoop
 from lexci.core.spec import Bound, Loop, Signal, Spec, Track
 from lexci.wire.frames import Arrays, split_context, split_rows, taken_rows, whole_context
@@ -36,7 +46,9 @@ def encode_spec(spec: Spec) -> pb.Spec:
     loop = pb.Loop(**asdict(spec.loop))
     parts = [to_message(pb.ActionPart, part) for part in spec.action_parts]
     signals = {"observations": observations, "action": action, "action_parts": parts}
-    return to_message(pb.Spec, spec, loop=loop, **signals)
+    own = spec.agents if isinstance(spec, JointSpec) else {}
+    agents = [pb.Agent(name=name, spec=encode_spec(each)) for name, each in own.items()]
+    return to_message(pb.Spec, spec, loop=loop, agents=agents, **signals)
 
 
 def decode_spec(message: pb.Spec) -> Spec:
@@ -52,7 +64,12 @@ def decode_spec(message: pb.Spec) -> Spec:
     loop = from_message(Loop, message.loop, tracks=tracks, keep=keep)
     parts = tuple(from_message(ActionPart, part) for part in message.action_parts)
     signals = {"observations": observations, "action": action, "action_parts": parts}
-    return from_message(Spec, message, loop=loop, **signals)
+    if not message.agents:
+        return from_message(Spec, message, loop=loop, **signals)
+    if any(agent.spec.agents for agent in message.agents):
+        raise DataError("an agent cannot have agents")
+    agents = {agent.name: decode_spec(agent.spec) for agent in message.agents}
+    return from_message(JointSpec, message, agents=agents, loop=loop, **signals)
 
 
 def _observations(signals: Arrays, spec: Spec) -> Observations:
@@ -154,6 +171,7 @@ def encode_job(job: Job) -> pb.Job:
         parameters={name: _encode_parameter(value) for name, value in job.parameters.items()},
         relabelling=job.relabelling and to_message(pb.Relabelling, job.relabelling),
         baseline=job.baseline and _encode_baseline(job.baseline),
+        agents={name: encode_job(own) for name, own in job.agents.items()},
     )
 
 
@@ -183,6 +201,7 @@ def decode_job(message: pb.Job) -> Job:
         parameters={name: _decode_parameter(value) for name, value in message.parameters.items()},
         relabelling=None if her is None else from_message(Relabelling, her),
         baseline=_decode_baseline(message.baseline) if message.HasField("baseline") else None,
+        agents={name: decode_job(own) for name, own in sorted(message.agents.items())},
     )
 
 
@@ -191,7 +210,11 @@ def encode_upload(upload: Upload, spec: Spec | None = None) -> pb.Upload:
     episode, job = encode_episode(upload.episode, spec), encode_job(upload.job)
     sources = _frame_sources(upload.episode, spec) if spec else None
     batch = None if upload.batch is None else encode_batch(upload.batch, sources)
-    return to_message(pb.Upload, upload, episode=episode, job=job, batch=batch)
+    agents = {
+        name: _encode_result(own, _agent_frames(upload.episode, spec, name))
+        for name, own in upload.agents.items()
+    }
+    return to_message(pb.Upload, upload, episode=episode, job=job, batch=batch, agents=agents)
 
 
 def decode_upload(message: pb.Upload, spec: Spec) -> Upload:
@@ -199,4 +222,26 @@ def decode_upload(message: pb.Upload, spec: Spec) -> Upload:
     batch = None
     if message.HasField("batch"):
         batch = decode_batch(message.batch, spec, episode.id, _frame_sources(episode, spec))
-    return from_message(Upload, message, episode=episode, job=job, batch=batch)
+    agents = {n: _decode_result(own, spec, n, episode) for n, own in message.agents.items()}
+    return from_message(Upload, message, episode=episode, job=job, batch=batch, agents=agents)
+
+
+def _agent_frames(episode: Episode, spec: Spec | None, agent: str) -> _Sources | None:
+    if not (isinstance(spec, JointSpec) and (part := spec.parts.get(agent))):
+        return None
+    joint = named(episode.observations)
+    own = {name: joint[theirs] for name, theirs in part.signals.items() if theirs in joint}
+    return _frame_sources(replace(episode, observations=own, context=None), part.spec)
+
+
+def _encode_result(result: AgentResult, sources: _Sources | None) -> pb.AgentResult:
+    batch = None if result.batch is None else encode_batch(result.batch, sources)
+    return to_message(pb.AgentResult, result, batch=batch)
+
+
+def _decode_result(message: pb.AgentResult, spec: Spec, agent: str, whole: Episode) -> AgentResult:
+    batch = None
+    if message.HasField("batch") and isinstance(spec, JointSpec) and agent in spec.parts:
+        own, sources = spec.parts[agent].spec, _agent_frames(whole, spec, agent)
+        batch = decode_batch(message.batch, own, column_of(whole.id, agent), sources)
+    return from_message(AgentResult, message, batch=batch)

@@ -22,8 +22,8 @@ Arrays = dict[str, Array]
 
 def has_references(upload: pb.Upload) -> bool:
     """Whether a reader must know of this module."""
-    batch = upload.batch
-    rows = batch.observation_rows, batch.next_observation_rows, batch.extra_rows
+    batches = upload.batch, *(each.batch for each in upload.agents.values())
+    rows = (b.observation_rows or b.next_observation_rows or b.extra_rows for b in batches)
     return bool(upload.episode.earlier_frames or any(rows))
 
 

@@ -6,10 +6,12 @@ import numpy as np
 
 from lexci.core.arrays import Array
 from lexci.core.errors import DataError
+from lexci.core.joint import JointSpec
 from lexci.core.layers import GRU, Conv, Dense
 from lexci.core.network import Encoder, Layer, ValueNetwork
 from lexci.core.policy import Policy
 from lexci.core.spec import Spec
+from lexci.core.team import Member, Team, policy_specs
 from lexci.wire.records import from_message, to_message
 from lexci.wire.tensors import decode_tensor
 from lexci.wire.v1 import data_pb2 as pb
@@ -18,9 +20,16 @@ _KINDS: dict[str, type] = {"dense": Dense, "gru": GRU, "conv": Conv}
 
 
 def encode_policy(policy: Policy) -> pb.Policy:
+    if isinstance(policy, Team):
+        members = (
+            pb.TeamMember(name=name, agents=policy.members[name].agents, policy=encode_policy(own))
+            for name, own in policy.policies.items()
+        )
+        return pb.Policy(version=policy.version, members=members)
     return to_message(
         pb.Policy,
         policy,
+        members=(),
         trunk=map(_encode_layer, policy.trunk),
         heads={name: _encode_layer(head) for name, head in policy.heads.items()},
         encoders=map(_encode_encoder, policy.encoders),
@@ -29,6 +38,14 @@ def encode_policy(policy: Policy) -> pb.Policy:
 
 
 def decode_policy(message: pb.Policy, spec: Spec) -> Policy:
+    if isinstance(spec, JointSpec):
+        agents = {each.name: tuple(each.agents) for each in message.members}
+        specs = policy_specs(spec, agents)
+        members = {
+            each.name: Member(agents[each.name], decode_policy(each.policy, specs[each.name]))
+            for each in message.members
+        }
+        return Team(spec=spec, version=message.version, members=members)
     has_value = message.HasField("value_network")
     return from_message(
         Policy,

@@ -7,7 +7,7 @@ from typing import Any, TypeVar, get_args
 from lexci.core import limits
 from lexci.core.errors import DataError
 from lexci.core.job import Activity, ExportRequest, Hello, Report
-from lexci.core.status import CurvePoint, MinionStatus, RunStatus
+from lexci.core.status import CurvePoint, MinionStatus, PolicyStatus, RunStatus
 from lexci.core.text import printable
 from lexci.wire.codec import decode_spec, encode_spec
 from lexci.wire.records import from_message, to_message
@@ -20,7 +20,7 @@ PROTOCOL_VERSION = 2  # the newest; a Hello states the oldest that has all it ne
 VERBS = names_of(operator_pb2.Verb.DESCRIPTOR)
 _ACTIVITIES = names_of(pb.Activity.DESCRIPTOR)
 _ERRORS_IN_A_REPORT = 20
-_Status = TypeVar("_Status", RunStatus, MinionStatus)
+_Status = TypeVar("_Status", RunStatus, MinionStatus, PolicyStatus)
 
 
 def check_name(name: str, noun: str = "name") -> None:
@@ -108,6 +108,10 @@ def decode_status(message: operator_pb2.GetStatusResponse) -> RunStatus:
         training_curve=[from_message(CurvePoint, point) for point in message.training_curve],
         validation_curve=[from_message(CurvePoint, point) for point in message.validation_curve],
         minions=[_printable(MinionStatus, minion) for minion in message.minions],
+        policies=[
+            _printable(PolicyStatus, each, agents=list(map(printable, each.agents)))
+            for each in message.policies
+        ],
     )
 
 

@@ -46,6 +46,11 @@ class Round:
         """Among rounds of the same episodes, the best has the highest."""
         return self.counts, self.scores()["return_mean"] or 0.0
 
+    def agent_returns(self) -> dict[str, float]:
+        """The mean of each."""
+        each = [self._receipts[slot].agent_returns for slot in range(self.episodes)]
+        return {agent: sum(own.get(agent, 0) for own in each) / len(each) for agent in each[0]}
+
     def scores(self) -> dict[str, float | None]:
         receipts = [self._receipts[slot] for slot in range(self.episodes)]
         returns = np.array([receipt.total_reward for receipt in receipts])

@@ -15,6 +15,7 @@ from lexci.master.persistence.run_folder import RunFolder
 from lexci.master.scheduling.board import Board
 from lexci.master.scheduling.progress import Progress
 from lexci.master.scheduling.receipt import Receipt
+from lexci.master.team.scores import policy_returns
 
 log = logging.getLogger(__name__)
 
@@ -138,6 +139,7 @@ class Validator:
             "bench_hours": bench_hours,
             "scoring": progress.scoring,
             "rescored": finished.rescored,
+            **policy_returns(self._config, finished.agent_returns()),
         }
 
     def _notice_other_targets(self) -> None:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -100,8 +101,8 @@ def _forget_lost_end(checkpoint: Checkpoint, log_size: int) -> bool:
     if run.values["position"] <= log_size:
         return False
     run.values["position"] = log_size
-    trainer = checkpoint["trainer"].arrays
-    for arrays, name in ((run.arrays, "pending"), (trainer, "offsets"), (trainer, "takeovers")):
+    trainers = (part.arrays for name, part in checkpoint.items() if name.endswith("trainer"))
+    for arrays, name in ((run.arrays, "pending"), *product(trainers, ("offsets", "takeovers"))):
         if name in arrays:
             arrays[name] = np.where(arrays[name] >= log_size, _LOST, arrays[name])
     return True

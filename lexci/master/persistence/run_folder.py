@@ -14,6 +14,7 @@ from lexci.config.loader import dump_config, load_stored_config
 from lexci.config.schema import Config
 from lexci.core.errors import DataError, LexciError, UsageError
 from lexci.core.policy import Policy
+from lexci.core.team import Team
 from lexci.master.persistence.checkpoints import next_checkpoint
 from lexci.master.persistence.recordings import DEMONSTRATIONS, PREFILL, Recordings
 from lexci.offline.policies import carried_policy
@@ -56,6 +57,7 @@ _FIXED_KEYS = (
     *("postprocess.n_step", "postprocess.her", "training.schedule"),
     *("recordings.prefill", "recordings.demonstrations"),
 )
+_OF_EACH_POLICY = ("init_from", "algorithm.", "replay.", "postprocess.")
 
 
 class RunFile(NamedTuple):
@@ -72,14 +74,32 @@ def check_run_folder(path: Path, config: Config, resume: bool) -> None:
     if resume:
         before = read_run_file(path)
         config.disown_defaults(before.unstated, path / CONFIG_FILE)
-        for key, new in _fixed_values(config).items():
+        now = _fixed_values(config)
+        if (old := before.fixed.get("policies", "none")) != (new := now.get("policies", "none")):
+            problem = f"are {new}, but the run to resume has {old}"
+            raise config.error("policies", f"{problem}; start a new run, with init_from")
+        for key, new in now.items():
             if (old := before.fixed.get(key, new)) != new:
                 raise config.error(key, f"is {new}, but the run to resume has {old}; set it back")
 
 
 def _fixed_values(config: Config) -> dict[str, Any]:
     values = config.model_dump(mode="json")
-    return {key: reduce(lambda v, k: v and v[k], key.split("."), values) for key in _FIXED_KEYS}
+    fixed: dict[str, Any] = {
+        key: reduce(lambda v, k: v and v[k], key.split("."), values) for key in _FIXED_KEYS
+    }
+    if not config.policies:
+        return fixed
+    own_keys = [key for key in fixed if key.startswith(_OF_EACH_POLICY)]
+    fixed = {key: value for key, value in fixed.items() if key not in own_keys}
+    fixed["replay.mode"] = config.replay.mode
+    fixed["policies"] = "; ".join(
+        f"{name}{' frozen' * bool(each.frozen)} for {', '.join(each.agent_names)}"
+        for name, each in sorted(config.policies.items())
+    )
+    for name, own in config.learning_policies.items():
+        fixed |= {f"policies.{name}.{k}": v for k, v in _fixed_values(own).items() if k in own_keys}
+    return fixed
 
 
 def read_run_file(folder: Path) -> RunFile:
@@ -127,6 +147,9 @@ class RunFolder:
                 check_run_folder(path, config, resume)  # again, now that nobody can change it
                 made = [f"checkpoints/{next_checkpoint(self.checkpoints).name}", *_MADE]
                 made += () if resume else _MADE_BY_A_NEW_RUN
+                made += [
+                    f"policies/{p}/{n}.lexci" for p in config.policies for n in ("best", "latest")
+                ]
                 self._locked.claim(_REPLACED, ["episodes/log.episodes"], made)
                 (path / OPERATOR_FILE).unlink(missing_ok=True)  # its port may be another run's
                 if resume:
@@ -193,6 +216,9 @@ class RunFolder:
         )
         self._write_run_file(self._reserved)
         self.accepted = True
+        if config.policies and (best := self.load_best()):  # a kill may have come between them
+            with contextlib.suppress(OSError):
+                self._save_members("best", best)
 
     def last_config(self) -> Config | None:
         """The one that was accepted last. People edit the folder's own."""
@@ -218,13 +244,15 @@ class RunFolder:
         return policy.replace(version=self.next_policy_version())
 
     def save_policy(self, name: str, policy: Policy) -> None:
+        """A team's own file decides, so its members' files may be written again from that."""
         save_policy(policy, self.path / "policies" / f"{name}.lexci")
+        self._save_members(name, policy)
 
     def load_best(self) -> Policy | None:
         """For the run's present spec. None if there is none, or it is damaged."""
         try:
             best, revisions = load_policy(self._best), self.episodes.revisions
-            if len(revisions) < 2:
+            if len(revisions) < 2 or isinstance(best, Team):
                 return best
             named = with_latest_names(best.spec, revisions)
             return carried_policy(best, map_controller(named, revisions[-1].spec))
@@ -261,6 +289,10 @@ class RunFolder:
 
     def close(self) -> None:
         self.__exit__(None, None, None)
+
+    def _save_members(self, name: str, policy: Policy) -> None:
+        for member, own in policy.policies.items() if isinstance(policy, Team) else ():
+            save_policy(own, self.path / "policies" / member / f"{name}.lexci")
 
     def _restore(self) -> None:
         with contextlib.suppress(OSError), contextlib.closing(self._locked):

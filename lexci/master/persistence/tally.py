@@ -27,7 +27,8 @@ class Tally:
     means: dict[str, list[float]] = field(default_factory=dict)  # a sum and its weight
     offsets: list[int] = field(default_factory=list)  # of the uploads
 
-    def add_episode(self, receipt: Receipt, lag: int | None) -> None:
+    def add_episode(self, receipt: Receipt, lag: int | None, returns: Metrics) -> None:
+        """`returns` are those of several policies, by column."""
         self.steps += receipt.steps
         self.offsets.append(receipt.offset)
         self.add_incidents(receipt)
@@ -37,7 +38,8 @@ class Tally:
             self._add("noise_distance", receipt.noise_distance)
         if not receipt.interrupted:
             value = receipt.total_reward
-            self._add("return_mean", value)
+            for name, each in {"return_mean": value, **returns}.items():
+                self._add(name, each)
             self.return_min = value if self.return_min is None else min(self.return_min, value)
             self.return_max = value if self.return_max is None else max(self.return_max, value)
 
@@ -49,8 +51,9 @@ class Tally:
     def add_metrics(self, metrics: Metrics) -> None:
         if updates := int(metrics.get("updates", 0)):
             self.updates += updates
-            for name in metrics.keys() & {*_OFF_POLICY_METRICS, *_ON_POLICY_METRICS}:
-                self._add(name, metrics[name], updates)
+            for name, value in metrics.items():  # one of several policies has NAME.critic_loss
+                if name.rpartition(".")[2] in (*_OFF_POLICY_METRICS, *_ON_POLICY_METRICS):
+                    self._add(name, value, updates)
 
     def row(self, now: float, on_policy: bool) -> dict[str, float | None]:
         seconds = max(now - self.began, 1e-9)
@@ -67,6 +70,7 @@ class Tally:
             "trips": self.trips,
             "interventions": self.interventions,
             "missed_ticks": self.missed_ticks,
+            **{name: self.mean(name) for name in sorted(self.means) if "." in name},
         }
 
     def mean(self, name: str) -> float | None:

@@ -155,11 +155,12 @@ class Cycles:
         run = self._run
         first_open_cycle = run.progress.cycles + self._state.training
         unwanted, answered = [], set()
+        on_policy = any(own.algorithm.on_policy for own in run.config.learners)
         for receipt in run.pending:
             key = receipt.key
             late = key.cycle < first_open_cycle
             spare = not receipt.completes_job or late or key in answered
-            if (receipt.repeatable and spare) or (late and run.config.algorithm.on_policy):
+            if (receipt.repeatable and spare) or (late and on_policy):
                 unwanted.append(receipt)
             else:
                 answered.add(key if receipt.completes_job else None)

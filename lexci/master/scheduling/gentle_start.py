@@ -63,6 +63,9 @@ class GentleStart:
             ramp_steps=_RAMP_STEPS,
         )
         job = replace(usual.job, exploration=noise, baseline=self.baseline, member=None)
+        job = replace(
+            job, agents={n: replace(own, exploration=noise) for n, own in job.agents.items()}
+        )
         return Assignment(replace(job, policy_version=self.policy.version), self.policy)
 
     def beside_policy(self, usual: Assignment, advised: float | None) -> Assignment:

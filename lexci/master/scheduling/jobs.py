@@ -73,6 +73,11 @@ class JobMaker:
         )
         return Assignment(job, policy)
 
+    def for_recording(self, key: JobKey, seed: int) -> Job:
+        """It says only how to postprocess."""
+        gamma, n_step = self._config.algorithm.gamma, self._config.postprocess.n_step
+        return Job(key, seed, gamma=gamma, n_step=n_step, relabelling=self.relabelling())
+
     def relabelling(self) -> Relabelling | None:
         her = self._config.postprocess.her
         one_goal = self._config.replay.unit == "sequences" or bool(self._config.algorithm.gru_size)

@@ -1,11 +1,12 @@
 """What the master keeps in memory of an upload. The upload itself is in the episode log."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from lexci.core.episode import Intervention
 from lexci.core.job import JobKey, Upload
+from lexci.core.joint import agent_returns
 
 BY_GUARD = int(Intervention.SHIELDED | Intervention.TAKEN_OVER)
 
@@ -32,6 +33,7 @@ class Receipt:
     missed_ticks: int
     lateness_p99: float | None
     noise_distance: float | None = None
+    agent_returns: dict[str, float] = field(default_factory=dict)
 
     @classmethod
     def of(cls, upload: Upload, offset: int) -> "Receipt":
@@ -60,6 +62,7 @@ class Receipt:
             interventions=interventions,
             missed_ticks=episode.missed_ticks,
             noise_distance=upload.noise_distance,
+            agent_returns=agent_returns(episode),
             lateness_p99=None
             if episode.lateness is None
             else float(np.quantile(np.nan_to_num(episode.lateness), 0.99)),

@@ -4,9 +4,12 @@ from lexci.config.bench import Realtime, Safety
 from lexci.config.compatibility import DISCRETE
 from lexci.config.schema import Config
 from lexci.config.section import Conflict
+from lexci.core.errors import DataError
 from lexci.core.job import Hello, forbidden_parameter
+from lexci.core.spec import Spec
 from lexci.export.requests import refusal
 from lexci.learn.networks.architectures import check_settings
+from lexci.master.team.members import learners_with_specs
 from lexci.targets.opening import is_hardware
 from lexci.targets.stock import is_stock
 
@@ -37,30 +40,41 @@ def objection(config: Config, hello: Hello) -> str | None:
         )
     if config.custom_steps and not hello.custom_steps:
         return "the experiment has postprocessing steps of its own; add them to the minion's config"
-    if config.postprocess.her is not None and not hello.spec.has_goals:
-        return "postprocess.her needs a dict observation with achieved_goal and desired_goal"
     try:
-        check_settings(config.algorithm, hello.spec)
-    except Conflict as conflict:
-        return f"algorithm.{conflict.key} {conflict}"
+        learners = learners_with_specs(config, hello.spec)
+    except DataError as error:
+        return str(error)
+    for own, spec in learners:
+        if problem := _objection_of_learner(own, spec, hello):
+            return f"{problem} (policy {own.policy_name})" if own.policy_name else problem
     if config.exploration.kind == "parameter" and hello.export:
         return "exploration.kind is parameter, which a device that runs an export cannot take"
-    if hello.spec.choices and (fault := next(DISCRETE.faults(config), None)):
-        return " ".join(fault)
     for kind in {"controller", "pid"}.intersection(config.baseline.given) - set(hello.baselines):
         return f"baseline.{kind} needs lexci's own minion, with that config and a stepped target"
     if hello.copies > 1 and (hello.hardware or hello.export):
         return "only a stepped simulator can have copies"
-    if not config.offline and (problem := _objection_to_length(config, hello)):
-        return problem
-    if hello.hardware and (missing := config.unstated_for_hardware(bool(hello.spec.choices))):
-        return f"the target is hardware, so the master's config must state {', '.join(missing)}"
     validation = config.validation.parameters if config.validation else {}
     return (
         forbidden_parameter(config.parameters, hello.parameters)
         or forbidden_parameter(validation, hello.parameters)
         or (refusal(hello.export, hello.spec, config) if hello.export else None)
     )
+
+
+def _objection_of_learner(config: Config, spec: Spec, hello: Hello) -> str | None:
+    if config.postprocess.her is not None and not spec.has_goals:
+        return "postprocess.her needs a dict observation with achieved_goal and desired_goal"
+    try:
+        check_settings(config.algorithm, spec)
+    except Conflict as conflict:
+        return f"algorithm.{conflict.key} {conflict}"
+    if spec.choices and (fault := next(DISCRETE.faults(config), None)):
+        return " ".join(fault)
+    if not config.offline and (problem := _objection_to_length(config, hello)):
+        return problem
+    if hello.hardware and (missing := config.unstated_for_hardware(bool(spec.choices))):
+        return f"the target is hardware, so the master's config must state {', '.join(missing)}"
+    return None
 
 
 def _objection_to_length(config: Config, hello: Hello) -> str | None:

@@ -11,8 +11,10 @@ from lexci.config.schema import Config
 from lexci.core.checks import check_batch, check_episode, non_finite
 from lexci.core.errors import DataError
 from lexci.core.job import Hello, Upload
+from lexci.core.joint import JointSpec
 from lexci.core.spec import Spec
 from lexci.core.text import printable
+from lexci.data.postprocess.agents import agent_uploads
 from lexci.master.scheduling.board import Board
 from lexci.master.scheduling.receipt import Receipt
 from lexci.master.serving.admission import idle_copies, objection
@@ -112,12 +114,13 @@ class Intake:
         problem = episode.set_aside or non_finite(episode, spec) or ""
         if not problem and episode.kind == "training":
             try:
-                check_batch(batch_of(upload, spec, self._config), spec)
+                self._check_batches(upload, spec)
             except DataError as error:
                 problem = f"in its batch, {error}"
         if problem:
             problem = message.episode.set_aside = printable(problem)
-            message.ClearField("batch")
+            for holder in (message, *message.agents.values()):
+                holder.ClearField("batch")
             upload = replace(upload, episode=replace(episode, set_aside=problem))
         decoded = upload if episode.kind == "training" and not problem else None
         if (offset := self._write(lambda: self._episodes.append(message, decoded))) is None:
@@ -130,6 +133,14 @@ class Intake:
         self._roster.received(receipt)
         self._board.deliver(receipt)
         return Stored(repeat=False, set_aside=problem)
+
+    def _check_batches(self, upload: Upload, spec: Spec) -> None:
+        if not isinstance(spec, JointSpec):
+            check_batch(batch_of(upload, spec, self._config), spec)
+            return
+        for name, config in self._config.learning_policies.items():
+            for agent, own in agent_uploads(upload, spec, self._config.policies[name].agent_names):
+                check_batch(batch_of(own, spec.parts[agent].spec, config), spec.parts[agent].spec)
 
     def _advise(self, upload: Upload) -> None:
         """Once for each minion, say what makes it learn less than the config suggests."""

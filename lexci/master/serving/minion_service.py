@@ -44,8 +44,9 @@ class MinionService:
         self._roster = roster
         self._exporter = exporter
         self._timeout = config.link.timeout_seconds
+        is_newer = config.task.given or config.realtime.action_history or config.policies
         self._description = pb.DescribeResponse(
-            protocol_version=2 if config.task.given or config.realtime.action_history else 1,
+            protocol_version=2 if is_newer else 1,
             run_id=run_id,
             simulator_id=simulator_id(config),
             max_episode_steps=config.target.max_episode_steps,

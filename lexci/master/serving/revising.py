@@ -69,7 +69,10 @@ class Reviser:
     def revise(self, spec: Spec) -> str | None:
         """Returns why the run cannot go on with that target."""
         last = self._log.revisions[-1]
-        if (old := last.spec).difference(spec):
+        if difference := (old := last.spec).difference(spec):
+            if self._config.policies:
+                advice = "start a new run, with this one as its init_from and its recordings"
+                return f"{difference}, and several policies cannot follow a change; {advice}"
             try:
                 check_same_plant(map_controller(old, spec))
             except DataError as error:

@@ -80,6 +80,7 @@ class StatusMaker:
         status.model_error = run.agent.model_error if run.agent.clearance.is_advised else None
         status.baseline_return = run.yardstick.return_mean if run.yardstick else None
         status.training_curve, status.validation_curve = (table.curve for table in run.tables)
+        status.policies = run.policies.statuses() if run.policies else []
         shares = self._shares(run)
         status.fraction_done = min(1.0, max(shares.values())) if shares else None
         status.seconds_left = self._seconds_left(run, shares)

@@ -12,9 +12,11 @@ from lexci.core import limits
 from lexci.core.arrays import Array
 from lexci.core.errors import LexciError, describe
 from lexci.core.job import Assignment, Job
+from lexci.core.joint import JointSpec
 from lexci.core.stop_signals import stop_signals_held
 from lexci.core.user_code import resolve
 from lexci.minion.control.guard import Ending, Guard
+from lexci.minion.control.joint_guard import JointGuard
 from lexci.minion.control.port import Port
 from lexci.minion.control.probe import Probe
 from lexci.minion.control.sampling import Sampling
@@ -89,7 +91,8 @@ class Bench:
             "target.residual.controller", residual.controller if residual else None
         )
         bounds = observation_limits(config, self.spec)
-        guard = Guard(self.spec, bounds, config.safety.trip_penalty, hook)
+        kind: Any = JointGuard if isinstance(self.spec, JointSpec) else Guard
+        guard = kind(self.spec, bounds, config.safety.trip_penalty, hook)
         baseline = self._callable("baseline.controller", config.baseline.controller, "act")
         return LoopParts(hook, controller, guard, baseline)
 
@@ -148,12 +151,13 @@ class Bench:
             raise config.error(key, f"is {kind}, so it needs {' and '.join(missing)}")
         if self.on_device:
             ON_DEVICE.check(config)
-        if config.postprocess.her is not None:
+        if any(own.postprocess.her is not None for own in config.learners):
             self._check_her()
 
     def _check_her(self) -> None:
-        config = self.config
-        if not self.spec.has_goals:
+        config, spec = self.config, self.spec
+        specs = spec.agents.values() if isinstance(spec, JointSpec) else [spec]
+        if not any(each.has_goals for each in specs):
             raise config.error(
                 "postprocess.her", "needs a dict observation with achieved_goal and desired_goal"
             )

@@ -9,6 +9,7 @@ import numpy as np
 
 from lexci.core.arrays import Array
 from lexci.core.episode import Episode
+from lexci.core.joint import likelihood_columns, own_signals
 from lexci.core.loop_state import input_places
 from lexci.core.scope import Channel
 from lexci.core.signal_values import Value, is_image, values_of
@@ -54,7 +55,7 @@ class Sampling:
             channels,
             np.array(places, np.intp),
             len(actions),
-            frozenset(reference_names(spec)),
+            frozenset(reference_names(spec) + likelihood_columns(spec)),
         )
 
     @property
@@ -97,7 +98,8 @@ def _chosen_observations(spec: Spec, limits: tuple[Array, Array]) -> list[Value]
     rank = (np.isinf(limits[0]) & np.isinf(limits[1])).astype(np.int8)
     rank[[track.signal for track in spec.loop.tracks]] = -1
     chosen = np.argsort(rank, kind="stable")
-    plain = np.concatenate([np.full(s.size, not is_image(s)) for s in spec.observations])
+    shown = [signal for signal in own_signals(spec) if not is_image(signal)]
+    plain = np.concatenate([np.full(s.size, s in shown) for s in spec.observations])
     chosen = np.sort(chosen[plain[chosen]][:_OBSERVATIONS])
     values = []
     for signal in spec.observations:

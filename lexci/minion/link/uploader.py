@@ -9,6 +9,7 @@ from lexci.core import limits
 from lexci.core.errors import describe
 from lexci.core.job import JobKey, Upload
 from lexci.core.text import printable
+from lexci.data.postprocess.agents import postprocessed
 from lexci.data.postprocess.pipeline import Pipeline
 from lexci.minion.link.connection import Session
 from lexci.minion.link.spool import Entry, Spool
@@ -117,8 +118,7 @@ class Uploader:
         if episode.kind != "training" or episode.set_aside or has_other_spec:
             return codec.encode_upload(upload, spec), ""
         try:
-            batch = self._pipeline(episode, upload.job)
-            return codec.encode_upload(replace(upload, batch=batch), spec), ""
+            return codec.encode_upload(postprocessed(upload, self._pipeline), spec), ""
         except TargetClosedError:
             raise
         except BaseException as error:  # even a sys.exit() in a step must not end this thread

@@ -87,6 +87,12 @@ const DIAGNOSTICS = Object.entries({
   noise_distance: "Distance of parameter noise", gate_gain: "Gain estimated by the gate", updates_per_step: "Updates per step",
 }).map((entry) => ["training", ...entry]);
 
+// Each of several policies has its own columns, such as left.critic_loss.
+const POLICIES = [...new Set(runs.flatMap((run) => run.policies ?? []).map(({ name }) => name))];
+RETURNS.push(...POLICIES.map((name) => ["validation", `${name}.return_mean`, `Validation return of ${name}`, "Its agents' share."]));
+DIAGNOSTICS.push(...POLICIES.flatMap((name) => [["training", "return_mean", "Training return"], ...DIAGNOSTICS]
+  .map(([source, column, title]) => [source, `${name}.${column}`, `${name}: ${title}`])));
+
 function showCurves(chosen) {
   const along = AXES[chosen], shown = report.groups.filter((group) => group.shown);
   const targetOf = (group) => (mixed ? group.runs[0].target : "");

@@ -30,24 +30,25 @@ function mapPlot(map, x, y, chosen) {
   return plot(480, [surface, path, start], { xaxis: { ...xaxis, ...ends(across) }, yaxis: axis(inert(withUnit(up)), ends(up)) });
 }
 
-function showMap(run, x, y, chosen) {
-  const map = run.map;
+function showMap(run, x, y, chosen, member = 0) {
+  const own = run.maps?.[member], map = own ? own.map : run.map;
+  const members = own && menu("Policy", run.maps.map(({ name }) => name), member, (i) => showMap(run, 0, 1, 0, i));
   if (!map) {
     const why = !run.policy ? "It needs a saved policy and an episode, and this run has yet to get that far."
       : "The policy has no input to map it over: it sees only images, or values that have never changed.";
-    return fill("map", head("Policy map"), note(why));
+    return fill("map", head("Policy map", members), note(why));
   }
   const names = map.inputs.map(withUnit), rest = map.inputs.filter((_, i) => i !== x && i !== y);
   const held = [...rest.map((input) => `${input.name} = ${number(input.held)} ${input.unit}`.trim()), ...(map.others ? [plural(map.others, "other input")] : [])];
   const which = run.best ? "best" : run.problems.length ? "saved" : "latest";  // with no score to go by, best.lexci is the latest too
   const episode = `the ${run.episodes_shown[0].rank} ${run.episode_source.kind} episode`;
   fill("map",
-    head("Policy map",
-      menu("Across", names, x, (i) => showMap(run, i, i === y ? x : y, chosen)),
-      menu("Up", names, y, (i) => showMap(run, i === x ? y : x, i, chosen)),
-      menu("Action", map.actions.map(withUnit), chosen, (i) => showMap(run, x, y, i))),
-    note(`What the ${which} policy (version ${run.policy.version}) asks for without noise, before any shield or rate limit, over the range in which the run has acted.`,
-      names.length > 1 && `The line is ${episode}, from the ring on.`,
+    head("Policy map", members,
+      menu("Across", names, x, (i) => showMap(run, i, i === y ? x : y, chosen, member)),
+      menu("Up", names, y, (i) => showMap(run, i === x ? y : x, i, chosen, member)),
+      menu("Action", map.actions.map(withUnit), chosen, (i) => showMap(run, x, y, i, member))),
+    note(`What the ${which} policy${own ? ` ${own.name}` : ""} (version ${run.policy.version}) asks for without noise, before any shield or rate limit, over the range in which the run has acted.`,
+      names.length > 1 && `The line is ${own ? `the agent ${own.agent} in ` : ""}${episode}, from the ring on.`,
       held.length && `Held at their medians in ${names.length > 1 ? "it" : episode}: ${held.join(", ")}.`,
       map.images && "Images are those of its middle step.", map.masked && "Every action counts as allowed.",
       map.settling_steps && `The policy has a memory, so each point is its answer after ${map.settling_steps} steps with the same input; in motion it can answer otherwise.`),

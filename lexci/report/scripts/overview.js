@@ -6,6 +6,20 @@ function statusOf(run) {
   return run.status === "finished" ? `finished at stop.${run.doing}` : `${run.status}: ${run.doing}`;
 }
 
+const algorithmOf = ({ algorithm }) => (algorithm === "frozen" ? algorithm : algorithm.toUpperCase());
+
+function policiesPanel(run) {
+  const remark = "A policy's return is the sum of its agents'. The best round is the best for all together.";
+  return panel(runs.length > 1 ? `Policies of ${run.name}` : "Policies", remark, table(run.policies, [
+    ["Policy", ({ name }) => el("span", {}, name), true],
+    ["Agents", ({ agents }) => el("span", {}, agents.join(", ")), true],
+    ["Algorithm", algorithmOf, true],
+    ["Updates", ({ updates }) => count(updates)],
+    ["Return in the best round", (policy) => number(policy.best_validation_return)],
+    ["In the last round", (policy) => number(policy.validation_return)],
+  ]));
+}
+
 function showOverview() {
   const several = runs.length > 1, inAll = several ? " in all" : "";
   const best = mixed ? null : leader.best, offline = runs.every((run) => run.offline);
@@ -30,7 +44,7 @@ function showOverview() {
       ["Run", named, true],
       ["Status", (run) => el("span", { className: run.status === "failed" ? "problem" : "" }, statusOf(run)), true],
       ["Target", (run) => (mixed && run.target ? el("span", {}, run.target) : NONE), true],
-      ["Algorithm", (run) => setting("algorithm.name")(run).toUpperCase(), true],
+      ["Algorithm", (run) => (run.policies ? [...new Set(run.policies.map(algorithmOf))].join(", ") : setting("algorithm.name")(run).toUpperCase()), true],
       ["Seed", setting("seed")],
       ["Steps", (run) => (run.offline ? NONE : count(run.steps))],
       ["Best return", (run) => number(run.best?.return_mean)],
@@ -48,5 +62,6 @@ function showOverview() {
       ["Lowest", (group) => number(Math.min(...spread(group)))],
       ["Highest", (group) => number(Math.max(...spread(group)))],
     ])),
+    runs.filter((run) => run.policies).map(policiesPanel),
     runs.map((run) => run.problems.map((text) => el("p", { className: "problem" }, `${run.name}: ${text}`))));
 }

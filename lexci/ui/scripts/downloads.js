@@ -11,7 +11,15 @@ const FORMATS = {
   lexci2: ["LExCI 2", "The byte list for LExCI 2's Simulink block."],
   report: ["Report", "One HTML file about the run as it stands, to keep or to send."],
 };
-const downloads = { policy: null, formats: null, problem: "", isAsking: false, making: null, remarks: new Map() };
+const downloads = { policy: null, member: 0, formats: null, problem: "", isAsking: false, making: null, remarks: new Map() };
+
+const memberName = () => downloads.policy?.names?.[downloads.member];  // of a run with several policies
+
+function chooseMember(member) {
+  Object.assign(downloads, { member, formats: null, problem: "", remarks: new Map() });
+  showDownloads();
+  askForFormats();
+}
 
 function offerPolicy(policy) {
   downloads.policy = policy;
@@ -24,7 +32,8 @@ async function askForFormats() {
   if (!downloads.policy || downloads.formats || downloads.isAsking) return;
   downloads.isAsking = true;
   try {
-    downloads.formats = (await ask("formats", {}, 300)).formats;
+    const policy = memberName(), { formats } = await ask("formats", { policy }, 300);
+    if (policy === memberName()) downloads.formats = formats;
   } catch (error) {
     downloads.problem = error.message;
     await sleep(10000);
@@ -37,8 +46,9 @@ async function download(format) {
   downloads.making = format;
   showDownloads();
   try {
-    const { name, content, remarks } = await ask(`download/${format}`, {}, 3600);
-    const link = el("a", { href: URL.createObjectURL(content), download: `${run.name}-${name}` });
+    const policy = format === "report" ? null : memberName();
+    const { name, content, remarks } = await ask(`download/${format}`, { policy }, 3600);
+    const link = el("a", { href: URL.createObjectURL(content), download: [run.name, policy, name].filter(Boolean).join("-") });
     link.click();
     setTimeout(() => URL.revokeObjectURL(link.href), 60000);
     downloads.remarks.set(format, span("", [`Downloaded at ${clock(Date.now() / 1000)}.`, ...remarks].join(" ")));
@@ -57,6 +67,7 @@ function showDownloads() {
     el("td", {}, FORMATS[format]?.[1], div("soft", remarks.get(format)?.cloneNode(true)))))));
   patch(byId("downloads"), head("Downloads"), rows(["report"]),
     el("h3", {}, policy?.which === "latest" ? "The latest policy" : "The best policy"),
+    policy?.names && div("control", policy.names.map((name, i) => button(name, () => chooseMember(i), { id: `policy ${name}`, ariaPressed: `${i === downloads.member}`, off: !!making }))),
     note(!policy ? "The run has saved no policy yet."
       : `Version ${policy.version}. ${policy.which === "latest" ? "No round has made one the best yet. " : ""}Each export is checked on the run's episodes before you get it.`),
     rows(all.filter(([, why]) => !why).map(([format]) => format)),

@@ -49,6 +49,7 @@ function curvePanels({ training, validation, earlier }, rounds, along) {
   });
   return [
     scored, ...errors,
+    ...run.policies.map(({ name }) => ({ title: `Validation return of ${name}`, remark: "Its agents' share.", lines: [curveOf(validation, along, `${name}.return_mean`, "observation")] })),
     { title: "Success rate", remark: "Of the validation episodes, from 0 to 1.", lines: [curveOf(validation, along, "success_rate", "observation")], floor: 0 },
     returnsPanel("Training return", "With exploration noise.", training, along),
   ].filter(({ lines }) => lines.some(({ x }) => x.length));

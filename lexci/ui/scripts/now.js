@@ -54,7 +54,7 @@ function showNow() {
   document.body.classList.toggle("lost", !!lost);
   showBar();
   showAlerts();
-  patch(byId("now"), head("Now"), run ? [figures(), div("", minionTable()), problems()] : vacant("No status has come yet."));
+  patch(byId("now"), head("Now"), run ? [figures(), div("", minionTable()), policyTable(), problems()].filter(Boolean) : vacant("No status has come yet."));
   showScope();
 }
 
@@ -122,6 +122,18 @@ function figures() {
     known(run.validation_success_rate) && ["Success rate", percent(run.validation_success_rate), "in the last round"],
     ["Bench time", timeSpan(bench), `${timeSpan(run.wall_seconds)} elapsed`],
   ]);
+}
+
+function policyTable() {
+  return run.policies.length > 0 && div("policies", table(run.policies, [
+    ["Policy", ({ name }) => span("subject", name), true],
+    ["Agents", ({ agents }) => span("", agents.join(", ")), true],
+    ["Algorithm", ({ algorithm }) => (algorithm === "frozen" ? algorithm : algorithm.toUpperCase()), true],
+    ["Updates", ({ updates }) => count(updates)],
+    ["Training return", (policy) => number(policy.training_return)],
+    ["Validation return", (policy) => number(policy.validation_return)],
+    ["In the best round", (policy) => number(policy.best_validation_return)],
+  ]));
 }
 
 function minionState(minion) {

@@ -201,21 +201,31 @@ class ActionPart(_message.Message):
     shape: _containers.RepeatedScalarFieldContainer[int]
     def __init__(self, name: _Optional[str] = ..., dtype: _Optional[_Union[DataType, str]] = ..., shape: _Optional[_Iterable[int]] = ...) -> None: ...
 
+class Agent(_message.Message):
+    __slots__ = ("name", "spec")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    SPEC_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    spec: Spec
+    def __init__(self, name: _Optional[str] = ..., spec: _Optional[_Union[Spec, _Mapping]] = ...) -> None: ...
+
 class Spec(_message.Message):
-    __slots__ = ("observations", "action", "keyed", "period", "loop", "action_parts")
+    __slots__ = ("observations", "action", "keyed", "period", "loop", "action_parts", "agents")
     OBSERVATIONS_FIELD_NUMBER: _ClassVar[int]
     ACTION_FIELD_NUMBER: _ClassVar[int]
     KEYED_FIELD_NUMBER: _ClassVar[int]
     PERIOD_FIELD_NUMBER: _ClassVar[int]
     LOOP_FIELD_NUMBER: _ClassVar[int]
     ACTION_PARTS_FIELD_NUMBER: _ClassVar[int]
+    AGENTS_FIELD_NUMBER: _ClassVar[int]
     observations: _containers.RepeatedCompositeFieldContainer[Signal]
     action: Signal
     keyed: bool
     period: float
     loop: Loop
     action_parts: _containers.RepeatedCompositeFieldContainer[ActionPart]
-    def __init__(self, observations: _Optional[_Iterable[_Union[Signal, _Mapping]]] = ..., action: _Optional[_Union[Signal, _Mapping]] = ..., keyed: _Optional[bool] = ..., period: _Optional[float] = ..., loop: _Optional[_Union[Loop, _Mapping]] = ..., action_parts: _Optional[_Iterable[_Union[ActionPart, _Mapping]]] = ...) -> None: ...
+    agents: _containers.RepeatedCompositeFieldContainer[Agent]
+    def __init__(self, observations: _Optional[_Iterable[_Union[Signal, _Mapping]]] = ..., action: _Optional[_Union[Signal, _Mapping]] = ..., keyed: _Optional[bool] = ..., period: _Optional[float] = ..., loop: _Optional[_Union[Loop, _Mapping]] = ..., action_parts: _Optional[_Iterable[_Union[ActionPart, _Mapping]]] = ..., agents: _Optional[_Iterable[_Union[Agent, _Mapping]]] = ...) -> None: ...
 
 class Episode(_message.Message):
     __slots__ = ("id", "minion", "kind", "policy_version", "first_step", "observations", "actions", "rewards", "terminated", "truncated", "cause", "detail", "penalty", "missed_ticks", "proposed_actions", "base_actions", "interventions", "log_likelihoods", "timestamps", "lateness", "context", "aux", "set_aside", "draws", "members", "source", "earlier_frames")
@@ -435,7 +445,7 @@ class ValueNetwork(_message.Message):
     def __init__(self, layers: _Optional[_Iterable[_Union[Layer, _Mapping]]] = ..., encoders: _Optional[_Iterable[_Union[Encoder, _Mapping]]] = ...) -> None: ...
 
 class Policy(_message.Message):
-    __slots__ = ("version", "input_mean", "input_scale", "input_clip", "trunk", "heads", "encoders", "sees_action", "value_network")
+    __slots__ = ("version", "input_mean", "input_scale", "input_clip", "trunk", "heads", "encoders", "sees_action", "value_network", "members")
     class HeadsEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -452,6 +462,7 @@ class Policy(_message.Message):
     ENCODERS_FIELD_NUMBER: _ClassVar[int]
     SEES_ACTION_FIELD_NUMBER: _ClassVar[int]
     VALUE_NETWORK_FIELD_NUMBER: _ClassVar[int]
+    MEMBERS_FIELD_NUMBER: _ClassVar[int]
     version: int
     input_mean: Tensor
     input_scale: Tensor
@@ -461,7 +472,18 @@ class Policy(_message.Message):
     encoders: _containers.RepeatedCompositeFieldContainer[Encoder]
     sees_action: bool
     value_network: ValueNetwork
-    def __init__(self, version: _Optional[int] = ..., input_mean: _Optional[_Union[Tensor, _Mapping]] = ..., input_scale: _Optional[_Union[Tensor, _Mapping]] = ..., input_clip: _Optional[float] = ..., trunk: _Optional[_Iterable[_Union[Layer, _Mapping]]] = ..., heads: _Optional[_Mapping[str, Layer]] = ..., encoders: _Optional[_Iterable[_Union[Encoder, _Mapping]]] = ..., sees_action: _Optional[bool] = ..., value_network: _Optional[_Union[ValueNetwork, _Mapping]] = ...) -> None: ...
+    members: _containers.RepeatedCompositeFieldContainer[TeamMember]
+    def __init__(self, version: _Optional[int] = ..., input_mean: _Optional[_Union[Tensor, _Mapping]] = ..., input_scale: _Optional[_Union[Tensor, _Mapping]] = ..., input_clip: _Optional[float] = ..., trunk: _Optional[_Iterable[_Union[Layer, _Mapping]]] = ..., heads: _Optional[_Mapping[str, Layer]] = ..., encoders: _Optional[_Iterable[_Union[Encoder, _Mapping]]] = ..., sees_action: _Optional[bool] = ..., value_network: _Optional[_Union[ValueNetwork, _Mapping]] = ..., members: _Optional[_Iterable[_Union[TeamMember, _Mapping]]] = ...) -> None: ...
+
+class TeamMember(_message.Message):
+    __slots__ = ("name", "agents", "policy")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    AGENTS_FIELD_NUMBER: _ClassVar[int]
+    POLICY_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    agents: _containers.RepeatedScalarFieldContainer[str]
+    policy: Policy
+    def __init__(self, name: _Optional[str] = ..., agents: _Optional[_Iterable[str]] = ..., policy: _Optional[_Union[Policy, _Mapping]] = ...) -> None: ...
 
 class JobKey(_message.Message):
     __slots__ = ("kind", "cycle", "slot")
@@ -551,7 +573,7 @@ class Parameter(_message.Message):
     def __init__(self, flag: _Optional[bool] = ..., integer: _Optional[int] = ..., number: _Optional[float] = ..., text: _Optional[str] = ..., numbers: _Optional[_Union[Parameter.Numbers, _Mapping]] = ...) -> None: ...
 
 class Job(_message.Message):
-    __slots__ = ("key", "seed", "policy_version", "max_steps", "max_episode_steps", "fragment_steps", "exploration", "parameters", "gamma", "n_step", "relabelling", "worst_reward", "member", "baseline", "frames_once")
+    __slots__ = ("key", "seed", "policy_version", "max_steps", "max_episode_steps", "fragment_steps", "exploration", "parameters", "gamma", "n_step", "relabelling", "worst_reward", "member", "baseline", "frames_once", "agents")
     class ParametersEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -559,6 +581,13 @@ class Job(_message.Message):
         key: str
         value: Parameter
         def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Parameter, _Mapping]] = ...) -> None: ...
+    class AgentsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: Job
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[Job, _Mapping]] = ...) -> None: ...
     KEY_FIELD_NUMBER: _ClassVar[int]
     SEED_FIELD_NUMBER: _ClassVar[int]
     POLICY_VERSION_FIELD_NUMBER: _ClassVar[int]
@@ -574,6 +603,7 @@ class Job(_message.Message):
     MEMBER_FIELD_NUMBER: _ClassVar[int]
     BASELINE_FIELD_NUMBER: _ClassVar[int]
     FRAMES_ONCE_FIELD_NUMBER: _ClassVar[int]
+    AGENTS_FIELD_NUMBER: _ClassVar[int]
     key: JobKey
     seed: int
     policy_version: int
@@ -589,23 +619,43 @@ class Job(_message.Message):
     member: int
     baseline: Baseline
     frames_once: bool
-    def __init__(self, key: _Optional[_Union[JobKey, _Mapping]] = ..., seed: _Optional[int] = ..., policy_version: _Optional[int] = ..., max_steps: _Optional[int] = ..., max_episode_steps: _Optional[int] = ..., fragment_steps: _Optional[int] = ..., exploration: _Optional[_Union[Exploration, _Mapping]] = ..., parameters: _Optional[_Mapping[str, Parameter]] = ..., gamma: _Optional[float] = ..., n_step: _Optional[int] = ..., relabelling: _Optional[_Union[Relabelling, _Mapping]] = ..., worst_reward: _Optional[float] = ..., member: _Optional[int] = ..., baseline: _Optional[_Union[Baseline, _Mapping]] = ..., frames_once: _Optional[bool] = ...) -> None: ...
+    agents: _containers.MessageMap[str, Job]
+    def __init__(self, key: _Optional[_Union[JobKey, _Mapping]] = ..., seed: _Optional[int] = ..., policy_version: _Optional[int] = ..., max_steps: _Optional[int] = ..., max_episode_steps: _Optional[int] = ..., fragment_steps: _Optional[int] = ..., exploration: _Optional[_Union[Exploration, _Mapping]] = ..., parameters: _Optional[_Mapping[str, Parameter]] = ..., gamma: _Optional[float] = ..., n_step: _Optional[int] = ..., relabelling: _Optional[_Union[Relabelling, _Mapping]] = ..., worst_reward: _Optional[float] = ..., member: _Optional[int] = ..., baseline: _Optional[_Union[Baseline, _Mapping]] = ..., frames_once: _Optional[bool] = ..., agents: _Optional[_Mapping[str, Job]] = ...) -> None: ...
+
+class AgentResult(_message.Message):
+    __slots__ = ("penalty", "noise_distance", "batch")
+    PENALTY_FIELD_NUMBER: _ClassVar[int]
+    NOISE_DISTANCE_FIELD_NUMBER: _ClassVar[int]
+    BATCH_FIELD_NUMBER: _ClassVar[int]
+    penalty: float
+    noise_distance: float
+    batch: Batch
+    def __init__(self, penalty: _Optional[float] = ..., noise_distance: _Optional[float] = ..., batch: _Optional[_Union[Batch, _Mapping]] = ...) -> None: ...
 
 class Upload(_message.Message):
-    __slots__ = ("episode", "job", "completes_job", "hardware", "batch", "noise_distance")
+    __slots__ = ("episode", "job", "completes_job", "hardware", "batch", "noise_distance", "agents")
+    class AgentsEntry(_message.Message):
+        __slots__ = ("key", "value")
+        KEY_FIELD_NUMBER: _ClassVar[int]
+        VALUE_FIELD_NUMBER: _ClassVar[int]
+        key: str
+        value: AgentResult
+        def __init__(self, key: _Optional[str] = ..., value: _Optional[_Union[AgentResult, _Mapping]] = ...) -> None: ...
     EPISODE_FIELD_NUMBER: _ClassVar[int]
     JOB_FIELD_NUMBER: _ClassVar[int]
     COMPLETES_JOB_FIELD_NUMBER: _ClassVar[int]
     HARDWARE_FIELD_NUMBER: _ClassVar[int]
     BATCH_FIELD_NUMBER: _ClassVar[int]
     NOISE_DISTANCE_FIELD_NUMBER: _ClassVar[int]
+    AGENTS_FIELD_NUMBER: _ClassVar[int]
     episode: Episode
     job: Job
     completes_job: bool
     hardware: bool
     batch: Batch
     noise_distance: float
-    def __init__(self, episode: _Optional[_Union[Episode, _Mapping]] = ..., job: _Optional[_Union[Job, _Mapping]] = ..., completes_job: _Optional[bool] = ..., hardware: _Optional[bool] = ..., batch: _Optional[_Union[Batch, _Mapping]] = ..., noise_distance: _Optional[float] = ...) -> None: ...
+    agents: _containers.MessageMap[str, AgentResult]
+    def __init__(self, episode: _Optional[_Union[Episode, _Mapping]] = ..., job: _Optional[_Union[Job, _Mapping]] = ..., completes_job: _Optional[bool] = ..., hardware: _Optional[bool] = ..., batch: _Optional[_Union[Batch, _Mapping]] = ..., noise_distance: _Optional[float] = ..., agents: _Optional[_Mapping[str, AgentResult]] = ...) -> None: ...
 
 class Channel(_message.Message):
     __slots__ = ("name", "role", "unit", "low", "high", "tolerance")

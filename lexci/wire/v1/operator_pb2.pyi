@@ -78,6 +78,24 @@ class MinionStatus(_message.Message):
     last_error_time: float
     def __init__(self, name: _Optional[str] = ..., hardware: _Optional[bool] = ..., activity: _Optional[str] = ..., reason: _Optional[str] = ..., episodes: _Optional[int] = ..., steps: _Optional[int] = ..., last_return: _Optional[float] = ..., policy_version: _Optional[int] = ..., spooled: _Optional[int] = ..., kept_aside: _Optional[int] = ..., errors: _Optional[int] = ..., last_error: _Optional[str] = ..., missed_ticks: _Optional[int] = ..., lateness_p99: _Optional[float] = ..., source: _Optional[str] = ..., latch: _Optional[str] = ..., paused: _Optional[bool] = ..., has_scope: _Optional[bool] = ..., last_error_time: _Optional[float] = ...) -> None: ...
 
+class PolicyStatus(_message.Message):
+    __slots__ = ("name", "agents", "algorithm", "updates", "training_return", "validation_return", "best_validation_return")
+    NAME_FIELD_NUMBER: _ClassVar[int]
+    AGENTS_FIELD_NUMBER: _ClassVar[int]
+    ALGORITHM_FIELD_NUMBER: _ClassVar[int]
+    UPDATES_FIELD_NUMBER: _ClassVar[int]
+    TRAINING_RETURN_FIELD_NUMBER: _ClassVar[int]
+    VALIDATION_RETURN_FIELD_NUMBER: _ClassVar[int]
+    BEST_VALIDATION_RETURN_FIELD_NUMBER: _ClassVar[int]
+    name: str
+    agents: _containers.RepeatedScalarFieldContainer[str]
+    algorithm: str
+    updates: int
+    training_return: float
+    validation_return: float
+    best_validation_return: float
+    def __init__(self, name: _Optional[str] = ..., agents: _Optional[_Iterable[str]] = ..., algorithm: _Optional[str] = ..., updates: _Optional[int] = ..., training_return: _Optional[float] = ..., validation_return: _Optional[float] = ..., best_validation_return: _Optional[float] = ...) -> None: ...
+
 class CurvePoint(_message.Message):
     __slots__ = ("steps", "value")
     STEPS_FIELD_NUMBER: _ClassVar[int]
@@ -87,7 +105,7 @@ class CurvePoint(_message.Message):
     def __init__(self, steps: _Optional[int] = ..., value: _Optional[float] = ...) -> None: ...
 
 class GetStatusResponse(_message.Message):
-    __slots__ = ("run_dir", "address", "status", "doing", "steps", "episodes", "cycles", "updates", "wall_seconds", "fraction_done", "seconds_left", "best_validation_return", "validation_success_rate", "bench_hours", "training_curve", "validation_curve", "minions", "gate", "model_error", "objection", "baseline_return", "run_id")
+    __slots__ = ("run_dir", "address", "status", "doing", "steps", "episodes", "cycles", "updates", "wall_seconds", "fraction_done", "seconds_left", "best_validation_return", "validation_success_rate", "bench_hours", "training_curve", "validation_curve", "minions", "gate", "model_error", "objection", "baseline_return", "run_id", "policies")
     class BenchHoursEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -117,6 +135,7 @@ class GetStatusResponse(_message.Message):
     OBJECTION_FIELD_NUMBER: _ClassVar[int]
     BASELINE_RETURN_FIELD_NUMBER: _ClassVar[int]
     RUN_ID_FIELD_NUMBER: _ClassVar[int]
+    POLICIES_FIELD_NUMBER: _ClassVar[int]
     run_dir: str
     address: str
     status: str
@@ -139,7 +158,8 @@ class GetStatusResponse(_message.Message):
     objection: str
     baseline_return: float
     run_id: str
-    def __init__(self, run_dir: _Optional[str] = ..., address: _Optional[str] = ..., status: _Optional[str] = ..., doing: _Optional[str] = ..., steps: _Optional[int] = ..., episodes: _Optional[int] = ..., cycles: _Optional[int] = ..., updates: _Optional[int] = ..., wall_seconds: _Optional[float] = ..., fraction_done: _Optional[float] = ..., seconds_left: _Optional[float] = ..., best_validation_return: _Optional[float] = ..., validation_success_rate: _Optional[float] = ..., bench_hours: _Optional[_Mapping[str, float]] = ..., training_curve: _Optional[_Iterable[_Union[CurvePoint, _Mapping]]] = ..., validation_curve: _Optional[_Iterable[_Union[CurvePoint, _Mapping]]] = ..., minions: _Optional[_Iterable[_Union[MinionStatus, _Mapping]]] = ..., gate: _Optional[str] = ..., model_error: _Optional[float] = ..., objection: _Optional[str] = ..., baseline_return: _Optional[float] = ..., run_id: _Optional[str] = ...) -> None: ...
+    policies: _containers.RepeatedCompositeFieldContainer[PolicyStatus]
+    def __init__(self, run_dir: _Optional[str] = ..., address: _Optional[str] = ..., status: _Optional[str] = ..., doing: _Optional[str] = ..., steps: _Optional[int] = ..., episodes: _Optional[int] = ..., cycles: _Optional[int] = ..., updates: _Optional[int] = ..., wall_seconds: _Optional[float] = ..., fraction_done: _Optional[float] = ..., seconds_left: _Optional[float] = ..., best_validation_return: _Optional[float] = ..., validation_success_rate: _Optional[float] = ..., bench_hours: _Optional[_Mapping[str, float]] = ..., training_curve: _Optional[_Iterable[_Union[CurvePoint, _Mapping]]] = ..., validation_curve: _Optional[_Iterable[_Union[CurvePoint, _Mapping]]] = ..., minions: _Optional[_Iterable[_Union[MinionStatus, _Mapping]]] = ..., gate: _Optional[str] = ..., model_error: _Optional[float] = ..., objection: _Optional[str] = ..., baseline_return: _Optional[float] = ..., run_id: _Optional[str] = ..., policies: _Optional[_Iterable[_Union[PolicyStatus, _Mapping]]] = ...) -> None: ...
 
 class CommandRequest(_message.Message):
     __slots__ = ("verb", "minion", "run_id")

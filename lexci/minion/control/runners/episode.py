@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -10,12 +11,14 @@ import numpy as np
 from lexci.core.arrays import Array
 from lexci.core.episode import Episode, Intervention
 from lexci.core.errors import DataError
-from lexci.core.job import Assignment, Baseline, Job, Upload
+from lexci.core.job import AgentResult, Assignment, Baseline, Job, Upload
+from lexci.core.joint import REWARD, JointSpec, column_of
 from lexci.core.loop_state import LoopState
 from lexci.minion.control.baseline import Acting, given_references, start_baseline
 from lexci.minion.control.bench import Bench, LoopParts
 from lexci.minion.control.exploration.excitation import Excitation
 from lexci.minion.control.exploration.explorer import Carryover
+from lexci.minion.control.exploration.team import TeamExcitation
 from lexci.minion.control.guard import Ending, all_finite
 from lexci.minion.control.runners.recorder import Recorder
 from lexci.task.reward import Step
@@ -82,12 +85,17 @@ class RunningEpisode:
             "lateness": self._bench.config.realtime.period is not None,
             "base_actions": self._controller is not None,
         }
+        if isinstance(spec := self._bench.spec, JointSpec):  # each agent has its own likelihoods
+            own_noise = any(own.exploration.kind == "policy" for own in job.agents.values())
+            used |= {"log_likelihoods": False, "draws": own_noise}
         self.unused_columns = {name for name in used if not used[name]}
         if (baseline := job.baseline) != self._baseline:  # else it goes on from the last fragment
-            spec, self._baseline = self._bench.spec, baseline
+            self._baseline = baseline
             self._baseline_acts = start_baseline(baseline, spec, self._parts) if baseline else None
         if job.exploration.kind == "held" or self._excitation:
-            self._excitation = self._excitation or Excitation(self._bench.spec)
+            self._excitation = self._excitation or (
+                TeamExcitation(spec) if isinstance(spec, JointSpec) else Excitation(spec)
+            )
             self._excitation.take(job)
 
     def begin(self, observation: Array) -> None:
@@ -161,17 +169,30 @@ class RunningEpisode:
         self,
         recorder: Recorder,
         ending: Ending,
-        noise_distance: float | None,
+        noise_distance: float | Mapping[str, float | None] | None,
         row: int | None = None,
         missed_ticks: int = 0,
     ) -> Upload:
-        """The steps of the present job so far."""
+        """The steps of the present job so far. Of a joint spec, the distance is by agent."""
         bench, job = self._bench, self.assignment.job
         fields = recorder.fields(row, self.unused_columns)
         fields |= bench.episode_fields(job, ending, fields["rewards"])
         episode = Episode(id=self.id, first_step=self.steps, missed_ticks=missed_ticks, **fields)
-        completes = not episode.interrupted
-        return Upload(episode, job, completes, bench.hardware, noise_distance=noise_distance)
+        upload = Upload(episode, job, not episode.interrupted, bench.hardware)
+        if not isinstance(noise_distance, Mapping):
+            return replace(upload, noise_distance=noise_distance)
+        agents = {
+            agent: AgentResult(self._penalty(episode, agent), noise_distance[agent])
+            for agent in job.agents
+        }
+        return replace(upload, agents=agents)
+
+    def _penalty(self, episode: Episode, agent: str) -> float | None:
+        """One agent's rewards may be far smaller than another's, or cancel them in the sum."""
+        rewards = episode.aux.get(column_of(agent, REWARD))
+        if episode.cause != "trip" or rewards is None:
+            return None
+        return self._guard.penalty(self.assignment.job.agents[agent], np.nan_to_num(rewards))
 
     def pause(self, carryover: Carryover) -> None:
         """Its fragment is complete, and it waits for the next job."""

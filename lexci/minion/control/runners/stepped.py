@@ -10,9 +10,11 @@ import numpy as np
 from lexci.core.arrays import Array
 from lexci.core.errors import LexciError, describe
 from lexci.core.job import Assignment, Upload
+from lexci.core.team import Team
 from lexci.minion.control.bench import Bench
 from lexci.minion.control.clock import Spacer, Ticker
 from lexci.minion.control.exploration.explorer import Explorer
+from lexci.minion.control.exploration.team import TeamExplorer
 from lexci.minion.control.guard import Ending
 from lexci.minion.control.messages import Doing, Journalled, Recorded
 from lexci.minion.control.runners.episode import GOES_ON, RunningEpisode
@@ -48,7 +50,12 @@ class SteppedRunner:
             self.abandon()
         episode = self._episode = self._episode or self._reset(assignment)
         episode.take(assignment)
-        self._explorer = Explorer(assignment.job, assignment.policy, episode.carryover)
+        job, policy, earlier = assignment.job, assignment.policy, episode.carryover
+        self._explorer: Explorer | TeamExplorer = (
+            TeamExplorer(job, policy, earlier)
+            if isinstance(policy, Team)
+            else Explorer(job, policy, earlier)
+        )
         recorder = self._recorder = Recorder(
             self._bench.spec, episode.length, self._signals, episode.input, episode.unused_columns
         )
@@ -144,6 +151,8 @@ class SteppedRunner:
             recorder.add(row, self._signals, episode.input)
             if info:
                 recorder.add_info(info)
+                if isinstance(explorer, TeamExplorer):
+                    recorder.add_info(explorer.info)
             if ring.watched:
                 done = applied, proposed, reward, flags
                 episode.show_step(recorder.steps, episode.input, done, recorder.last_info())

@@ -10,7 +10,9 @@ import numpy as np
 from lexci.core.arrays import Array
 from lexci.core.errors import DataError, LexciError, describe
 from lexci.core.job import Assignment, Job
+from lexci.core.joint import JointSpec
 from lexci.minion.control.bench import Bench, make_safe
+from lexci.minion.control.exploration.team import TeamVectorExplorer
 from lexci.minion.control.exploration.vector import VectorExplorer
 from lexci.minion.control.guard import Ending
 from lexci.minion.control.messages import Doing, Recorded
@@ -99,7 +101,10 @@ class _Lockstep:
         # The policy runs on every row. One that has no job borrows another's, and is ignored.
         self._first = episodes[self._shown]
         rows = [episodes.get(row, self._first) for row in range(max(episodes) + 1)]
-        self._explorer = VectorExplorer([e.assignment for e in rows], [e.carryover for e in rows])
+        kind = TeamVectorExplorer if isinstance(self._spec, JointSpec) else VectorExplorer
+        self._explorer: TeamVectorExplorer | VectorExplorer = kind(
+            [e.assignment for e in rows], [e.carryover for e in rows]
+        )
         self._lengths = np.array([episode.length for episode in rows])
         self._running = np.zeros(len(rows), bool)
         self._running[list(episodes)] = True
@@ -173,6 +178,9 @@ class _Lockstep:
         recorder.add(columns, outcome.signals, inputs)
         for rows, info in outcome.info:
             recorder.add_info(info, rows)
+        if isinstance(self._explorer, TeamVectorExplorer):
+            for row in self._running_rows():
+                recorder.add_info(self._explorer.by_row[row][0].info, row)
         if self._bench.port.ring.watched and self._running[row := self._shown]:
             done = applied[row], proposed[row], rewards[row], flags[row]
             self._first.show_step(recorder.steps, inputs[row], done, recorder.last_info(row))

@@ -1,0 +1,1 @@
+"""A run with several policies: each has its own config, trainer and jobs."""
