@@ -49,7 +49,7 @@ def check(config: Config, steps: int, arm: Arm) -> Iterator[str]:
         policy = first_policy(config, spec)
         first = job_maker(config, spec).training(JobKey("training", 0, 0), policy, 0, steps)
         start, noise = GentleStart(config, spec), config.exploration
-        if start.warms_up(0) or (noise.kind == "held" and config.init_from is None):
+        if start.warms_up(0) or (noise.kind == "held" and not config.is_warm_started):
             first = start.without_policy(first, needs_more=False)
         assignment = Assignment(replace(first.job, fragment_steps=None), first.policy)
         yield from try_episode(config, minion, assignment)

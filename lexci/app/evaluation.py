@@ -32,6 +32,7 @@ from lexci.core.team import Team
 from lexci.core.user_code import resolve
 from lexci.core.version import __version__
 from lexci.master.baseline import baseline_kind
+from lexci.master.team.members import frozen_policies
 from lexci.minion.arming import Arm, require_armed
 from lexci.report.configs import Settings, flattened, scored
 from lexci.report.responses import describe_responses
@@ -70,8 +71,6 @@ class Evaluation:
         self._file = None if is_alone else policy_file(request.subject)
         self._policy = None if self._file is None else load_policy(self._file)
         self.run_dir = run_of(self._file) if self._file else request.subject.parent
-        if self._file and self._policy:
-            self._policy = _among_its_team(self._policy, self._file)
         self._run_settings = _settings_of(self.run_dir)
         self._overrides = list(request.overrides)
         self._baseline_problem: str | None = None
@@ -80,6 +79,8 @@ class Evaluation:
             problem = self._baseline_problem or "it names none, and no policy is given"
             raise UsageError(f"{request.subject} has no baseline to score: {problem}")
         self.config = self._config_at({})
+        if self._file and self._policy:
+            self._policy = self._with_partners(self._policy, self._file)
         self.is_hardware = is_hardware(self.config)
         if self.is_hardware and (request.vary or request.margins):
             raise UsageError(f"{'--vary' if request.vary else '--margins'} {FOR_SIMULATORS}")
@@ -186,6 +187,21 @@ class Evaluation:
             write_atomically(self.dataset.path / "evaluation.json", evaluation_bytes(record))
         return add_evaluation(self.run_dir, record) if self._file and is_run(self.run_dir) else None
 
+    def _with_partners(self, policy: Policy, file: Path) -> Policy:
+        """One of a run's several policies cannot run alone, so it gets the best of the others.
+
+        Those that the request freezes come from their files. The run's own are in its team.
+        """
+        request, name = self._request, file.resolve().parent.name
+        team, own = policy, {}
+        if file.resolve().parent.parent == self.run_dir / "policies":
+            team, own = load_policy(self.run_dir), {name: policy}
+        if not (isinstance(team, Team) and own.keys() <= team.members.keys()):
+            return policy
+        keys = (each.key.partition(".")[0] for each in request.overrides)
+        is_restated = request.config is not None or "policies" in keys
+        return team.with_policies((_frozen_in(self.config, team) if is_restated else {}) | own)
+
     def _load(self, more: Sequence[Override] = ()) -> Config:
         request, overrides = self._request, [*self._overrides, *more]
         if request.config is not None:
@@ -277,14 +293,13 @@ class Evaluation:
             scores[BASELINE] = scores.get(BASELINE, {}) | more
 
 
-def _among_its_team(policy: Policy, file: Path) -> Policy:
-    """One of a run's several policies cannot run alone, so it gets the best of the others."""
-    folder = file.resolve().parent
-    if folder.parent != run_of(file) / "policies":
-        return policy
-    if not isinstance(team := load_policy(run_of(file)), Team) or folder.name not in team.members:
-        return policy
-    return team.with_policies({folder.name: policy})
+def _frozen_in(config: Config, team: Team) -> dict[str, Policy]:
+    frozen = {name: each for name, each in config.policies.items() if each.frozen is not None}
+    for name, each in frozen.items():
+        if name not in team.members or set(team.members[name].agents) != set(each.agent_names):
+            known = "; ".join(f"{n} for {', '.join(m.agents)}" for n, m in team.members.items())
+            raise config.error(f"policies.{name}", f"is frozen, but the run has {known}")
+    return frozen_policies(config, team.spec) if frozen else {}
 
 
 def _by_policy(team: Team, metrics: Metrics) -> dict[str, dict[str, Any]]:

@@ -1,6 +1,7 @@
 """Turns the recordings that a config names into batches, as a minion would have."""
 
 import logging
+from collections import Counter
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -12,9 +13,9 @@ from lexci.config.schema import Config
 from lexci.core.arrays import Array
 from lexci.core.episode import Episode
 from lexci.core.errors import LexciError, describe
-from lexci.core.job import JobKey, Upload
+from lexci.core.job import AgentResult, JobKey, Upload
 from lexci.core.spec import Spec
-from lexci.data.postprocess.agents import postprocessed
+from lexci.data.postprocess.agents import agent_penalties, postprocessed
 from lexci.master.persistence.recordings import DEMONSTRATIONS, PREFILL, Recordings
 from lexci.master.persistence.stored_steps import with_new_penalty
 from lexci.master.team.jobs import job_maker
@@ -97,7 +98,7 @@ def recorded_uploads(config: Config, spec: Spec, role: str) -> Iterator[Upload]:
             "postprocess.her",
             "needs goals; import the recordings with achieved_goal and desired_goal",
         )
-    pipeline, rows = pipeline_maker(config, None)(spec), 0
+    pipeline, rows = pipeline_maker(config, None)(spec), Counter[str | None]()
     for number, episode in enumerate(_episodes(config, spec, role)):
         seed = int(np.random.default_rng([config.seed, number]).integers(2**31))
         try:
@@ -105,22 +106,30 @@ def recorded_uploads(config: Config, spec: Spec, role: str) -> Iterator[Upload]:
             job = jobs.for_recording(JobKey("training", 0, number), seed)
             if config.task.given or TARGET_REWARD in episode.aux:
                 episode = with_new_penalty(config, episode, job)
-            upload = postprocessed(Upload(episode, job), pipeline)
+            penalties = agent_penalties(config.safety.trip_penalty, job, episode)
+            agents = {agent: AgentResult(penalty) for agent, penalty in penalties.items()}
+            upload = postprocessed(Upload(episode, job, agents=agents), pipeline)
         except (Exception, SystemExit) as error:
             problem = (
                 f"has the episode {episode.id}, whose postprocessing failed: {describe(error)}"
             )
             raise config.error(key, problem) from None
-        rows += max(
-            len(each or ()) for each in (upload.batch, *(a.batch for a in upload.agents.values()))
-        )
-        if rows > config.replay.capacity:
-            raise config.error("replay.capacity", f"is too small for all of {key}; raise it")
+        for own in config.learners:
+            rows[own.policy_name] += _rows_of(config, own.policy_name, upload)
+            if rows[own.policy_name] > own.replay.capacity:
+                raise own.error("replay.capacity", f"is too small for all of {key}; raise it")
         # A later change of the run relabels it again, and can do without the pool's bulk.
         her = job.relabelling and replace(job.relabelling, goal_pool=None)
         yield replace(upload, job=replace(job, relabelling=her))
-    if not rows:
+    if not rows.total():
         raise config.error(key, "has no step to learn from; validation episodes do not count")
+
+
+def _rows_of(config: Config, policy: str | None, upload: Upload) -> int:
+    if policy is None:
+        return len(upload.batch or ())
+    agents = upload.agents.keys() & config.policies[policy].agent_names
+    return sum(len(upload.agents[agent].batch or ()) for agent in agents)
 
 
 def _episodes(config: Config, spec: Spec, role: str) -> Iterator[Episode]:
@@ -159,8 +168,9 @@ def _allowances(config: Config, spec: Spec, path: Path) -> Allowances:
     def references(seed: int) -> Iterator[Array | None]:
         return References(config, spec, read_cycle).of_episode(seed)
 
+    # A signal's mean comes from a later step, and only a run with one policy fills it in.
     return Allowances(
-        unmeasured=plans or not config.offline,  # no later step would give such a signal's mean
+        unmeasured=plans or not (config.offline or config.policies),
         any_action=plans,
         references=references if config.task.track and is_run(path) else None,
         base_actions=base_actions_for(config, spec, path),

@@ -144,6 +144,15 @@ def _in_a_policy(key: str, message: str, when: Callable[[Config, Config], object
     return Rule((key,), message, fault)
 
 
+def _same_when_held(name: str) -> Rule:
+    key = f"exploration.{name}"
+
+    def differs(config: Config, own: Config) -> bool:
+        return own.exploration.kind == "held" and attrgetter(key)(own) != attrgetter(key)(config)
+
+    return _in_a_policy(key, "is the whole rig's in held noise; move it to the top level", differs)
+
+
 def _in_lockstep(config: Config) -> list[Config]:
     is_on = config.replay.mode == "lockstep"
     return [own for own in config.learners if is_on and not _ppo(own)]
@@ -393,6 +402,7 @@ WITH_POLICIES = Rules("With several policies", [
              lambda c: _no_updates(c) and not all(map(_no_updates, c.learners))),
     _in_a_policy("exploration.kind", "can be held only if it is so at the top level",
                  lambda c, own: own.exploration.kind == "held" != c.exploration.kind),
+    *map(_same_when_held, ("sigma", "final_sigma", "decay_steps")),
     _in_a_policy("algorithm.name", "is PPO, which learns nothing in a held warm-up; set "
                  "exploration.warmup: uniform",
                  lambda c, own: _ppo(own) and c.exploration.warmup == "held"),

@@ -42,6 +42,10 @@ def conditions_of(config: Config, earlier: Conditions | None = None) -> Conditio
         for key, value in values.items()
         if _is_under(key, _BEARING) and not _is_under(key, no_bearing)
     }
+    for name, policy in config.policies.items():
+        if policy.frozen is not None:
+            key = f"policies.{name}.frozen"
+            found[key] = _in_words(key, _policy_file(policy.frozen))
     if config.validation is None:
         found.pop("validation", None)
         found |= {k: v for k, v in (earlier or {}).items() if _is_under(k, ["validation"])}
@@ -57,9 +61,8 @@ def conditions_of(config: Config, earlier: Conditions | None = None) -> Conditio
 def conditions_of_baseline(config: Config) -> Conditions:
     """What its score depends on, besides all that a policy's does."""
     values = dict(_leaves(config.baseline.model_dump(exclude_none=True), "baseline."))
-    if config.baseline.policy and (folder := Path(config.baseline.policy)).is_dir():
-        files = (folder / "policies" / f"{name}.lexci" for name in ("best", "latest"))
-        values["baseline.policy"] = str(next(filter(Path.exists, files), folder))
+    if config.baseline.policy:
+        values["baseline.policy"] = _policy_file(config.baseline.policy)
     return {key: _in_words(key, value) for key, value in values.items()}
 
 
@@ -105,6 +108,13 @@ def changes(old: Conditions, new: Conditions) -> list[str]:
         for key in old | new
         if old.get(key) != new.get(key)
     ]
+
+
+def _policy_file(path: str) -> str:
+    """That file, or the one that a run or its `policies/NAME` stands for."""
+    folders = Path(path, "policies"), Path(path)
+    files = (folder / f"{name}.lexci" for folder in folders for name in ("best", "latest"))
+    return str(next(filter(os.path.isfile, files), path))
 
 
 def _checksum(conditions: Conditions) -> str:

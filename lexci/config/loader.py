@@ -117,6 +117,8 @@ def _with_policies(stated: dict[Any, Any], source: Source, folder: Path) -> Conf
             stated["policies"][name][section] = {k: values[k] for k in getattr(policy, section)}
     most = {key: [attrgetter(key)(own) for own in learning.values()] for key in _LARGEST_COUNTS}
     shared = {key: max(values) for key, values in most.items() if values and None not in values}
+    if any(own.exploration.warmup == "held" for own in learning.values()):
+        shared["exploration.warmup"] = "held"  # or that policy would act with no warm-up at all
     config = _complete(stated, source, folder, (), shared)
     config._learning_policies = learning
     compatibility.WITH_POLICIES.check(config)

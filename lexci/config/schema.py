@@ -92,6 +92,11 @@ class Config(Document):
         return list(self._learning_policies.values()) or [self]
 
     @property
+    def is_warm_started(self) -> bool:
+        """Whether each policy that learns has an `init_from`."""
+        return all(own.init_from is not None for own in self.learners)
+
+    @property
     def custom_steps(self) -> int:
         return sum(len(c.postprocess.before) + len(c.postprocess.after) for c in self.learners)
 

@@ -137,7 +137,7 @@ class Agent:
         if last and "clearance" in last:  # the learner may be half way to a policy that none saw
             self.clearance.restore(last["clearance"], policies[0].spec, folder.renewed)
             return
-        if last is None and config.init_from is not None:  # the user has vouched for that one
+        if last is None and config.is_warm_started:  # the user has vouched for that one
             self.clearance.review(policies, updates, Advice())
         self.clearance.review(policies, updates, self.learner.advice())
 

@@ -26,7 +26,9 @@ _SHARED_PATTERNS = (
     "recordings/*.episodes",
 )
 _SHARED = re.compile(
-    "|".join(re.escape(each).replace(r"\*", "[A-Za-z0-9_-]{1,64}") for each in _SHARED_PATTERNS)
+    "|".join(map(re.escape, _SHARED_PATTERNS))
+    .replace(r"/\*/", "/[A-Za-z0-9_-]{1,64}/")  # the name of one of several policies
+    .replace(r"\*", "[a-z0-9-]{1,64}")
 )
 
 

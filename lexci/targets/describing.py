@@ -12,10 +12,11 @@ from gymnasium.spaces import Box, Dict
 from lexci.config.schema import Config
 from lexci.core.arrays import Array
 from lexci.core.errors import DataError
-from lexci.core.joint import JointSpec, own_signals
+from lexci.core.joint import own_signals
 from lexci.core.spec import UNBOUNDED, Loop, Signal, Spec, action_of
 from lexci.core.text import name_and_unit
 from lexci.targets.opening import is_on_device, target_key
+from lexci.targets.parallel import joint_spec_of
 from lexci.targets.results import extra
 from lexci.targets.spaces import spaces_of
 from lexci.task.naming import kept_bounds, tracks_of
@@ -33,7 +34,7 @@ def describe_target(config: Config, target: Any) -> Spec:
     try:
         actions = _narrowed(config, extra(target, "action_space"))
         spec = Spec.from_spaces(extra(target, "observation_space"), actions)
-        if isinstance(joint := extra(target, "joint_spec"), JointSpec):
+        if joint := joint_spec_of(target):
             narrowed = replace(joint.action, low=spec.action.low, high=spec.action.high)
             spec = replace(joint, action=narrowed)
         period = config.realtime.period or _own_period(target)

@@ -12,6 +12,7 @@ from lexci.core.errors import DataError
 from lexci.core.joint import (
     ACTING,
     ENDED,
+    LOG_LIKELIHOOD,
     REWARD,
     TERMINATED,
     TRUNCATED,
@@ -23,7 +24,14 @@ from lexci.targets.results import extra, one_number, step_result
 
 
 def has_agents(target: Any) -> bool:
-    return extra(target, "possible_agents") is not None
+    """A target for one policy may be built on such an environment, and show its agents too."""
+    has_space_by_agent = callable(extra(target, "observation_space"))
+    return has_space_by_agent and extra(target, "possible_agents") is not None
+
+
+def joint_spec_of(target: Any) -> JointSpec | None:
+    """Of a `ParallelTarget`, also through what is put around it."""
+    return found if isinstance(found := extra(target, "joint_spec"), JointSpec) else None
 
 
 class ParallelTarget:
@@ -83,7 +91,8 @@ class ParallelTarget:
                 self._observations[name] = copy.deepcopy(seen) if keep else seen
         for name in acting:
             own = infos.get(self._keys[name]) or {}
-            info |= {column_of(name, k): value for k, value in own.items() if k != REWARD}
+            keys = (key for key in own if key not in (REWARD, LOG_LIKELIHOOD))
+            info |= {column_of(name, key): own[key] for key in keys}
             if SUCCESS in own:
                 self._successes[name] = bool(np.all(own[SUCCESS]))
         if self._successes:

@@ -16,6 +16,7 @@ from lexci.core.errors import DataError
 from lexci.core.spec import ACTION_MASK, DESIRED_GOAL, UNBOUNDED, Spec, action_of
 from lexci.core.text import name_and_unit
 from lexci.targets.examples.valve import DeadTime
+from lexci.targets.parallel import joint_spec_of
 from lexci.targets.results import extra
 from lexci.task.naming import kept_bounds, name_at, single_place, tracks_of
 from lexci.task.traces import noiseless_name
@@ -78,7 +79,7 @@ class Actuator:
         delay = f"{_KEY}.delay_seconds" if section.delay_seconds else f"{_KEY}.delay_steps"
         if self._delay % 1:
             raise error(delay, f"is {self._delay:g} steps, and discrete actions need whole ones")
-        observed = _observed(self._config, target).places
+        observed = _own_names(_observed(self._config, target), target)
         if self._delay and ACTION_MASK in {name.partition("/")[0] for name in observed}:
             raise error(delay, f"would apply actions that {ACTION_MASK} forbids; remove it")
 
@@ -88,7 +89,7 @@ class Sensor:
 
     def __init__(self, config: Config, section: Perturb, target: Any) -> None:
         self._spec = spec = _observed(config, target)
-        sigmas = _sigmas(config, section.noise, spec) if section.noise else {}
+        sigmas = _sigmas(config, section.noise, spec, target) if section.noise else {}
         self._places, self._sigmas = np.array(list(sigmas), int), np.array(list(sigmas.values()))
         judged = [track.signal for track in tracks_of(config, spec)]
         judged += [bound.signal for bound in kept_bounds(config, spec)]
@@ -137,7 +138,7 @@ def _observed(config: Config, target: Any) -> Spec:
     own = extra(target, "observation_names") if config.target.plant else None
     if (texts := config.target.observation_names or own) is None:
         return spec
-    joint = extra(target, "joint_spec")
+    joint = joint_spec_of(target)
     added = joint.observations[-1].labels if joint else ()
     if len(texts) != (size := spec.observation_size - len(added)):
         raise config.error("target.observation_names", f"needs {size} names, one for each value")
@@ -146,15 +147,22 @@ def _observed(config: Config, target: Any) -> Spec:
     return replace(spec, observations=tuple(named))
 
 
-def _sigmas(config: Config, noise: float | dict[str | int, float], spec: Spec) -> dict[int, float]:
+def _own_names(spec: Spec, target: Any) -> list[str]:
+    """Of each signal. With several agents, without that of its agent."""
+    return [name.partition("/")[2] if joint_spec_of(target) else name for name in spec.places]
+
+
+def _sigmas(
+    config: Config, noise: float | dict[str | int, float], spec: Spec, target: Any
+) -> dict[int, float]:
     """By their place in the flat observation."""
     tracks = tracks_of(config, spec)
     references = {track.reference for track in tracks}
     measured = [
         place
-        for signal in spec.observations
+        for signal, own in zip(spec.observations, _own_names(spec, target), strict=True)
         if np.dtype(signal.dtype).kind == "f"
-        if signal.name != DESIRED_GOAL and signal.name.partition("/")[0] != ACTION_MASK
+        if own != DESIRED_GOAL and own.partition("/")[0] != ACTION_MASK
         for place in range(spec.places[signal.name].start, spec.places[signal.name].stop)
     ]
     if isinstance(noise, dict):

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete, MultiBinary
 from pettingzoo import ParallelEnv
@@ -103,6 +104,13 @@ class Workshop(ParallelEnv):
             "gears": {"action_mask": mask.astype(np.int8), "speed": self._place},
             "cart": {"achieved_goal": self._place, "desired_goal": np.float32([5])},
         }
+
+
+class AsOne(gymnasium.Env):
+    """For one policy, with attributes that happen to have these names."""
+
+    possible_agents, joint_spec = ["shoulder", "elbow"], "revolute"
+    observation_space = action_space = Box(-1.0, 1.0, (2,))
 
 
 def stay_in_first_gear(observation, action):

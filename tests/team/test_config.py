@@ -68,6 +68,18 @@ def test_a_run_with_one_policy_stores_none_of_these_keys():
         (with_b(frozen="b.lexci", algorithm={"tau": 1}), "has no effect on a frozen policy"),
         (with_b(training={"schedule": "stream"}), "is the same for all policies"),
         (with_b(algorithm={"temperature": 1}), r"unless algorithm.name is sac.*\(policy b\)"),
+        (
+            {"exploration": {"kind": "held"}, **with_b(exploration={"sigma": 0.01})},
+            r"policies\.b\.exploration\.sigma is the whole rig's in held noise",
+        ),
+        (
+            {
+                "algorithm": {"name": "ppo"},
+                "baseline": {"controller": "./rig.py:pid"},
+                **with_b(algorithm={"name": "sac"}),
+            },
+            "is PPO, which learns nothing in a held warm-up",
+        ),
         ({"policies": {"../a": {"agents": ["a0"]}}}, "needs a name of its own"),
     ],
 )

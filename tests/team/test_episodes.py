@@ -66,6 +66,20 @@ def test_an_environment_whose_agents_take_turns_is_refused():
         ParallelTarget(parallel_to_aec(Clockwork()))
 
 
+def test_a_target_for_one_policy_may_have_attributes_like_those_of_one_with_agents(bench):
+    target = {"observation_names": ["x", "y"], "perturb": {"noise": 0.1}}
+    spec = bench("AsOne", target=target, policies={}).spec
+    assert [signal.labels for signal in spec.observations] == [("x", "y")]
+
+
+def test_sensor_noise_spares_an_agents_goal(bench):
+    episode = explored(
+        bench("Workshop", policies=WORKSHOP, target={"perturb": {"noise": 1}})
+    ).episode
+    assert set(episode.observations["cart/desired_goal"].flat) == {5}
+    assert episode.observations["cart/achieved_goal"][1] != episode.actions[0, 1]
+
+
 def test_n_step_returns_end_where_each_agent_leaves(bench):
     own = {"agents": ["b"], "algorithm": {"gamma": 0.5}, "postprocess": {"n_step": 2}}
     own["postprocess"]["after"] = [f"{PLANTS}:doubled"]

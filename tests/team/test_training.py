@@ -1,5 +1,7 @@
 import contextlib
 import json
+import shutil
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -9,17 +11,23 @@ import lexci
 from lexci.app.evaluation import Evaluation, Request
 from lexci.app.exporting import export_policy
 from lexci.app.operating import last_status
+from lexci.app.prefilling import recorded_uploads
+from lexci.config.loader import Override
 from lexci.core.errors import UsageError
+from lexci.core.joint import JointSpec
+from lexci.core.policy import resting_policy
 from lexci.report.run import RunReader
+from lexci.storage.episodes import stored_revisions
 from lexci.storage.run_files import shared_files
 from lexci.wire.policy_codec import policy_as_array
 from lexci.wire.session_codec import decode_status, encode_status
 from tests.processes import read_csv, read_summary
 from tests.team.plants import STEPS
-from tests.team.runs import PLANTS, POLICIES, TeamRun, sections, trained
+from tests.team.runs import PLANTS, POLICIES, TeamRun, config_of, sections, trained
 from tests.team.test_episodes import WORKSHOP
 
 A_RETURN, B_RETURN = 3 * 36, -100 * 36
+PLAIN_WORKSHOP = {name: {"agents": [name]} for name in WORKSHOP}
 
 
 def weights(path):
@@ -121,6 +129,53 @@ def test_a_frozen_policy_acts_without_noise_while_another_goes_on_from_its_run(r
     assert read_csv(tmp_path / "log.csv")[-1]["a.replay_size"] == str(2 * 2 * 48)
 
 
+def at_rest(run, file):
+    """Writes a policy for b that always asks for the middle of its range."""
+    lexci.save_policy(resting_policy(lexci.load_policy(run / "policies" / "b").spec), file)
+    return str(file)
+
+
+def test_a_frozen_file_that_has_changed_begins_a_new_scoring_and_reaches_the_best(run, tmp_path):
+    file = shutil.copy(run / "policies/b/best.lexci", tmp_path / "b.lexci")
+    policies = {
+        "a": {"agents": ["a0", "a1"], "init_from": str(run)},
+        "b": {"agents": ["b"], "frozen": str(file)},
+    }
+    stated = sections(policies=policies, validation={"episodes": 1}, stop={"cycles": 1})
+    trained(tmp_path / "run", stated)
+    at_rest(run, file)
+    trained(tmp_path / "run", stated | {"stop": {"cycles": 2}})
+    rounds = read_csv(tmp_path / "run" / "validation.csv")
+    assert rounds[0]["steps"] == "0"  # what a has started from is scored as it is
+    assert [row["scoring"] for row in rounds] == ["1", "1", "2", "2"]
+    assert lexci.load_policy(tmp_path / "run/policies/b").act(np.ones(4)).tolist() == [15, 15]
+
+
+def test_recordings_give_each_policy_its_own_trip_penalty_and_count_its_own_rows(tmp_path):
+    safety = {"observation_limits": {"a0[1]": [None, 3.5]}}
+    trained(tmp_path, sections(safety=safety, stop={"cycles": 1}))
+    spec, recordings = stored_revisions(tmp_path)[-1].spec, {"prefill": str(tmp_path)}
+    uploads = list(recorded_uploads(config_of(recordings=recordings), spec, "prefill"))
+    last = [uploads[0].agents[agent].batch.rewards[-1] for agent in ("a0", "b")]
+    assert last == pytest.approx([4 - 4, -400 - (400 / 0.02 + 400)])
+
+    small = {"agents": ["a0", "a1"], "replay": {"capacity": 2 * 4 * len(uploads) - 1}}
+    config = config_of(recordings=recordings, policies=POLICIES | {"a": small})
+    with pytest.raises(UsageError, match=r"capacity is too small.*\(policy a\)"):
+        list(recorded_uploads(config, spec, "prefill"))
+
+
+def test_recordings_that_lack_a_signal_of_the_rig_are_refused(tmp_path):
+    trained(tmp_path, sections("Workshop", policies=PLAIN_WORKSHOP, stop={"cycles": 1}))
+    spec = stored_revisions(tmp_path)[-1].spec
+    cart = spec.agents["cart"]
+    heat = replace(cart.observations[0], name="heat")
+    wider = replace(cart, observations=(*cart.observations, heat))
+    config = config_of("Workshop", policies=PLAIN_WORKSHOP, recordings={"prefill": str(tmp_path)})
+    with pytest.raises(UsageError, match=r"does not fit the target.*cart/heat"):
+        list(recorded_uploads(config, JointSpec.of(spec.agents | {"cart": wider}), "prefill"))
+
+
 def test_a_resume_refuses_other_policies(run):
     policies = {name: {"agents": [name]} for name in ("a0", "a1", "b")}
     with pytest.raises(UsageError, match="the run to resume has a for a0, a1; b for b"):
@@ -150,6 +205,18 @@ def test_eval_scores_each_policy_beside_the_others(run, subject):
         "a": [A_RETURN],
         "b": [B_RETURN],
     }
+
+
+def test_eval_takes_a_policy_that_its_config_freezes_from_that_file(run, tmp_path):
+    policies = POLICIES | {"b": {"agents": ["b"], "frozen": at_rest(run, tmp_path / "b.lexci")}}
+    (config := tmp_path / "rig.yaml").write_text(json.dumps(sections(policies=policies)))
+    episodes = []
+    with Evaluation(Request(run, str(config), episodes=1)) as evaluation:
+        evaluation.run(lambda _: False, lambda *told: episodes.append(told[-1]))
+    assert set(episodes[0].actions[:, 2:].flat) == {15}
+    moved = Override.parse("policies={a: {agents: [a0, b]}, b: {agents: [a1], frozen: b.lexci}}")
+    with pytest.raises(UsageError, match="is frozen, but the run has a for a0, a1; b for b"):
+        Evaluation(Request(run, str(config), [moved]))
 
 
 def test_an_export_is_of_one_policy_and_is_checked_on_its_own_agents_steps(run, tmp_path):

@@ -3,10 +3,24 @@
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
+import numpy as np
+
+from lexci.core.episode import Episode
 from lexci.core.errors import DataError
-from lexci.core.job import AgentResult, Upload
-from lexci.core.joint import JointSpec
+from lexci.core.job import AgentResult, Job, Upload
+from lexci.core.joint import REWARD, JointSpec, column_of
 from lexci.data.postprocess.pipeline import Pipeline
+from lexci.data.postprocess.trips import trip_penalty
+
+
+def agent_penalties(stated: float | None, job: Job, episode: Episode) -> dict[str, float]:
+    """One agent's rewards may be far smaller than another's, or cancel them in the sum."""
+    rewards = {agent: episode.aux.get(column_of(agent, REWARD)) for agent in job.agents}
+    return {
+        agent: trip_penalty(stated, job.agents[agent], np.nan_to_num(own))
+        for agent, own in rewards.items()
+        if episode.cause == "trip" and own is not None
+    }
 
 
 def agent_uploads(

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from lexci.config.conditions import changes, conditions_at, conditions_of
 from lexci.config.schema import Config
 from lexci.core.job import JobKey
+from lexci.core.team import Team
 from lexci.master.agent import Agent
 from lexci.master.evaluation.best_policy import BestPolicy
 from lexci.master.evaluation.round import Round
@@ -15,6 +16,7 @@ from lexci.master.persistence.run_folder import RunFolder
 from lexci.master.scheduling.board import Board
 from lexci.master.scheduling.progress import Progress
 from lexci.master.scheduling.receipt import Receipt
+from lexci.master.team.learner import TeamLearner
 from lexci.master.team.scores import policy_returns
 
 log = logging.getLogger(__name__)
@@ -78,7 +80,7 @@ class Validator:
             return
         every = 1 if last_chance else settings.every_steps
         # A policy to start from is scored as it is, so that the best is never worse than that.
-        first = self._config.init_from is not None and not progress.validation_rounds
+        first = self._config.is_warm_started and not progress.validation_rounds
         if first or progress.steps // every > progress.validated_at // every:
             self.start()
 
@@ -163,7 +165,10 @@ class Validator:
 
     def _start_rescoring(self) -> None:
         if self._config.validation and (best := self._best.to_rescore()):
-            when = self._progress.steps, self._agent.learner.updates
+            learner = self._agent.learner
+            if isinstance(best, Team) and isinstance(learner, TeamLearner):
+                best = best.with_policies(learner.frozen)  # whose files may have changed
+            when = self._progress.steps, learner.updates
             self._add(
                 Round(self._folder.renewed(best), *when, self._episodes, rescored=best.version)
             )

@@ -17,7 +17,7 @@ class Offline:
     """A cycle is `updates_per_cycle` updates, a row of the log and a round of validation."""
 
     def __init__(self, run: Run) -> None:
-        self._run, self.doing, first = run, "starting", int(run.config.init_from is not None)
+        self._run, self.doing, first = run, "starting", int(run.config.is_warm_started)
         self._state: _State = run.checkpointer.keep("schedule", _State, rounds_due=first)
 
     def run(self) -> str:

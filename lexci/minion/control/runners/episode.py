@@ -12,8 +12,9 @@ from lexci.core.arrays import Array
 from lexci.core.episode import Episode, Intervention
 from lexci.core.errors import DataError
 from lexci.core.job import AgentResult, Assignment, Baseline, Job, Upload
-from lexci.core.joint import REWARD, JointSpec, column_of
+from lexci.core.joint import JointSpec
 from lexci.core.loop_state import LoopState
+from lexci.data.postprocess.agents import agent_penalties
 from lexci.minion.control.baseline import Acting, given_references, start_baseline
 from lexci.minion.control.bench import Bench, LoopParts
 from lexci.minion.control.exploration.excitation import Excitation
@@ -181,18 +182,9 @@ class RunningEpisode:
         upload = Upload(episode, job, not episode.interrupted, bench.hardware)
         if not isinstance(noise_distance, Mapping):
             return replace(upload, noise_distance=noise_distance)
-        agents = {
-            agent: AgentResult(self._penalty(episode, agent), noise_distance[agent])
-            for agent in job.agents
-        }
+        penalties = agent_penalties(bench.config.safety.trip_penalty, job, episode)
+        agents = {n: AgentResult(penalties.get(n), noise_distance[n]) for n in job.agents}
         return replace(upload, agents=agents)
-
-    def _penalty(self, episode: Episode, agent: str) -> float | None:
-        """One agent's rewards may be far smaller than another's, or cancel them in the sum."""
-        rewards = episode.aux.get(column_of(agent, REWARD))
-        if episode.cause != "trip" or rewards is None:
-            return None
-        return self._guard.penalty(self.assignment.job.agents[agent], np.nan_to_num(rewards))
 
     def pause(self, carryover: Carryover) -> None:
         """Its fragment is complete, and it waits for the next job."""

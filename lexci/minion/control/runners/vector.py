@@ -66,7 +66,7 @@ class VectorRunner:
             if copy not in episodes:
                 episodes[copy] = RunningEpisode(self._bench, self._parts[copy], assignment)
             episodes[copy].take(assignment)
-        endings = _Lockstep(self._bench, {copy: episodes[copy] for copy in work}).run()
+        endings = _Wave(self._bench, {copy: episodes[copy] for copy in work}).run()
         self._end([copy for copy, ending in endings.items() if ending is not GOES_ON])
         if faults := [ending.detail for ending in endings.values() if ending.cause == "fault"]:
             more = f" (and {len(faults) - 1} more of the copies failed)"
@@ -91,7 +91,7 @@ def _sort(assignment: Assignment) -> tuple[Any, ...]:
     return job.parameters, job.key.kind, cycle, job.fragment_steps
 
 
-class _Lockstep:
+class _Wave:
     """Steps episodes together through their jobs. Each has its copy's row in every array."""
 
     def __init__(self, bench: Bench, episodes: dict[int, RunningEpisode]) -> None:
