@@ -10,6 +10,7 @@ import numpy as np
 from lexci.config.schema import Config
 from lexci.core.episode import Episode
 from lexci.core.errors import DataError, UsageError
+from lexci.core.joint import JointSpec
 from lexci.core.spec import ACTION_MASK, DESIRED_GOAL, Loop, Signal, Spec
 from lexci.core.text import name_and_unit, suggestion
 from lexci.models.identified import Roles, observed_labels
@@ -26,7 +27,8 @@ from lexci.task.reward import reference_name
 
 def model_spec(paths: Sequence[Path], config: Config | None) -> Spec:
     """The first recording's signals, as far as the config has them, with nothing around them."""
-    spec = recorded_spec(paths[0])
+    if isinstance(spec := recorded_spec(paths[0]), JointSpec):
+        raise DataError(f"{paths[0]} has several agents, and a plant model has none")
     if config is not None:
         if config.task.track:
             stated = (tracked.reference for tracked in config.task.track.values())

@@ -10,10 +10,11 @@ import pytest
 import lexci
 from lexci.app.evaluation import Evaluation, Request
 from lexci.app.exporting import export_policy
+from lexci.app.model_signals import model_spec
 from lexci.app.operating import last_status
 from lexci.app.prefilling import recorded_uploads
 from lexci.config.loader import Override
-from lexci.core.errors import UsageError
+from lexci.core.errors import DataError, UsageError
 from lexci.core.joint import JointSpec
 from lexci.core.policy import resting_policy
 from lexci.report.run import RunReader
@@ -217,6 +218,11 @@ def test_eval_takes_a_policy_that_its_config_freezes_from_that_file(run, tmp_pat
     moved = Override.parse("policies={a: {agents: [a0, b]}, b: {agents: [a1], frozen: b.lexci}}")
     with pytest.raises(UsageError, match="is frozen, but the run has a for a0, a1; b for b"):
         Evaluation(Request(run, str(config), [moved]))
+
+
+def test_no_plant_model_is_fitted_to_several_agents(run):
+    with pytest.raises(DataError, match="has several agents"):
+        model_spec([run], None)
 
 
 def test_an_export_is_of_one_policy_and_is_checked_on_its_own_agents_steps(run, tmp_path):
