@@ -4,4 +4,4 @@ target:
 postprocess:
   her: {strategy: future, copies: 4}
 validation: {episodes: 100}
-stop: {steps: 40000, validation_success_rate: 0.9}
+stop: {steps: 15000, validation_success_rate: 0.9}

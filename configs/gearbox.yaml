@@ -3,5 +3,5 @@ target:
   gymnasium: lexci/Gearbox-v0
   action_names: [gear, pedal]
 algorithm: {preset: efficient}
-validation: {every_steps: 400, episodes: 20}
-stop: {steps: 4000}
+validation: {every_steps: 800, episodes: 20}
+stop: {steps: 3200}

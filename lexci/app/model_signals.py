@@ -109,8 +109,9 @@ def _stated_roles(
         controlled |= _places(spec, str(name), "task.track")
         if isinstance(tracked.reference, str):
             references |= _places(spec, tracked.reference, f"task.track.{name}.reference")
-    for name in spec.places.keys() & {DESIRED_GOAL, ACTION_MASK}:
-        references |= _places(spec, name, name)
+    for name in spec.places:
+        if name == DESIRED_GOAL or name.partition("/")[0] == ACTION_MASK:
+            references |= _places(spec, name, name)
     return controlled, references - controlled
 
 

@@ -91,7 +91,7 @@ class Algorithm(Section):
     """SAC: what a nat of entropy is worth at first, in the critics' scaled units."""
     target_entropy: Annotated[float, Field(lt=0.69)] | None = -1.0
     """SAC: the temperature adapts to hold this entropy for each action value; null: it stays."""
-    choice_temperature: Annotated[float, Field(ge=1e-6, le=1000)] = 0.003
+    choice_temperature: Annotated[float, Field(ge=1e-6, le=1000)] = 0.01
     """What a nat of entropy in [discrete choices](algorithms.md#discrete-and-mixed-actions) is
     worth, in the critics' scaled units. Choices whose values are this close are about as likely."""
     batch_size: Annotated[int, Field(ge=1, le=10**6), Whole] = 64

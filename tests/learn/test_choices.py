@@ -134,6 +134,22 @@ def test_ppo_makes_a_rewarded_mixed_action_likelier():
     assert action["gear"] == 3 and action["tool"]["speed"] > 0
 
 
+def test_imagined_steps_follow_each_choice_and_step_aside_for_a_mask():
+    rng, pushes = np.random.default_rng(0), np.array([0.2, -0.2, 0.0])
+    seen, actions = rng.uniform(-1, 1, (300, 1)), rng.integers(3, size=300)
+    following = 0.8 * seen + pushes[actions, None]
+    batch = replace(single_steps(seen, actions, seen[:, 0]), next_observations=following)
+    options = {"hidden": [4], "replay": {"imagined_share": 0.5}}
+    learner = SAC(make_spec(box(1), Discrete(3)), **options)
+    learner.train(replace(batch, discounts=np.full(300, 0.9)), updates=1)
+    rows = learner.memory.imagination.draw(rng.random(200))
+    assert set(rows["actions"][:, 0]) == {0, 1, 2}
+    expected = 0.8 * rows["inputs"] + pushes[rows["actions"].astype(int)]
+    np.testing.assert_allclose(rows["next_inputs"], expected, atol=0.03)
+    learner = SAC(MIXED, **options)
+    assert "model_error" not in learner.train(random_batch(MIXED, 300), updates=1)
+
+
 def test_augmentation_mixes_neither_choices_nor_masks():
     spec = make_spec(masked(2), Discrete(2))
 
