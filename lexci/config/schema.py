@@ -134,7 +134,8 @@ class Config(Document):
     def unstated_for_hardware(self, discrete: bool = False) -> list[str]:
         """Keys whose defaults suit a simulator only, and that the user has left out."""
         if self.policies:
-            return list({key: 0 for own in self.learners for key in own.unstated_for_hardware()})
+            each = (own.unstated_for_hardware(discrete) for own in self.learners)
+            return list(dict.fromkeys(key for keys in each for key in keys))
         # Parameter noise may push one way for a whole episode, and no other choice is a near one.
         bold = ("parameter", *("gaussian", "ornstein_uhlenbeck") * discrete)
         return [

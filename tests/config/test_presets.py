@@ -126,3 +126,11 @@ def test_a_preset_on_a_resolved_config_is_refused_and_not_ignored():
     resolved["algorithm"] |= EFFICIENT
     with pytest.raises(UsageError, match="preset has no effect"):
         load_config(resolved)
+
+
+def test_hardware_with_discrete_actions_must_state_the_chance_of_a_random_choice():
+    config = load_config({"target": {"factory": "bench:make"}})
+    assert set(config.unstated_for_hardware(discrete=True)) == {
+        *config.unstated_for_hardware(),
+        "exploration.sigma",
+    }

@@ -65,7 +65,7 @@ def test_with_bounds_the_spec_is_the_one_that_the_same_target_has():
         ({"postprocess.her": {}}, "postprocess.her needs lexci's own minion"),
         ({"training.fragment_steps": 20}, "fragment_steps needs lexci's own minion"),
         ({"algorithm": {"name": "ppo", "gaussian": "clipped"}}, "gaussian must be tanh"),
-        ({"legacy.discrete": True, "legacy.action_size": 3}, "use ppo"),
+        ({"legacy.discrete": True, "legacy.action_size": 3}, "must be ppo"),
         ({"safety.observation_limits": {0: [0, 1]}}, "does not guard LExCI 2's minions"),
         ({"validation": {}}, "state validation.every_steps and validation.episodes"),
         ({"fleet.minions": 1}, "target is missing"),

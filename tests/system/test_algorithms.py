@@ -80,3 +80,14 @@ def test_a_noisy_ensemble_repeats_with_more_minions_and_a_resume_and_exports_its
 
 def test_check_tries_sacs_own_noise(lab):
     lab.run("lexci", "check", "pendulum_efficient", "--set=exploration.warmup_steps=0")
+
+
+def test_a_run_with_mixed_actions_resumes_and_gives_a_policy_for_its_target(tmp_path):
+    changes = LOCAL | {"algorithm": {"hidden": [8]}, "exploration.warmup_steps": 60}
+    changes |= {"training.steps_per_cycle": 40, "validation": None, "postprocess.n_step": 2}
+    for steps in (80, 160):
+        overrides = changes | {"stop.steps": steps}
+        summary = lexci.train("gearbox", tmp_path, overrides=overrides, resume=steps > 80)
+    assert (summary["steps"], summary["stop_reason"]) == (160, "steps")
+    action = lexci.load_policy(tmp_path).act({"action_mask": [0, 0, 1], "speeds": [25, 30]})
+    assert action["gear"] == 3 and action["pedal"].shape == (1,)

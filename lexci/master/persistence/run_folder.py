@@ -155,7 +155,7 @@ class RunFolder:
                 if resume:
                     self._file = read_run_file(path)
                 else:
-                    settings = _fixed_values(config), config.unstated_for_hardware()
+                    settings = _fixed_values(config), config.unstated_for_hardware(discrete=True)
                     self._file = RunFile(token_hex(8), 1, *settings, conditions_of(config))
                 self.id, self._version, *_, conditions = self._file
                 if conditions is None:
@@ -212,7 +212,7 @@ class RunFolder:
         if before != content:
             write_atomically(file, content)
         self._file = self._file._replace(
-            fixed=_fixed_values(config), unstated=config.unstated_for_hardware()
+            fixed=_fixed_values(config), unstated=config.unstated_for_hardware(discrete=True)
         )
         self._write_run_file(self._reserved)
         self.accepted = True
