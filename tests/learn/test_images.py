@@ -113,13 +113,13 @@ def test_images_are_shifted_unless_that_is_turned_off():
         make(random_shift=4)
 
 
-@pytest.mark.parametrize("settings", [{}, {"gru_size": 3}, {"average_actor": True}])
+@pytest.mark.parametrize("settings", [{"l2": 0.01}, {"gru_size": 3}, {"average_actor": True}])
 def test_a_warm_start_acts_as_its_policy_while_the_critics_learn(settings):
     earlier = exercised(make(**settings))
     learner, batch = make(seed=1, **settings), batch_for(earlier)
     check_start(earlier.policy(), SPEC, Algorithm(**SMALL | settings))
     assert not learner.start_from(earlier.policy(), earlier.state())
-    learner.train(batch, updates=1)
+    learner.train(batch, updates=5)
     before, now = (actions_of(each.policy(), batch) for each in (earlier, learner))
     np.testing.assert_allclose(now, before, atol=1e-5)
 

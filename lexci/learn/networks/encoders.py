@@ -29,6 +29,7 @@ from lexci.learn.scaling import Scaling
 _Tensor = TypeVar("_Tensor")
 
 TARGET = "target_"
+IMAGE = f"{CRITICS}.image"  # in the name of each of their weights, targets and Adam's moments
 
 
 class SharedEncoders:
@@ -139,7 +140,7 @@ def first_layer(parameters: Mapping[str, Any], network: str) -> list[str]:
 
 
 def _name(index: int, layer: int, kind: str) -> str:
-    return f"{CRITICS}.image{index}_{layer}.{kind}"
+    return f"{IMAGE}{index}_{layer}.{kind}"
 
 
 def _moment_names(index: int, of: str) -> list[str]:

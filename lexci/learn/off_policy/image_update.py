@@ -4,6 +4,9 @@ Actor and critics share the encoders, and only the critics' loss trains them. An
 each observation once, and each next observation once with the encoders' targets.
 """
 
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -15,11 +18,12 @@ from lexci.core.network import frame_places, stacked
 from lexci.core.spec import Spec
 from lexci.data.replay.memory import Columns
 from lexci.data.replay.shifts import shifted, usual_reach
-from lexci.learn.networks.encoders import TARGET, SharedEncoders, first_layer
+from lexci.learn.networks.encoders import IMAGE, TARGET, SharedEncoders, first_layer
 from lexci.learn.networks.parameters import CRITICS, Parameters
 from lexci.learn.off_policy.own_critic import OwnCritics
 from lexci.learn.off_policy.recurrent_update import RecurrentUpdate
 from lexci.learn.off_policy.torch_update import Minibatch, TorchUpdate
+from lexci.learn.off_policy.update import Outcome
 from lexci.learn.scaling import Scaling
 
 # Of an encoder's features, at most. Adam then moves the next layer as far as with so many signals.
@@ -44,6 +48,15 @@ class ImageUpdate(TorchUpdate):
         pixels = settings.batch_size * (spec.input_size - self._vector)
         self.updates_at_a_time = max(1, min(self.updates_at_a_time, _PIXELS_AT_A_TIME // pixels))
 
+    def step(self, minibatch: Minibatch, normal: Array) -> tuple[Outcome, Array]:
+        """An actor that waits for fresh critics could not follow the encoders, so they wait too."""
+        waits = bool(self._tensors["critic_steps"] < self._tensors["actor_waits"])
+        held = [(t, t.detach().clone()) for n, t in self._tensors.items() if waits and IMAGE in n]
+        result = super().step(minibatch, normal)
+        for tensor, before in held:
+            tensor.detach().copy_(before)
+        return result
+
     def _minibatch(self, columns: Columns, scaling: Scaling) -> Minibatch:
         self._look(columns["inputs"][None], columns["next_inputs"][None])
         return super()._minibatch(columns, scaling)
@@ -64,15 +77,13 @@ class ImageUpdate(TorchUpdate):
             # One shift for all frames of an item, which would otherwise seem to move.
             fractions = np.tile(rng.random((inputs.shape[1], 2)), (len(inputs), 1))
             rows = counted[number] if counted else slice(None)
-            # An actor that waits for fresh critics could not follow the encoders.
-            with torch.set_grad_enabled(not of and steps >= int(tensors["actor_waits"])):
+            is_idle = steps < max(1, int(tensors["actor_waits"]))
+            with torch.set_grad_enabled(not of), self._same_actor(of) if is_idle else nullcontext():
                 each = []
                 for index in range(len(self._encoders.sizes)):
                     features = self._encoded(index, of, self._images(index, inputs, fractions))
                     each.append(self._standardised(index, of, features, rows, not steps))
                 self._features.append(each[0] if len(each) == 1 else torch.cat(each, dim=1))
-        if not steps:
-            self._keep_actor()
 
     def _images(self, index: int, inputs: Array, fractions: Array) -> Tensor:
         """(rows, channels, height, width) from 0 to 1. In memory, the channels come last."""
@@ -105,16 +116,17 @@ class ImageUpdate(TorchUpdate):
         square.lerp_(variance / min(1.0, _SUM_OF_DEVIATIONS / len(mean)) ** 2, share)
         return centred * square.rsqrt()
 
-    @torch.no_grad()
-    def _keep_actor(self) -> None:
-        """The features have got their first moments, and it must act as it did without any."""
-        for of in ("", TARGET):
-            if names := first_layer(self._tensors, f"{of}actor"):
-                weight, bias = (self._tensors[name] for name in names)
-                mean, scale = map(self._tensor, self._encoders.standardising(self.parameters(), of))
-                own = weight[:, self._vector : self._vector + len(mean)]
-                bias += own @ mean
-                own *= scale
+    @contextmanager
+    def _same_actor(self, of: str) -> Iterator[None]:
+        """Until it learns, it must act as it did at its start, however the moments change."""
+        old_mean, old_scale = self._encoders.standardising(self.parameters(), of)
+        yield
+        mean, scale = self._encoders.standardising(self.parameters(), of)
+        if names := first_layer(self._tensors, f"{of}actor"):
+            weight, bias = (self._tensors[name].detach() for name in names)
+            own = weight[:, self._vector : self._vector + len(mean)]
+            bias += own @ self._tensor((mean - old_mean) / old_scale)
+            own *= self._tensor(scale / old_scale)
 
 
 class RecurrentImageUpdate(RecurrentUpdate, ImageUpdate):
