@@ -40,11 +40,6 @@ class Packed:
         self.frames = frames  # their places in a row
         self._known: WeakValueDictionary[bytes, _Frame] = WeakValueDictionary()
 
-    @property
-    def frame_bytes(self) -> int:
-        """Of the pixels that are held now."""
-        return sum(map(len, self._known))
-
     def frame(self, pixels: bytes) -> _Frame:
         return self._known.setdefault(pixels, _Frame(pixels))
 
