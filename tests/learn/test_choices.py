@@ -74,6 +74,14 @@ def test_it_learns_the_best_gear_together_with_its_pedal(kind):
         assert space.contains(action)
 
 
+def test_the_chances_are_the_softmax_of_the_values_at_the_choices_temperature():
+    actions, options = np.array([0, 1, 2] * 20), {"choice_temperature": 0.5, "scale_rewards": False}
+    learner = DDPG(make_spec(box(1), Discrete(3)), **options, **SMALL)
+    learner.train(single_steps(np.zeros((60, 1)), actions, 0.5 * actions), updates=600)
+    chances = learner.policy().distribution(np.zeros((1, 1))).probabilities[0]
+    np.testing.assert_allclose(chances, np.exp([0, 1, 2]) / np.exp([0, 1, 2]).sum(), atol=0.02)
+
+
 def test_no_value_comes_from_a_choice_that_the_next_mask_forbids():
     """The choice 1 pays 1, and the choice 0 nothing. But after any step, only 0 is allowed."""
     masks, actions = np.array([[1, 1], [1, 1], [1, 0]] * 20), np.array([0, 1, 0] * 20)

@@ -99,6 +99,9 @@ def test_every_option_is_compared():
         "fused",
         "critic",
         "gru_size",
+        "convolutions",
+        "encoder",
+        "random_shift",
         *PPO_KEYS,
     }
 

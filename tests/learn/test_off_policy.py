@@ -281,6 +281,7 @@ OPTIONS = {
 def test_every_option_changes_what_is_learned():
     tested_elsewhere = {"name", "preset", "gamma", "huber_delta", "device", "threads", "fused"}
     tested_elsewhere.update(("gru_size", "critic", "options", "average_actor", "novelty_bonus"))
+    tested_elsewhere.update(("choice_temperature", "convolutions", "encoder", "random_shift"))
     assert OPTIONS.keys() == Algorithm.model_fields.keys() - tested_elsewhere - {*PPO_KEYS}
     for name, value in OPTIONS.items():
         usual = {"name": "td3" if "noise" in name else "sac", "scale_rewards": False}
