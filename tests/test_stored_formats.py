@@ -10,6 +10,7 @@ import lexci
 from lexci.minion.link.spool import Spool
 from lexci.storage.episodes import episode_files, read_uploads
 from lexci.storage.join_file import read_join_file
+from lexci.storage.records import EPISODES, NewerFormatError, read_records
 from tests.processes import ROOT, read_csv
 
 IDS = [f"242afd8ea83c6526-{number}" for number in range(5)]
@@ -171,3 +172,20 @@ def test_several_policies_and_their_episodes_open():
     rewards = upload.episode.aux["right/reward"]
     assert rewards == pytest.approx([-3.5846307, -2.5568356, -1.7331745])
     assert upload.agents["right"].batch.rewards[0] == pytest.approx(rewards[0] + 0.98 * rewards[1])
+
+
+def test_a_policy_with_a_dict_of_actions_acts_as_it_did():
+    """Its logits are -speed, 0 and speed. Its pedal is 50 + 12.5 speed."""
+    policy = lexci.load_policy(ROOT / "tests/fixtures/stored/v2/gearbox.lexci")
+    for mask, speed, gear, pedal in (([1, 1, 1], 2, 3, 75), ([1, 1, 0], 1, 2, 62.5)):
+        action = policy.act({"action_mask": mask, "speed": [speed]})
+        assert (action["gear"], action["pedal"].tolist()) == (gear, [pedal])
+
+
+def test_episodes_with_a_dict_of_actions_open_and_an_older_reader_refuses_them():
+    [(spec, upload)] = read_uploads(path := ROOT / "tests/fixtures/stored/v2/gearbox.episodes")
+    actions = spec.for_target(upload.episode.actions)
+    assert (actions["gear"].tolist(), actions["pedal"].tolist()) == ([3, 2], [[75], [62.5]])
+    assert actions["gear"].dtype == np.int64
+    with pytest.raises(NewerFormatError):
+        list(read_records(path, EPISODES._replace(newest=1)))

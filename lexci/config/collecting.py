@@ -45,7 +45,7 @@ class Exploration(Section):
     """Steps until sigma is `final_sigma`."""
     warmup_steps: Natural = 400
     """The run's first steps, in which no learned policy acts. Hardware needs this stated for a
-    `uniform` warm-up. For PPO and `model_based`, 0."""
+    `uniform` warm-up, and for discrete actions. For PPO and `model_based`, 0."""
     warmup: Literal["uniform", "held"] = "uniform"
     """Random actions over the whole range, or small held steps around the baseline or the rest
     action. With `task.track`, a baseline or `model_based`, `held`."""

@@ -137,7 +137,7 @@ class Config(Document):
             each = (own.unstated_for_hardware(discrete) for own in self.learners)
             return list(dict.fromkeys(key for keys in each for key in keys))
         # Parameter noise may push one way for a whole episode, and no other choice is a near one.
-        bold = ("parameter", *("gaussian", "ornstein_uhlenbeck") * discrete)
+        bold = ("parameter", *("gaussian", "ornstein_uhlenbeck", "held") * discrete)
         return [
             f"{name}.{key}"
             for name, key in (dotted.split(".") for dotted in _STATED_FOR_HARDWARE)
@@ -146,7 +146,7 @@ class Config(Document):
             if key != "kind" or section.kind == "policy"
             if key != "sigma" or section.kind in bold
             if f"{name}.{key}" not in _BOLD or getattr(section, key)
-            if key != "warmup_steps" or section.warmup == "uniform"
+            if key != "warmup_steps" or section.warmup == "uniform" or discrete
         ]
 
     def disown_defaults(self, keys: list[str], file: Path) -> None:
@@ -155,6 +155,8 @@ class Config(Document):
             own.disown_defaults([key for key in keys if key.startswith("validation.")], file)
         stated = self.model_dump(include={"algorithm", "init_from"})
         implied = implied_by(stated, defaults_of(self.defaults_version))
+        if self.exploration.kind == "held":
+            implied["exploration.sigma"] = None
         for dotted in set(keys) & set(_STATED_FOR_HARDWARE):
             name, key = dotted.split(".")
             section, place = getattr(self, name), self._source.locate([name, key])

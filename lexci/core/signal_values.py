@@ -43,5 +43,5 @@ def values_of(signal: Signal, start: int = 0, only: Iterable[int] | None = None)
 def observed_values(spec: Spec) -> list[Value]:
     """All but the pixels. A mask may be long, so it comes last."""
     signals = [signal for signal in own_signals(spec) if not is_image(signal)]
-    signals.sort(key=lambda signal: signal.name == ACTION_MASK)
+    signals.sort(key=lambda signal: signal.name.partition("/")[0] == ACTION_MASK)
     return [value for s in signals for value in values_of(s, spec.places[s.name].start)]

@@ -496,7 +496,7 @@ def _check_action_space(name: str, space: Any) -> None:
                 raise DataError(f"{name} has the key {key!r}; it must be text without a slash")
             _check_action_space(f"the action {key}", inner)
     elif isinstance(space, spaces.Box):
-        if space.low.dtype.kind != "f":
+        if space.low.dtype.kind not in ("f" if space.shape else "fiu"):  # one integer is discrete
             raise DataError(f"actions must be floating point or Discrete, not {space.dtype}")
     elif not isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
         kinds = "a Box, Discrete, MultiDiscrete or MultiBinary, or a Dict of those"

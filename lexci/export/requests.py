@@ -66,7 +66,15 @@ def refusal(request: ExportRequest, spec: Spec, config: Config) -> str | None:
 
 def _no_noise(request: ExportRequest, spec: Spec, config: Config) -> str | None:
     """Any format that takes a discrete policy also gives its probabilities."""
-    if config.exploration.kind != "policy" or request.format == "blob" or not spec.continuous.size:
+    noise = config.exploration
+    held = {"kind": noise.kind, "warmup": noise.warmup if noise.warmup_steps else None}
+    if (
+        request.format == "blob"
+        and spec.choices
+        and (keys := [k for k in held if held[k] == "held"])
+    ):
+        return f"exploration.{keys[0]} is held, which the C runtime cannot do with discrete actions"
+    if noise.kind != "policy" or request.format == "blob" or not spec.continuous.size:
         return None
     name = request.format
     if config.algorithm.on_policy:

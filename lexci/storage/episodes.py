@@ -68,7 +68,7 @@ def read_uploads(path: Path, spare: Spec | None = None) -> Iterator[tuple[Spec, 
 def _read_revised(path: Path, spare: Spec | None = None) -> Iterator[tuple[Revision, Upload]]:
     for revision, upload, inferred in _read(path, spare):
         if inferred:
-            upload = replace(upload, episode=without_loop(upload.episode), batch=None)
+            upload = replace(upload, episode=without_loop(upload.episode))
         yield revision, upload
 
 
@@ -87,6 +87,8 @@ def _read(path: Path, spare: Spec | None = None) -> Iterator[tuple[Revision, Upl
                 inferred = (number := message.revision) not in known
                 if (spec := infer(number) if inferred else known[number].spec) is None:
                     raise DataError("the file holds no intact spec")
+                if inferred:  # it may refer to frames in a history, which that spec does not know
+                    message.upload.ClearField("batch")
                 upload = codec.decode_upload(message.upload, spec)
                 check_episode(without_loop(upload.episode) if inferred else upload.episode, spec)
                 if reason := set_aside.get(upload.episode.id):

@@ -50,10 +50,12 @@ def inferred_spec(episodes: Iterable[data_pb2.Episode]) -> Spec | None:
         return None
     (signals, actions), low, high = first, np.min(lows, 0), np.max(highs, 0)
     low, high = np.array(low, float), np.array(np.where(low < high, high, low + 1.0), float)
-    with suppress(DataError):
-        observations = tuple(_unbounded(name, rows) for name, rows in signals.items())
-        action = Signal("action", actions.dtype.name, low, high)
-        return Spec(observations, action, keyed=signals.keys() != {PLAIN})
+    # Choices count as plain numbers where those that were applied are fewer than the mask's.
+    for dtype in (actions.dtype.name, "float64"):
+        with suppress(DataError):
+            observations = tuple(_unbounded(name, rows) for name, rows in signals.items())
+            action = Signal("action", dtype, low, high)
+            return Spec(observations, action, keyed=signals.keys() != {PLAIN})
     return None
 
 

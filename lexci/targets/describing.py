@@ -86,7 +86,8 @@ def _narrowed(config: Config, action: Any) -> Any:
     def narrowed(space: Any) -> Any:
         if isinstance(space, Dict):
             return Dict([(key, narrowed(inner)) for key, inner in space.items()])
-        return _narrowed_box(config, space, values) if isinstance(space, Box) else space
+        is_continuous = isinstance(space, Box) and space.low.dtype.kind == "f"
+        return _narrowed_box(config, space, values) if is_continuous else space
 
     return narrowed(action)
 

@@ -134,3 +134,14 @@ def test_hardware_with_discrete_actions_must_state_the_chance_of_a_random_choice
         *config.unstated_for_hardware(),
         "exploration.sigma",
     }
+
+
+def test_held_noise_is_not_gentle_enough_for_hardware_with_discrete_actions(tmp_path):
+    config = load(exploration={"kind": "held", "warmup": "held"}, validation=None)
+    assert config.unstated_for_hardware() == []
+    wanted = ["exploration.warmup_steps", "exploration.sigma"]
+    assert config.unstated_for_hardware(discrete=True) == wanted
+    (tmp_path / "config.yaml").write_text(dump_config(config))
+    resumed = load_config(tmp_path / "config.yaml")
+    resumed.disown_defaults(wanted, tmp_path / "config.yaml")
+    assert resumed.unstated_for_hardware(discrete=True) == wanted

@@ -175,6 +175,15 @@ def test_no_such_blob_leads_the_runtime_astray(full):
     assert 200 < taken < 1500
 
 
+def test_a_stored_blob_with_a_mixed_action_still_runs(full):
+    """Its logits are -speed, 0 and speed. Its pedal is 50 + 12.5 speed."""
+    full.ok("init", 4, 2, 100)
+    full.ok("load", (STORED.parents[1] / "v2/gearbox.blob").read_bytes())
+    full.ok("begin")
+    assert full.ok("act", [1, 1, 1, 2]).tolist() == [3, 75]
+    assert full.ok("act", [1, 1, 0, 1]).tolist() == [2, 62.5]
+
+
 def test_a_stored_discrete_recurrent_blob_of_version_1_still_runs(full):
     full.ok("init", 7, 1, 100)
     full.ok("load", STORED.with_name("gears.blob").read_bytes())

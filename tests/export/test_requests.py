@@ -39,6 +39,13 @@ def test_a_device_that_cannot_run_ppo_is_told_why(name, spec, message):
     assert message in refusal(ExportRequest(name), spec, experiment({"name": "ppo"}, "policy"))
 
 
+@pytest.mark.parametrize("key", ["kind", "warmup"])
+def test_the_c_runtime_gets_no_held_noise_for_discrete_actions(key):
+    config = load_config({"target": {"factory": "a:b"}, "exploration": {key: "held"}})
+    message = refusal(ExportRequest("blob"), make_spec(actions=Discrete(2)), config)
+    assert message.startswith(f"exploration.{key} is held")
+
+
 def assert_foreseen(request, policy, config):
     size, spec = len(answer(request, policy)), policy.spec
     message = refusal(replace(request, max_bytes=size - 1), spec, config)

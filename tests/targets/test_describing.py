@@ -126,3 +126,8 @@ def test_of_two_limits_on_a_value_the_tighter_side_holds():
 def test_a_limit_that_might_guard_the_wrong_value_is_refused(stated, names, message):
     with pytest.raises(UsageError, match=message):
         limits(stated, names)
+
+
+def test_a_box_of_one_whole_number_is_a_discrete_action():
+    spec = describe({"action_space": gymnasium.spaces.Box(1, 4, (), np.int64)})[1]
+    assert (spec.choices, spec.first_choice) == (4, 1)
