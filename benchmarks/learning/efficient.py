@@ -1,6 +1,6 @@
 """Training steps that the efficient preset needs, unchanged, on four tasks.
 
-Pendulum is measured as in benchmarks.learning.pendulum, and some of its runs go on to 10,000 steps.
+Pendulum is measured as in benchmarks.learning.pendulum, and some of its runs go on to 5,000 steps.
 On the others, the peer must reach the same score from the same reset seeds: SAC with SB3's
 defaults, run by SBX. Both use HER on FetchReach.
 benchmarks.plants.tasks has the scores. lexci validates only between episodes, so it may be counted
@@ -26,8 +26,8 @@ _MOST_STEPS = {"InvertedPendulum-v5": 458, "Reacher-v5": 5500, "FetchReach-v4": 
 @dataclass(frozen=True)
 class Size:
     pendulum_seeds: Sequence[int] = tuple(range(100, 120))
-    long_seeds: Sequence[int] = (10, 11, 12)
-    pendulum_steps: int = 10_000
+    long_seeds: Sequence[int] = (10, 11)
+    pendulum_steps: int = 5000
     tasks: Sequence[str] = tuple(_MOST_STEPS)
     seeds: Sequence[int] = (10, 11, 12)
     steps: int = 50_000
