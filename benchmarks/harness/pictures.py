@@ -44,16 +44,6 @@ def draw_curves(curves: Sequence[Curve], goal: float, path: Path) -> None:
     _save(picture, path)
 
 
-def draw_steps(steps: Mapping[str, Mapping[str, Sequence[int | None]]], path: Path) -> None:
-    """By task and system, for each seed. A seed that never got there is left out."""
-    picture, (axes,) = _picture(6.4)
-    _bars(axes, steps)
-    axes.set_title(
-        "Training steps to the same score; fewer is better", loc="left", fontsize="medium"
-    )
-    _save(picture, path)
-
-
 def draw_rates(
     rates: Mapping[str, Mapping[str, Mapping[str, Sequence[float]]]], path: Path
 ) -> None:
@@ -81,15 +71,14 @@ def draw_responses(
     _save(picture, path)
 
 
-def _bars(axes: Any, groups: Mapping[str, Mapping[str, Sequence[float | None]]]) -> None:
+def _bars(axes: Any, groups: Mapping[str, Mapping[str, Sequence[float]]]) -> None:
     """A bar for the median of each, and a dot for each value."""
     for place, systems in enumerate(groups.values()):
         width = 0.84 / len(systems)
         for index, (name, values) in enumerate(systems.items()):
-            known = [value for value in values if value is not None]
             at, colour = place + (index + 0.5) * width - 0.42, (_OURS, *_THEIRS)[index]
-            axes.bar(at, median(known or [0]), 0.92 * width, color=colour, label=name * (not place))
-            axes.plot([at] * len(known), known, ".", color="0.1", markersize=3)
+            axes.bar(at, median(values), 0.92 * width, color=colour, label=name * (not place))
+            axes.plot([at] * len(values), values, ".", color="0.1", markersize=3)
     axes.set_xticks(range(len(groups)), list(groups))
     axes.yaxis.set_major_formatter("{x:,.0f}")
     axes.legend(frameon=False)

@@ -12,9 +12,8 @@ from dataclasses import dataclass
 from statistics import mean
 
 from benchmarks.harness.figures import Figure, Result
-from benchmarks.harness.lab import ROOT, Lab
+from benchmarks.harness.lab import Lab
 from benchmarks.harness.peers import sbx_sac
-from benchmarks.harness.pictures import draw_steps
 from benchmarks.harness.training import curve, first_at, median_steps, train
 from benchmarks.plants.tasks import TASKS
 
@@ -32,10 +31,9 @@ class Size:
     seeds: Sequence[int] = (10, 11, 12)
     steps: int = 50_000
     with_sac: bool = True
-    picture: str = "docs/steps.png"
 
 
-SHORT = Size((0,), (0,), 400, seeds=(0,), steps=200, picture="benchmarks/out/steps.png")
+SHORT = Size((0,), (0,), 400, seeds=(0,), steps=200)
 
 
 def measure(lab: Lab, size: Size) -> Result:
@@ -72,6 +70,4 @@ def measure(lab: Lab, size: Size) -> Result:
                 Figure(f"{task.id}: of SAC", theirs),
                 Figure(f"{task.id}: ratio", share, at_most=1 / 3),
             ]
-    if size.with_sac:
-        draw_steps(found, ROOT / size.picture)
     return Result(figures, {"steps": {_PENDULUM.id: {"lexci": steps}, **found}, "curves": curves})
