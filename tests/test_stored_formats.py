@@ -5,6 +5,7 @@ import shutil
 
 import numpy as np
 import pytest
+import yaml
 
 import lexci
 from lexci.minion.link.spool import Spool
@@ -74,6 +75,21 @@ def test_a_recurrent_ensemble_resumes_with_its_members_and_its_adapted_noise(sto
     sigmas = [float(row["weight_sigma"]) for row in read_csv(run / "log.csv")]
     assert sigmas == pytest.approx([0.001 * 1.01**n for n in (1, 2, 3)])
     assert {int(n) for episode in lexci.load_episodes(run) for n in episode.members} == {0, 1}
+
+
+def test_a_run_of_the_first_preset_resumes_with_its_settings_and_its_imagined_steps(stored):
+    run, short = stored / "efficient-run", stored / "efficient-run.yaml"
+    had = yaml.safe_load((run / "config.yaml").read_text())
+    summary = lexci.train(short, run, resume=True, overrides={"stop.steps": 250})
+    assert (summary["steps"], summary["updates"]) == (250, 30)
+    has = yaml.safe_load((run / "config.yaml").read_text())
+    for section in ("algorithm", "exploration", "replay", "training"):
+        assert has[section].items() >= had[section].items()
+    assert has["replay"]["imagined_share"] == 0.8
+    assert not any(has["algorithm"][key] for key in ("novelty_bonus", "critic_weight_norm"))
+    assert not any(has["exploration"][key] for key in ("min_sigma", "correlation"))
+    error = float(read_csv(run / "log.csv")[-1]["model_error"])
+    assert error == pytest.approx(0.00682198)  # the checkpoint's, whose rollouts serve on
 
 
 def test_a_spool_gives_up_its_queue_and_its_journal(stored):
