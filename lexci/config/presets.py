@@ -86,8 +86,9 @@ def _unfit(implied: Values, given: Values) -> dict[str, object]:
         "algorithm.critic_weight_norm": own_critic
         or given.get("algorithm.critic_layer_norm") is False,
         "algorithm.batch_size": is_small or given.get("algorithm.gru_size"),
-        # Hardware must state its noise, and so it never gets these two unasked.
-        "algorithm.novelty_bonus": has_own_noise,
+        # Hardware must state its noise, and so it never gets these two unasked. LExCI 2's minions
+        # state none, and choose their own.
+        "algorithm.novelty_bonus": has_own_noise or given.get("legacy.listen"),
         "exploration.min_sigma": has_own_noise,
         "exploration.correlation": values.get("exploration.kind") != "policy",
         "replay.imagined_share": not _can_imagine(given),

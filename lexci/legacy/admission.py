@@ -18,9 +18,12 @@ from lexci.targets.describing import describe_recorded
 def gateway_spec(config: Config) -> Spec:
     """The run's spec by its legacy section. Raises unless such minions can run its policies."""
     WITH_LEXCI2.check(config)
-    if missing := [key for key in config.unstated_for_hardware() if key.startswith("validation")]:
+    unstated = config.unstated_for_hardware()
+    if missing := [key for key in unstated if key.startswith("validation")]:
         problem = f"lets in hardware, so state {' and '.join(missing)}, or validation: null"
         raise config.error("legacy.listen", problem)
+    if (bonus := "algorithm.novelty_bonus") in unstated:  # in a run that began without a gateway
+        raise config.error("legacy.listen", f"lets in hardware, so state {bonus}; 0 turns it off")
     try:
         spec = describe_recorded(config, legacy_spec(config.legacy))
         check_settings(config.algorithm, spec)

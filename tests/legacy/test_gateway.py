@@ -11,7 +11,8 @@ import numpy as np
 import pytest
 from scipy.stats import norm
 
-from lexci.config.loader import load_config
+from lexci.config.loader import Override, dump_config, load_config
+from lexci.core.errors import UsageError
 from lexci.core.job import Finish, JobKey
 from lexci.core.layers import Dense
 from lexci.export.stand_in import stand_in
@@ -347,3 +348,15 @@ def test_a_paused_minion_cannot_escape_by_connecting_again(rig):
     assert rig.board.pauses() == [NAME, f"{NAME}-2"]
     rig.board.pause(False, f"{NAME}-2")
     assert again.command()
+
+
+def test_its_minions_never_get_the_presets_novelty_bonus_unasked(tmp_path):
+    legacy = {"listen": "127.0.0.1:0", "observation_size": 1, "action_size": 1}
+    stated = {"target": {"gymnasium": "A-v0"}, "algorithm": {"preset": "efficient"}}
+    assert not load_config(stated | {"legacy": legacy}).algorithm.novelty_bonus
+    simulated, file = load_config(stated | {"validation": None}), tmp_path / "config.yaml"
+    file.write_text(dump_config(simulated))
+    resumed = load_config(file, [Override("legacy", legacy, "--set")])
+    resumed.disown_defaults(simulated.unstated_for_hardware(), file)
+    with pytest.raises(UsageError, match=r"hardware, so state algorithm\.novelty_bonus"):
+        gateway_spec(resumed)

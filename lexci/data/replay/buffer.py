@@ -16,7 +16,7 @@ from lexci.data.replay.augmentation import Neighbours, interpolate, mix_states
 from lexci.data.replay.columns import columns_of, layout_of, place_columns, place_layout
 from lexci.data.replay.imagination.rollouts import Actor, Imagination
 from lexci.data.replay.memory import Columns, PrioritizedMemory, ReplayMemory
-from lexci.data.replay.novelty import Novelty
+from lexci.data.replay.novelty import Novelty, RewardSearch
 from lexci.data.replay.packed import Packed
 from lexci.data.replay.units import UnitMemory
 
@@ -56,6 +56,7 @@ class ReplayBuffer(Memory):
         self._for_demonstrations = settings.model_copy(update={"unit": unit, "capacity": capacity})
         self.steps, self.demonstrations = map(self._memory, (settings, self._for_demonstrations))
         self.imagination = Imagination(spec)
+        self._search = RewardSearch(self.steps)
         self._neighbours = {
             each: Neighbours(each, settings.neighbors.k)
             for each in (self.steps, self.demonstrations)
@@ -120,8 +121,10 @@ class ReplayBuffer(Memory):
         if demonstrated:
             state = _part(state, _DEMONSTRATIONS)
             rows = state.values["added"] if state else 0
-        elif self._settings.imagined_share:
-            self.imagination.restore(_part(state, _IMAGINED))
+        else:
+            self._search = RewardSearch(memory)
+            if self._settings.imagined_share:
+                self.imagination.restore(_part(state, _IMAGINED))
         memory.clear(state, rows)
         yield lambda b: memory.add(self.columns(b, demonstrated), None if state else b.priorities)
         if state is not None:
@@ -135,7 +138,8 @@ class ReplayBuffer(Memory):
 
     def novelty(self, weight: float) -> Novelty | None:
         """None if the rewards or demonstrations show the way."""
-        return Novelty.of(self.steps, weight) if weight and not len(self.demonstrations) else None
+        is_needed = weight and not len(self.demonstrations) and self._search.goes_on()
+        return Novelty(self.steps, weight) if is_needed else None
 
     def minibatches(
         self, fractions: Array, done: int, rngs: Streams, novelty: Novelty | None = None

@@ -27,13 +27,6 @@ class Novelty:
         usual = self._distances(self._spread(memory, _JUDGED))
         self._usual, self._deviation = usual.mean(), usual.std() or np.inf
 
-    @classmethod
-    def of(cls, memory: ReplayMemory, weight: float) -> "Novelty | None":
-        """None once the reward can lead the way."""
-        if not _FIRST_ROWS <= len(memory) < min(memory.capacity, _LONGEST_SEARCH):
-            return None
-        return None if _has_reward(memory) else cls(memory, weight)
-
     def bonus(self, inputs: Array) -> Array:
         """Over the memory, it has a mean of 0 and a deviation of `weight`."""
         rarity = (self._distances(inputs) - self._usual) / self._deviation
@@ -53,18 +46,34 @@ class Novelty:
         return distances
 
 
-def _has_reward(memory: ReplayMemory) -> bool:
+class RewardSearch:
+    """Reads each row of a memory once. A memory that is cleared needs a new one."""
+
+    def __init__(self, memory: ReplayMemory) -> None:
+        self._memory = memory
+        self._searched = 0  # rows
+        self._has_found = False
+
+    def goes_on(self) -> bool:
+        """False once the reward can lead the way, or the row that showed it might be gone."""
+        memory = self._memory
+        if len(memory) < _FIRST_ROWS or memory.added >= min(memory.capacity, _LONGEST_SEARCH):
+            return False
+        if not self._has_found:
+            slots = memory.filled_slots()
+            self._has_found = _has_reward(memory, slots[:_FIRST_ROWS], slots[self._searched :])
+            self._searched = len(slots)
+        return not self._has_found
+
+
+def _has_reward(memory: ReplayMemory, first: Array, others: Array) -> bool:
     """Whether a row ends an episode, or has a reward that is more than a price of its action."""
-    slots = memory.filled_slots()
-    for some in (slots[:_FIRST_ROWS], slots):  # a dense reward shows at once
-        actions, rewards, discounts = (
-            memory.columns[name][some].astype(np.float64)
-            for name in ("actions", "rewards", "discounts")
-        )
-        terms = np.column_stack([actions, actions**2, np.abs(actions), np.ones(len(some))])
-        first = slice(_FIRST_ROWS)
-        price = terms @ np.linalg.lstsq(terms[first], rewards[first], rcond=None)[0]
-        differs = np.abs(rewards - price) > 1e-3 * np.abs(rewards[first]).max() + 1e-12
-        if np.any(differs | (discounts == 0)):
-            return True
-    return False
+    slots, fitted = np.concatenate([first, others]), slice(len(first))
+    actions, rewards, discounts = (
+        memory.columns[name][slots].astype(np.float64)
+        for name in ("actions", "rewards", "discounts")
+    )
+    terms = np.column_stack([actions, actions**2, np.abs(actions), np.ones(len(slots))])
+    price = terms @ np.linalg.lstsq(terms[fitted], rewards[fitted], rcond=None)[0]
+    differs = np.abs(rewards - price) > 1e-3 * np.abs(rewards[fitted]).max() + 1e-12
+    return bool(np.any(differs | (discounts == 0)))

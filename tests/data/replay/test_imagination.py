@@ -86,6 +86,31 @@ def test_it_says_once_whether_the_model_is_used_and_again_when_that_changes(capl
     assert second.startswith("the learner uses no imagined steps") and "30% is the limit" in second
 
 
+def test_it_names_the_cause_where_the_model_is_not_at_fault(caplog):
+    with caplog.at_level("INFO", "lexci"):
+        imagine(steps(99))
+        imagine(steps(200), lambda inputs, noise: noise * np.nan)
+    small, lost = caplog.messages
+    assert small.endswith("no imagined steps: its model needs a replay.capacity of 100 or more")
+    assert "no imagined steps" in lost and lost.endswith("cannot follow the policy's actions")
+
+
+def test_it_says_when_it_stops_telling_of_each_change(caplog, monkeypatch):
+    monkeypatch.setattr(rollouts, "_MOST_NOTICES", 1)
+    with caplog.at_level("INFO", "lexci"):
+        imagine(steps(200))
+    assert caplog.messages[-1].endswith("from now on see model_error")
+
+
+@pytest.mark.parametrize("discount", [0.9, 0.0], ids=["endless", "one-step episodes"])
+def test_a_plant_in_which_nothing_varies_is_imagined_exactly(discount):
+    still, same = np.full((100, 1), 1e4, "f4"), np.ones(100)
+    batch = replace(steps(100), observations=still, next_observations=still)
+    rows = all_rows(imagine(replace(batch, rewards=-3 * same, discounts=discount * same)))
+    found = [np.unique(rows[name]).tolist() for name in ("next_inputs", "rewards", "discounts")]
+    assert found == [[1e4], [-3], [pytest.approx(discount)]]
+
+
 def test_the_ensembles_gradient_is_that_of_its_loss():
     rng, ensemble = np.random.default_rng(0), Ensemble(2, 3, 2, huber_delta=1.0)
     ensemble.weights[:] = rng.normal(0, 0.15, len(ensemble.weights))
@@ -167,9 +192,9 @@ def test_a_minibatch_has_its_share_of_imagined_rows_while_the_model_is_good(nois
     assert subject.get_replay_memory_size() == 200
 
 
-@pytest.mark.parametrize("prioritized", [False, True])
-def test_neither_a_resume_nor_the_grouping_of_updates_changes_what_is_learned(prioritized):
-    original, copy = learner(prioritized=prioritized), learner(prioritized=prioritized)
+@pytest.mark.parametrize("replay", [{"capacity": 123}, {"prioritized": True}], ids=str)
+def test_neither_a_resume_nor_the_grouping_of_updates_changes_what_is_learned(replay):
+    original, copy = learner(**replay), learner(**replay)
     original.train(steps(200), updates=990)
     copy.restore(original.state())
     copy.refill_memory([steps(200)], 200, original.memory_state())

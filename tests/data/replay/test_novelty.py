@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from lexci import SAC, Batch
-from tests.fixtures.samples import assert_same, make_spec
+from tests.fixtures.samples import assert_same, counting_episode, make_spec
 
 SPEC = make_spec()
 CENTRE, HALF_RANGE = SPEC.policy_range
@@ -46,6 +46,25 @@ def test_it_ends_with_the_first_reward_or_ending_that_is_no_price_of_an_action(p
         return learner(steps(count, price, **{event: row})).memory.novelty(1.0) is not None
 
     assert [is_on(399, 399), is_on(400, 399), is_on(200, 10)] == [True, False, False]
+
+
+def test_a_later_reward_ends_it_until_those_steps_are_set_aside():
+    subject = learner(steps(200))
+    assert subject.memory.novelty(1.0)
+    for batch in (steps(50, rewarded=0), steps(50)):
+        subject.add_to_replay_memory(batch)
+        assert subject.memory.novelty(1.0) is None
+    subject.refill_memory([steps(200)], 200, None)
+    assert subject.memory.novelty(1.0)
+
+
+def test_it_does_not_come_back_when_a_memory_of_episodes_forgets_the_reward():
+    subject = SAC(SPEC, hidden=[4], replay={"unit": "episodes", "capacity": 150})
+    for first in (1, 0, 0, 0):
+        episode = counting_episode([first] + [0] * 59)
+        subject.add_to_replay_memory(subject.make_batch(episode))
+    assert subject.get_replay_memory_size() == 120
+    assert subject.memory.novelty(1.0) is None
 
 
 def test_a_dense_reward_or_a_demonstration_leaves_no_bonus():

@@ -72,14 +72,12 @@ class Imagination:
                 )
             elif sum(sizes) > _MOST_SIGNALS:
                 self._say(f"its model takes {_MOST_SIGNALS} inputs and actions, not {sum(sizes)}")
+            elif memory.capacity < _LEAST_ROWS:
+                self._say(f"its model needs a replay.capacity of {_LEAST_ROWS} or more")
             elif len(memory) >= _LEAST_ROWS:
                 # More threads would spin on the cores that minions need.
                 with _thread_pools().limit(limits=1, user_api="blas"), np.errstate(all="ignore"):
                     self._renew(Networks.of(*sizes), memory, actor, rng)
-                self._say(
-                    f"its model of the plant leaves {self.error:.0%} unexplained, "
-                    f"and {_TRUSTED_ERROR:.0%} is the limit"
-                )
         served = min(updates, self._updates_left)
         self._updates_left -= served
         return served
@@ -105,6 +103,8 @@ class Imagination:
         if self._notices[-1:] != [is_used] and len(self._notices) < _MOST_NOTICES:
             self._notices.append(is_used)
             log.info("the learner uses %s imagined steps: %s", "some" if is_used else "no", why)
+            if len(self._notices) == _MOST_NOTICES:
+                log.info("its model passes and fails in turn; from now on see model_error")
 
     def _renew(
         self, networks: Networks, memory: ReplayMemory, actor: Actor, rng: Generator
@@ -121,8 +121,11 @@ class Imagination:
         model = Model(self._spec, networks, real, slots, steps, rng)
         self._weights = {name: each.weights for name, each in networks._asdict().items()}
         self._fitted, self.error = memory.added, model.error
+        limit = f", and {_TRUSTED_ERROR:.0%} is the limit"
         if model.error <= _TRUSTED_ERROR:
             self._rows = _roll_out(model, real, actor, rng)
+            limit = limit if len(self) else ", but cannot follow the policy's actions"
+        self._say(f"its model of the plant leaves {model.error:.0%} unexplained{limit}")
 
 
 def _slots_to_fit(memory: ReplayMemory, rng: Generator) -> Array:
