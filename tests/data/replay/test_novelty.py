@@ -61,7 +61,7 @@ def test_a_later_reward_ends_it_until_those_steps_are_set_aside():
 def test_it_does_not_come_back_when_a_memory_of_episodes_forgets_the_reward():
     subject = SAC(SPEC, hidden=[4], replay={"unit": "episodes", "capacity": 150})
     for first in (1, 0, 0, 0):
-        episode = counting_episode([first] + [0] * 59)
+        episode = counting_episode([first] + [0] * 59, truncated=True)
         subject.add_to_replay_memory(subject.make_batch(episode))
     assert subject.get_replay_memory_size() == 120
     assert subject.memory.novelty(1.0) is None
