@@ -20,7 +20,7 @@ from tests.processes import free_address, wait_until
 MOCK = Path(__file__).with_name("mock_bench.py")
 
 
-class ScriptedMaster:
+class ScriptedMaster(minion_pb2_grpc.MinionServiceServicer):
     """Hands out the jobs that it is given, one for each Ready, and keeps all that it hears."""
 
     def __init__(self):
