@@ -25,6 +25,8 @@ from lexci.config.section import (
     Whole,
     is_number,
 )
+from lexci.core.limits import ACTION_VALUES
+from lexci.core.text import suggestion
 
 
 def is_span(value: Any) -> bool:
@@ -88,6 +90,9 @@ class NamedSignals(PlantSection):
     """The signals that the policy sees, in this order."""
     actions: ActionBounds
     """The signals that the policy sets, each with its `[low, high]`."""
+    discrete: list[str] = []
+    """Those of the actions that are a choice among the whole numbers within their bounds, such as a
+    relay or a gear."""
     recorded: list[str] = []
     """Further signals, which `reward` and `terminated` see and each episode's `aux` keeps."""
     reward: Reference | None = None
@@ -101,13 +106,21 @@ class NamedSignals(PlantSection):
     """The same for signals that the plant does not have, but the policy and `reward` may see."""
 
     @model_validator(mode="after")
-    def _distinct(self) -> Self:
+    def _consistent(self) -> Self:
         if not self.actions:
             raise Conflict("actions", "needs a signal with its bounds, such as torque: [-2, 2]")
         if twice := [name for name in self.observations if self.observations.count(name) > 1]:
             raise Conflict("observations", f"names {twice[0]} twice")
         if both := [name for name in self.setpoints if name in self.start | self.actions]:
             raise Conflict("setpoints", f"names {both[0]}, which is set in the plant; rename it")
+        for name in self.discrete:
+            if name not in self.actions:
+                advice = suggestion(name, self.actions)
+                raise Conflict("discrete", f"names {name}, which is not under actions; {advice}")
+            low, high = self.actions[name]
+            if low % 1 or high % 1 or max(-low, high) >= 2**31 or high - low >= ACTION_VALUES:
+                problem = f"is discrete, so it needs whole bounds with {ACTION_VALUES:,} choices"
+                raise Conflict(f"actions.{name}", f"{problem} at most, such as [0, 1]")
         return self
 
 

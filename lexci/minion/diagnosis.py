@@ -41,8 +41,10 @@ def describe_signals(spec: Spec) -> Iterator[str]:
             yield f"{heading}, from {low.min():g} to {high.max():g}"
             continue
         yield heading
+        discrete = {value.place for value in spec.discrete if signal is spec.action}
         for element, name in enumerate(labels([signal])):
-            yield f"  {name}, from {low[element]:g} to {high[element]:g}"
+            kind = "a choice " * (element in discrete)
+            yield f"  {name}, {kind}from {low[element]:g} to {high[element]:g}"
     for track in spec.loop.tracks:
         source = "lexci makes it" if track.reference is None else name_at(spec, track.reference)
         name = name_at(spec, track.signal)

@@ -10,12 +10,15 @@ import pytest
 from lexci.app import live_signals
 from lexci.config.loader import load_config
 from lexci.core.errors import DataError, LexciError, UsageError
+from lexci.minion.diagnosis import describe_signals
 from lexci.minion.latch import Device
+from lexci.targets.describing import describe_target
 from lexci.targets.examples.live_valve import LiveValve
 from lexci.targets.opening import find_opener, find_target
 from lexci.targets.signals import connection, hardware
 from lexci.targets.signals.heartbeat import Heartbeat
 from lexci.targets.signals.quantity import Quantity
+from lexci.targets.signals.selection import Selection
 from lexci.targets.signals.survey import Survey
 from tests.processes import wait_until
 
@@ -35,6 +38,7 @@ SECTION = {
     "stale_seconds": 30,
 }
 ACTION = np.array([1.5])
+PERIOD = {"period": 0.01}
 calls = []  # the name, the thread and any values of each
 
 
@@ -71,7 +75,7 @@ def _fresh():
 
 
 def config(**keys):
-    return load_config({"target": {"signals": SECTION | keys}, "realtime": {"period": 0.01}})
+    return load_config({"target": {"signals": SECTION | keys}, "realtime": PERIOD})
 
 
 def names():
@@ -96,6 +100,48 @@ def test_a_class_a_function_or_an_object_drives_the_plant_from_one_thread(keys, 
     assert written.count({"drive": 1.5, "mode": 2}) == 1
     assert len({thread for _, thread, _ in calls}) == 1 and names()[-1] == "close"
     assert target.observation_names[0] == "volts [V]"
+
+
+@pytest.mark.parametrize(
+    ("actions", "flat", "written"),
+    [
+        ({"io/gear": [1, 3]}, [3], {"drive": 0, "io/gear": 3}),
+        ({"io/gear": [1, 3], "drive": [0, 4]}, [3, 1.5], {"drive": 1.5, "io/gear": 3}),
+    ],
+)
+def test_a_discrete_action_is_a_choice_that_the_safety_bounds_leave_alone(actions, flat, written):
+    keys = {"actions": actions, "discrete": ["io/gear"], "safe": {"drive": 0, "io/gear": 0}}
+    section = SECTION | keys | {"signals": {}, "running": {}}
+    safety = {"action_high": 2} if "drive" in actions else {}
+    bench = load_config({"target": {"signals": section}, "safety": safety, "realtime": PERIOD})
+    with find_target(bench)() as target:
+        spec = describe_target(bench, target)
+        target.reset()
+        target.step(spec.for_target(np.array(flat, float)))
+    assert written in [values for name, _, values in calls if name == "write"]
+    assert (spec.choices, spec.action.labels) == (3, tuple(actions))
+    assert spec.action.high.ravel().tolist() == [3, 2][: len(actions)]
+    assert "  io/gear, a choice from 1 to 3" in describe_signals(spec)
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"discrete": ["driv"]}, "names driv, which is not under actions; did you mean drive"),
+        ({"discrete": ["drive"], "actions": {"drive": [0, 0.5]}}, "drive is discrete, so it needs"),
+    ],
+)
+def test_a_discrete_action_needs_its_name_and_whole_bounds(keys, message):
+    with pytest.raises(UsageError, match=message):
+        config(**keys)
+
+
+def test_a_discrete_action_needs_a_signal_that_can_take_each_choice():
+    def in_steps_of_two(name):
+        return Quantity(name, resolution=2)
+
+    with pytest.raises(UsageError, match="steps of 2, so it cannot take the choice 1"):
+        Selection(config(discrete=["drive"], setpoints={}), *[in_steps_of_two] * 3)
 
 
 @pytest.mark.parametrize(

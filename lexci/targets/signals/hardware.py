@@ -4,13 +4,12 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from lexci.core.arrays import Array
 from lexci.core.errors import DataError, LexciError
 from lexci.targets.signals.connection import Connection
 from lexci.targets.signals.driver import Driver
 from lexci.targets.signals.phases import Phases
 from lexci.targets.signals.quantity import Settings, Values
-from lexci.targets.signals.target import SignalTarget
+from lexci.targets.signals.target import Action, SignalTarget
 
 FIRST_VALUE_SECONDS = 2.0
 _REOPEN_SECONDS = 10.0  # a USB adapter that has dropped out is back within a few
@@ -63,11 +62,11 @@ class HardwareTarget(SignalTarget):
             if self._sent:  # or else the connection repeats the safe state by itself
                 self._send(self._sent)
 
-    def begin_step(self, action: Array) -> None:
+    def begin_step(self, action: Action) -> None:
         self._send({**self._during_episode, **self._phases.keyed(self.named(action))})
         self._has_begun = True
 
-    def step_plant(self, action: Array) -> tuple[Values, bool, bool]:
+    def step_plant(self, action: Action) -> tuple[Values, bool, bool]:
         if not self._has_begun:
             self.begin_step(action)
         self._has_begun = False

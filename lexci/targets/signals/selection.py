@@ -1,7 +1,9 @@
 """Which of a plant's signals a config observes, sets and draws, and its task."""
 
+import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from itertools import cycle
 from typing import Any
 
 import numpy as np
@@ -71,16 +73,24 @@ class Selection:
 
     def _actions(self, config: Config, action: Lookup) -> Iterator[tuple[Quantity, float, float]]:
         """Each with the bounds that the guard holds, so that rounding stays within them too."""
-        size = len(self.section.actions)
-        lows = np.resize(config.safety.action_low or -np.inf, size).tolist()
-        highs = np.resize(config.safety.action_high or np.inf, size).tolist()
-        for (name, bounds), lowest, highest in zip(
-            self.section.actions.items(), lows, highs, strict=True
-        ):
-            low, high = max(lowest, bounds[0]), min(highest, bounds[1])
+        lows = cycle(config.safety.action_low or [-math.inf])  # for the continuous ones alone
+        highs = cycle(config.safety.action_high or [math.inf])
+        for name, bounds in self.section.actions.items():
+            low, high = bounds
             with blaming(config, f"{self._key}.actions.{name}"):
                 quantity = action(name)
                 quantity.checked(bounds)
+                if name in self.section.discrete:
+                    _check_choices(quantity, int(low), int(high))
+                else:
+                    low, high = max(next(lows), low), min(next(highs), high)
                 if low < high:  # or else the safety bounds are refused with the spec
                     quantity.nearest(low, low, high)
             yield quantity, low, high
+
+
+def _check_choices(quantity: Quantity, first: int, last: int) -> None:
+    for choice in range(first, last + 1):
+        if not math.isclose(quantity.nearest(choice, first, last), choice, abs_tol=1e-6):
+            problem = f"{quantity.name} goes in steps of {quantity.resolution:g}"
+            raise DataError(f"{problem}, so it cannot take the choice {choice}")

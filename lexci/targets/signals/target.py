@@ -5,23 +5,44 @@ from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Dict, Discrete
 
+from lexci.config.signals import NamedSignals
 from lexci.core.arrays import Array
 from lexci.targets.signals.quantity import Values
 from lexci.targets.signals.selection import Selection
 from lexci.task.signals import Signals
 
+Action = Array | dict[str, Array]
 
-class SignalTarget(gymnasium.Env[Array, Array], ABC):
+
+def _action_space(section: NamedSignals) -> gymnasium.Space[Any]:
+    """Several actions make a dict if one of them is discrete."""
+    if not section.discrete:
+        low, high = np.array(list(section.actions.values()), np.float64).T
+        return Box(low, high, dtype=np.float64)
+    parts: list[tuple[str, gymnasium.Space[Any]]] = [
+        (_key(name), Discrete(int(high - low) + 1, start=int(low)))
+        if name in section.discrete
+        else (_key(name), Box(low, high, (), np.float64))
+        for name, (low, high) in section.actions.items()
+    ]
+    return Dict(parts) if len(parts) > 1 else parts[0][1]
+
+
+def _key(name: str) -> str:
+    """In a spec, a slash stands between the keys of nested dicts."""
+    return name.replace("/", ".")
+
+
+class SignalTarget(gymnasium.Env[Array, Action], ABC):
     """A subclass moves the plant; this class sees to spaces, seeds and the task."""
 
     def __init__(self, selection: Selection) -> None:
         self.selection = selection
         section = selection.section
         self.observation_space = Box(-np.inf, np.inf, (len(section.observations),), np.float64)
-        low, high = np.array(list(section.actions.values()), np.float64).T
-        self.action_space = Box(low, high, dtype=np.float64)
+        self.action_space = _action_space(section)
         units = {name: quantity.unit for name, quantity in selection.read.items()}
         self.observation_names, self.action_names = (
             [f"{name} [{units.get(name, '')}]" for name in names]
@@ -35,14 +56,16 @@ class SignalTarget(gymnasium.Env[Array, Array], ABC):
         """Begin an episode with these start values, and return the signals of `selection.read`."""
 
     @abstractmethod
-    def step_plant(self, action: Array) -> tuple[Values, bool, bool]:
+    def step_plant(self, action: Action) -> tuple[Values, bool, bool]:
         """Those signals after a step, and whether the plant has terminated or truncated."""
 
-    def named(self, action: Array) -> Values:
+    def named(self, action: Action) -> Values:
         """The action as the plant can take it."""
+        names = self.selection.section.actions
+        values = [action[_key(n)] for n in names] if isinstance(action, dict) else np.ravel(action)
         return {
             quantity.name: quantity.nearest(float(value), low, high)
-            for (quantity, low, high), value in zip(self.selection.actions, action, strict=True)
+            for (quantity, low, high), value in zip(self.selection.actions, values, strict=True)
         }
 
     def reset(
@@ -56,7 +79,7 @@ class SignalTarget(gymnasium.Env[Array, Array], ABC):
         self._setpoints = {name: values.pop(name) for name in section.setpoints}
         return self._observe(self.start_plant(values)), {}
 
-    def step(self, action: Array) -> tuple[Array, float, bool, bool, dict[str, Any]]:
+    def step(self, action: Action) -> tuple[Array, float, bool, bool, dict[str, Any]]:
         before = self._signals
         values, terminated, truncated = self.step_plant(action)
         observation, signals = self._observe(values), self._signals

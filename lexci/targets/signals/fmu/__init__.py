@@ -8,12 +8,11 @@ from pathlib import Path
 from lexci.config.plants import PlantKind
 from lexci.config.schema import Config
 from lexci.config.signals import Fmu
-from lexci.core.arrays import Array
 from lexci.targets.signals.fmu.description import ModelDescription
 from lexci.targets.signals.fmu.simulation import Simulation
 from lexci.targets.signals.quantity import Values
 from lexci.targets.signals.selection import Selection, blaming
-from lexci.targets.signals.target import SignalTarget
+from lexci.targets.signals.target import Action, SignalTarget
 
 _ROUNDING = 1e-6  # of a step
 
@@ -56,7 +55,7 @@ class FmuTarget(SignalTarget):
         self._simulation.start(start)
         return self._simulation.read()
 
-    def step_plant(self, action: Array) -> tuple[Values, bool, bool]:
+    def step_plant(self, action: Action) -> tuple[Values, bool, bool]:
         time = self._model.start_time + self._steps * self.dt
         self._steps += 1
         self._simulation.write(self.named(action))
