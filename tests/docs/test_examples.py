@@ -17,6 +17,7 @@ import lexci
 from lexci.config.opcua import OpcUa
 from lexci.targets.signals.opcua import credentials
 from minion_stubs.firmware import emulate
+from tests import cpp_minion
 from tests.docs import presumed
 from tests.docs.pages import PAGES, Page
 from tests.docs.reader import Reader, swapped
@@ -450,14 +451,13 @@ def test_from_lexci2(reader):
     assert bytes(json.loads((reader.folder / "policy.txt").read_text())[4:8]) == b"TFL3"
 
 
-def test_protocol(reader):
-    need_programs("cmake", "make", "c++", "pkg-config", "protoc", "grpc_cpp_plugin")
+def test_protocol(reader, tmp_path_factory):
+    """The page's build is only configured, since compiling the same sources again takes long."""
+    minion, _ = cpp_minion.build(tmp_path_factory)
     for name in ("minion_stubs", "lexci", "proto"):
         (reader.folder / name).symlink_to(ROOT / name)
-    quick = "-B build -DCMAKE_BUILD_TYPE=None -DCMAKE_UNITY_BUILD=ON"
-    build = reader.start("cmake", swap={"-B build": quick})
-    build.wait()  # the test's own timeout bounds it
-    build.expect(0)
+    assert "... minion\n" in reader.run("cmake", "--target help")
+    (reader.folder / "build/minion").symlink_to(minion)
     address = free_address()
     master = reader.start("lexci-master", f"{SHORT} --listen {address}")
     assert "the run is finished" in reader.run("build/minion", f"--master {address}")

@@ -44,13 +44,14 @@ class Gate:
 class Plant(gymnasium.Env):
     """Episodes last 5 to 14 steps, by their seed."""
 
-    def __init__(self, folder, high=1.0):
+    def __init__(self, folder, high=1.0, reset_seconds=0.0):
         self.observation_space = gymnasium.spaces.Box(-np.inf, np.inf, (1,), np.float64)
         self.action_space = gymnasium.spaces.Box(-1.0, high, (1,), np.float32)
-        self._gate = Gate(folder)
+        self._gate, self._reset_seconds = Gate(folder), reset_seconds
 
     def reset(self, *, seed=None, options=None):
         super().reset(seed=seed)
+        time.sleep(self._reset_seconds)
         while self._gate.closed:
             time.sleep(0.01)
         self._gate.note("begun")
@@ -74,10 +75,11 @@ class Plant(gymnasium.Env):
 
 def experiment(lab, name="experiment.yaml", **sections):
     """A small config for the plant, whose gate is the lab's folder."""
+    is_endless = sections.get("stop") == {"steps": None}  # and must not keep a core busy
     defaults = {
         "target": {
             "factory": f"{__file__}:Plant",
-            "kwargs": {"folder": str(lab.folder)},
+            "kwargs": {"folder": str(lab.folder), "reset_seconds": 0.05 * is_endless},
             "simulator": True,
             "max_episode_steps": 100_000,
         },

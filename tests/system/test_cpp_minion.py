@@ -1,9 +1,7 @@
 """The C++ stub, copied and built as a user does, against a real master."""
 
 import json
-import shutil
 import signal
-import subprocess
 from contextlib import closing
 
 import gymnasium
@@ -13,8 +11,8 @@ import pytest
 import lexci
 from benchmarks.harness.proxy import Proxy
 from lexci.master.serving.credentials import run_credentials
-from tests.processes import ROOT, free_address, read_summary, wait_until
-from tests.programs import need_programs
+from tests import cpp_minion
+from tests.processes import free_address, read_summary, wait_until
 from tests.system.watching import training_episodes
 
 SHORT = {
@@ -24,47 +22,10 @@ SHORT = {
     "fleet": {"minions": 0},
 }
 
-# Its first episode fails, its second trips, and its third waits in a step until a file exists.
-TROUBLE = """
-#include <unistd.h>
-#include <fstream>
-#include <stdexcept>
-#include "target.h"
 
-static int episode, step;
-const Target::Observation Target::kTripBelow{-kOpen, -kOpen, -kOpen};
-const Target::Observation Target::kTripAbove{kOpen, kOpen, 5};
-Target::Observation Target::Reset(uint64_t) { ++episode, step = 0; return {}; }
-void Target::SafeState() { std::ofstream("safe", std::ios::app) << episode; }
-Target::Outcome Target::Step(const Action&) {
-  if (++step == 4 && episode == 1) throw std::runtime_error("the encoder is unplugged \\xb5");
-  if (step == 6 && episode == 3) {
-    std::ofstream("waiting");
-    while (access("go", F_OK) != 0) usleep(5000);
-  }
-  return {{0, 0, episode == 2 && step == 5 ? 6.0f : 0.0f}, -1, false};
-}
-"""
-
-
-@pytest.fixture(scope="module")
+@pytest.fixture
 def built(tmp_path_factory):
-    """The stub as it stands, and with a troubled target in place of its own."""
-    need_programs("cmake", "make", "c++", "pkg-config", "protoc", "grpc_cpp_plugin")
-    folder = tmp_path_factory.mktemp("cpp") / "my minion"
-    shutil.copytree(ROOT / "minion_stubs/cpp", folder, ignore=shutil.ignore_patterns("build"))
-
-    def cmake(*arguments):
-        done = subprocess.run(["cmake", *arguments], cwd=folder, capture_output=True, text=True)
-        assert done.returncode == 0, done.stdout + done.stderr
-
-    quick = ("-DCMAKE_BUILD_TYPE=None", "-DCMAKE_UNITY_BUILD=ON")
-    cmake("-B", "build", f"-DLEXCI_DIR={ROOT}", "-DCMAKE_CXX_FLAGS=-Wall -Wextra -Werror", *quick)
-    cmake("--build", "build")
-    (folder / "build/minion").rename(folder / "pendulum")
-    (folder / "target.cpp").write_text(TROUBLE)
-    cmake("--build", "build")
-    return folder / "pendulum", folder / "build/minion"
+    return cpp_minion.build(tmp_path_factory)
 
 
 def start_master(lab, config, address, *flags):

@@ -1,4 +1,4 @@
-"""lexci as users install it: from a wheel, from git, and light at the bench.
+"""lexci as users install it: from a wheel, and from git in the light form for a bench.
 
 These tests need a package index, as `make test` itself does.
 """
@@ -44,16 +44,10 @@ def install(environment, *arguments):
     call(*pip, "install", "--no-compile", "--constraint", ROOT / "constraints.txt", *arguments)
 
 
-@pytest.mark.parametrize("way", ["wheel", "git"])
-def test_an_installed_lexci_runs_the_pendulum_from_any_folder(lab, source, way):
+def test_an_installed_lexci_runs_the_pendulum_from_any_folder(lab, source):
     environment = new_environment(lab.folder / "venv")
-    if way == "wheel":
-        call(
-            sys.executable, "-m", "build", "--outdir", lab.folder / "dist", source
-        )  # via the sdist
-        install(environment, "--no-deps", *lab.folder.glob("dist/*.whl"))
-    else:
-        install(environment, "--no-deps", f"git+file://{source}")
+    call(sys.executable, "-m", "build", "--outdir", lab.folder / "dist", source)  # via the sdist
+    install(environment, "--no-deps", *lab.folder.glob("dist/*.whl"))
     shutil.rmtree(source)
     # Torch takes minutes to install. A plain path lends this environment's packages, but not the
     # checkout, which only a .pth file in that folder points to.
@@ -64,7 +58,8 @@ def test_an_installed_lexci_runs_the_pendulum_from_any_folder(lab, source, way):
     )
     assert location.startswith(str(packages))
 
-    lab.run(environment / "lexci-master", "pendulum", "--listen", "127.0.0.1:0", *SHORT)
+    uncompiled = "--set", "algorithm.fused=false", "--set", "training.updates_per_step=0.1"
+    lab.run(environment / "lexci-master", "pendulum", "--listen=127.0.0.1:0", *SHORT, *uncompiled)
     [run] = lab.folder.glob("runs/pendulum-*")
     assert read_summary(run)["steps"] == 200
     lab.start(environment / "lexci", "ui", run).wait_for("token=")  # it has read its page's files
@@ -75,7 +70,7 @@ def test_an_installed_lexci_runs_the_pendulum_from_any_folder(lab, source, way):
 def test_the_light_install_serves_a_master_and_checks_a_bench(lab, source):
     environment = new_environment(lab.folder / "venv")
     install(environment, "--requirement", source / "minion_stubs/requirements.txt")
-    install(environment, "--no-deps", source)
+    install(environment, "--no-deps", f"git+file://{source}")
     assert not list((lab.folder / "venv").glob("lib/*/site-packages/torch"))
 
     address = free_address()
