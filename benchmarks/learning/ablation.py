@@ -28,12 +28,13 @@ _CHANGES: dict[str, dict[str, Any]] = {
     "no correlation": {"exploration.correlation": 0},
 }
 _LIMITS = {"Pendulum-v1": 3000, "MountainCarContinuous-v0": 10_000}
+_HARD = ("reacher-easy", "finger-spin", "walker-walk")
 # The bonus needs a sparse reward, and the parts after it show only on a hard task.
 _ON = {
     "Pendulum-v1": ("nothing", "no imagined steps"),
     "MountainCarContinuous-v0": ("nothing", "no novelty bonus"),
     "cartpole-swingup_sparse": ("nothing", "no imagined steps"),
-    "walker-walk": ("nothing", *tuple(_CHANGES)[3:]),
+    **dict.fromkeys(_HARD, ("nothing", *tuple(_CHANGES)[3:])),
 }
 
 
@@ -44,7 +45,7 @@ class Size:
             "Pendulum-v1": tuple(range(8)),
             "MountainCarContinuous-v0": (0, 1, 2),
             "cartpole-swingup_sparse": (0,),
-            "walker-walk": (0,),
+            **dict.fromkeys(_HARD, (0, 1)),
         }
     )
     changes: Sequence[str] = tuple(_CHANGES)
