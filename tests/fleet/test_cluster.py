@@ -57,13 +57,14 @@ def cluster(namespace, tmp_path_factory):
         process.wait(60)
 
 
-def test_four_minions_on_two_nodes_go_on_and_keep_each_episode_when_a_node_is_lost(lab, cluster):
+def test_four_minions_on_two_nodes_learn_the_pendulum_while_a_node_is_lost(lab, cluster):
     command = experiment(
         lab,
         {"minions": 4, "address": cluster.address, "resources": {"licence": 1}},
-        training={"steps_per_cycle": 800, "updates_per_step": 0.1},
+        seed=10,
+        training={"steps_per_cycle": 800},
         validation={"every_steps": 800, "episodes": 20},
-        stop={"steps": 3200},
+        stop={"steps": 20_000, "validation_return": -200},
         link={"listen": "127.0.0.1:0", "timeout_seconds": 600},  # no silent minion times out
     )
     of_other_tests = set(cluster.folder.glob(fleets := "node-[02]/lexci/fleets/*"))
@@ -89,8 +90,8 @@ def test_four_minions_on_two_nodes_go_on_and_keep_each_episode_when_a_node_is_lo
     assert len(set(re.findall(r"(ray-.) is lost and is placed again", master.expect(0)))) == 2
 
     run = lab.folder / "run"
-    rounds = [(row["steps"], row["episodes"]) for row in read_csv(run / "validation.csv")]
-    assert rounds == [(str(800 * n), "20") for n in (1, 2, 3, 4)]
+    returns = [float(row["return_mean"]) for row in read_csv(run / "validation.csv")]
+    assert returns[0] < -200 <= returns[-1]  # before the loss, and after it
     episodes = list(lexci.load_episodes(run))
     stored = Counter(map(token, episodes))
     # A minion deletes an episode from its spool only once it is acknowledged.
