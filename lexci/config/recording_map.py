@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from lexci.config.loader import read_file, validate
 from lexci.config.section import Conflict, Count, Encoding, Reference, Seconds
-from lexci.config.signals import ActionBounds
+from lexci.config.signals import ActionBounds, choices_within
 from lexci.config.source import Document
 from lexci.core import limits
 
@@ -90,10 +90,10 @@ class RecordingMap(Document):
 
     def _check_choices(self) -> None:
         bounds = [bound for pair in self.actions.values() for bound in pair]
-        if len(bounds) != 2 or any(bound % 1 or abs(bound) >= 2**31 for bound in bounds):
+        if len(bounds) != 2 or not (choices := choices_within(*bounds)):
             problem = "needs one signal between two whole numbers, such as gear: [1, 6]"
             raise Conflict("actions", f"{problem}, since discrete is true")
-        if (choices := int(bounds[1] - bounds[0]) + 1) > limits.ACTION_VALUES:
+        if choices > limits.ACTION_VALUES:
             raise Conflict(
                 "actions", f"has {choices:,} choices, and {limits.ACTION_VALUES:,} is the limit"
             )

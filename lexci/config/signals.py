@@ -52,6 +52,12 @@ def _bounds(value: Any) -> Any:
     return value
 
 
+def choices_within(low: float, high: float) -> int:
+    """Of a discrete action with these bounds. 0 unless they are whole, and fit into 32 bits."""
+    is_whole = not any(bound % 1 or abs(bound) >= 2**31 for bound in (low, high))
+    return int(high - low) + 1 if is_whole else 0
+
+
 def _by_name(actions: Any) -> Any:
     if not isinstance(actions, dict):
         raise ValueError("must be each name with its bounds, such as {heater: [0, 3000]}")
@@ -117,8 +123,7 @@ class NamedSignals(PlantSection):
             if name not in self.actions:
                 advice = suggestion(name, self.actions)
                 raise Conflict("discrete", f"names {name}, which is not under actions; {advice}")
-            low, high = self.actions[name]
-            if low % 1 or high % 1 or max(-low, high) >= 2**31 or high - low >= ACTION_VALUES:
+            if not 0 < choices_within(*self.actions[name]) <= ACTION_VALUES:
                 problem = f"is discrete, so it needs whole bounds with {ACTION_VALUES:,} choices"
                 raise Conflict(f"actions.{name}", f"{problem} at most, such as [0, 1]")
         return self

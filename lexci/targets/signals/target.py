@@ -7,7 +7,7 @@ import gymnasium
 import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete
 
-from lexci.config.signals import NamedSignals
+from lexci.config.signals import NamedSignals, choices_within
 from lexci.core.arrays import Array
 from lexci.targets.signals.quantity import Values
 from lexci.targets.signals.selection import Selection
@@ -22,7 +22,7 @@ def _action_space(section: NamedSignals) -> gymnasium.Space[Any]:
         low, high = np.array(list(section.actions.values()), np.float64).T
         return Box(low, high, dtype=np.float64)
     parts: list[tuple[str, gymnasium.Space[Any]]] = [
-        (_key(name), Discrete(int(high - low) + 1, start=int(low)))
+        (_key(name), Discrete(choices_within(low, high), start=int(low)))
         if name in section.discrete
         else (_key(name), Box(low, high, (), np.float64))
         for name, (low, high) in section.actions.items()
