@@ -86,7 +86,7 @@ def test_a_run_of_the_first_preset_resumes_with_its_settings_and_its_imagined_st
     for section in ("algorithm", "exploration", "replay", "training"):
         assert has[section].items() >= had[section].items()
     assert has["replay"]["imagined_share"] == 0.8
-    assert not any(has["algorithm"][key] for key in ("novelty_bonus", "critic_weight_norm"))
+    assert not has["algorithm"]["novelty_bonus"]
     assert not any(has["exploration"][key] for key in ("min_sigma", "correlation"))
     error = float(read_csv(run / "log.csv")[-1]["model_error"])
     assert error == pytest.approx(0.00682198)  # the checkpoint's, whose rollouts serve on

@@ -22,7 +22,6 @@ _CHANGES: dict[str, dict[str, Any]] = {
     "nothing": {},
     "no imagined steps": {"replay.imagined_share": 0},
     "no novelty bonus": {"algorithm.novelty_bonus": 0},
-    "no weight norm": {"algorithm.critic_weight_norm": False},
     "no averaged actor": {"algorithm.average_actor": False},
     "no least noise": {"exploration.min_sigma": 0},
     "no correlation": {"exploration.correlation": 0},

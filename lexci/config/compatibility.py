@@ -171,9 +171,8 @@ _OFFLINE = "under the offline schedule"
 _ALGORITHM = Rules("The algorithm", [
     Rule(("algorithm",), "has no effect on a learner whose keys leave it out; remove it",
          _not_taken),
-    _unused("algorithm.critic_hidden critic_layer_norm critic_weight_norm",
+    _unused("algorithm.critic_hidden critic_layer_norm",
             "beside algorithm.critic", lambda c: c.algorithm.critic),
-    _unless("algorithm.critic_layer_norm", True, "algorithm.critic_weight_norm"),
     _unused("algorithm." + " ".join(_OFF_POLICY_KEYS), "on PPO", _ppo),
     _unless("algorithm.name", "ppo", "algorithm." + " ".join(PPO_KEYS)),
     _unless("algorithm.loss", "huber", "algorithm.huber_delta"),

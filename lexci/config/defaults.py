@@ -32,7 +32,6 @@ _NEWEST = Defaults(
         "efficient": {
             "algorithm.name": "sac",
             "algorithm.critic_hidden": [128, 128],
-            "algorithm.critic_weight_norm": True,
             "algorithm.average_actor": True,
             "algorithm.pessimism": 0.3,
             "algorithm.actor_delay": 3,

@@ -71,9 +71,6 @@ class Algorithm(Section):
     """Of the hidden layers; for PPO, `tanh`."""
     critic_layer_norm: bool = True
     """Normalise the critic's hidden layers, which keeps it from extrapolating wildly."""
-    critic_weight_norm: bool = False
-    """Hold the weights of the critic's normalised layers at one size. Otherwise they grow, and the
-    critic learns ever more slowly."""
     average_actor: bool = False
     """The policy has the running mean of the actor's weights, which follows them at the rate `tau`.
     It then changes less by chance from one cycle to the next."""

@@ -83,8 +83,6 @@ def _unfit(implied: Values, given: Values) -> dict[str, object]:
         # The entropy keeps a stochastic actor from sticking at a bound.
         "algorithm.saturation_penalty": not is_stochastic,
         "algorithm.critic_hidden": own_critic or is_wider,
-        "algorithm.critic_weight_norm": own_critic
-        or given.get("algorithm.critic_layer_norm") is False,
         "algorithm.batch_size": is_small or given.get("algorithm.gru_size"),
         # Hardware must state its noise, and so it never gets these two unasked. LExCI 2's minions
         # state none, and choose their own.

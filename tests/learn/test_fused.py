@@ -43,7 +43,7 @@ OPTIONS = [
     {"replay": {"capacity": 77, "prioritized": True, "alpha": 0.9, "beta_updates": 5}},
     {"replay": {"capacity": 50_000, "prioritized": True}},
     {"preset": "efficient"},
-    {"critic_weight_norm": True, "critic_hidden": [7, 101, 128], "critic_learning_rate": 0.02},
+    {"critic_hidden": [7, 101, 128], "critic_learning_rate": 0.02},
     {"average_actor": True, "novelty_bonus": 1.0, "gamma": 0.0, "critic_learning_rate": 0.3},
     {"behavior_cloning": 3.0},
     {"replay": {"capacity": 150, "mixup": {}, "neighbors": {"k": 3}}},

@@ -256,7 +256,6 @@ OPTIONS = {
     "critic_hidden": [9],
     "activation": "tanh",
     "critic_layer_norm": False,
-    "critic_weight_norm": True,
     "batch_size": 4,
     "actor_learning_rate": 0.1,
     "critic_learning_rate": 0.1,

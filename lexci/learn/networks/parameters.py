@@ -28,7 +28,6 @@ ADAM_BETAS = (0.9, 0.999)
 ADAM_EPSILON = 1e-8
 ADAM_MOMENTS = ("exp_avg", "exp_avg_sq")
 NORM_EPSILON = 1e-5
-UNIT_SQUARE = 1 / 3  # of a unit's weights in sum, as they are drawn at first
 TEMPERATURE = "temperature.0.log"
 # The steps that the optimisers have taken, and how many the critics take before the actor begins.
 COUNTERS = ("actor_steps", "critic_steps", "actor_waits")

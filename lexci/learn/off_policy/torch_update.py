@@ -30,7 +30,6 @@ from lexci.learn.networks.parameters import (
     CRITICS,
     NORM_EPSILON,
     TEMPERATURE,
-    UNIT_SQUARE,
     Parameters,
     critic_names,
     layers,
@@ -272,8 +271,6 @@ class Optimiser:
         self._targets = [tensors[f"target_{n}"] for n in names if f"target_{n}" in tensors]
         self._steps = tensors["critic_steps" if is_critic else "actor_steps"]
         self._tau = settings.tau
-        normed = layers(tensors, network) if settings.critic_weight_norm else ()
-        self._held = [(layer["weight"], layer["bias"]) for layer in normed if "gain" in layer]
         rate = settings.critic_learning_rate if is_critic else settings.actor_learning_rate
         kernels = {name: tensor[0].numel() for name, tensor in trained.items() if tensor.ndim == 4}
         slower = {name: _WIDEST_KERNEL / n for name, n in kernels.items() if n > _WIDEST_KERNEL}
@@ -292,12 +289,9 @@ class Optimiser:
 
     def step(self) -> None:
         self._adam.step()
-        with torch.no_grad():
-            if self._targets:
+        if self._targets:
+            with torch.no_grad():
                 torch._foreach_lerp_(self._targets, self._adam.trained, self._tau)
-            for weight, bias in self._held:  # as in XQC (Palenicek et al., 2025)
-                size = weight.square().sum() + bias.square().sum()
-                torch._foreach_mul_([weight, bias], (UNIT_SQUARE * len(bias) / size).sqrt())
 
 
 def descend(loss: Tensor, *optimisers: Optimiser) -> None:

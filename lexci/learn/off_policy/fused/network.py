@@ -8,7 +8,7 @@ import math
 from typing import Any, NamedTuple
 
 from lexci.core.arrays import Array
-from lexci.learn.networks.parameters import ADAM_BETAS, ADAM_EPSILON, NORM_EPSILON, UNIT_SQUARE
+from lexci.learn.networks.parameters import ADAM_BETAS, ADAM_EPSILON, NORM_EPSILON
 from lexci.learn.off_policy.fused.matrices import multiply, multiply_transposed, tanh
 from lexci.learn.off_policy.fused.simd import (
     LANES,
@@ -177,25 +177,3 @@ def descend(network: Network, member: int, steps: int, rate: float, settings: An
         store(parameters, SQUARE, at, square)
         store(parameters, TRAINED, at, trained)
         store(parameters, TARGET, at, target + (trained - target) * tau)
-
-
-@kernel
-def hold_norms(network: Network, member: int) -> None:
-    """Scale each normalised layer's weights back to their first size, which changes no output."""
-    parameters = network.parameters[member]
-    for index in range(len(network.layers)):
-        layer = network.layers[index]
-        if layer[NORM] < 0:
-            continue
-        start, stop = layer[WEIGHTS], layer[NORM]
-        whole, squares = stop - (stop - start) % LANES, vector(0.0)
-        for at in range(start, whole, LANES):
-            squares = squares + load(parameters, TRAINED, at) * load(parameters, TRAINED, at)
-        size = float(total(squares))
-        for at in range(whole, stop):
-            size += parameters[TRAINED, at] ** 2
-        factor = math.sqrt(UNIT_SQUARE * layer[OUTPUTS] / size)
-        for at in range(start, whole, LANES):
-            store(parameters, TRAINED, at, load(parameters, TRAINED, at) * factor)
-        for at in range(whole, stop):
-            parameters[TRAINED, at] *= factor

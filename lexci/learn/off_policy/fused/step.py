@@ -25,7 +25,6 @@ from lexci.learn.off_policy.fused.network import (
     backward,
     descend,
     forward,
-    hold_norms,
 )
 from lexci.learn.off_policy.fused.sampling import (
     DISCOUNT,
@@ -49,7 +48,6 @@ class Settings(NamedTuple):
     """As in the config, with infinity or NaN for what is off."""
 
     stochastic: bool
-    critic_weight_norm: bool
     actor_delay: int
     actor_learning_rate: float
     critic_learning_rate: float
@@ -181,8 +179,6 @@ def train_critics(work: Workspace, settings: Settings, rows: int) -> None:
         spread_slope(work.choices, work.scratch[0], _columns(rows))
         backward(critics, member, _columns(rows), work.scratch, True)
         descend(critics, member, work.steps[CRITIC], settings.critic_learning_rate, settings)
-        if settings.critic_weight_norm:
-            hold_norms(critics, member)
 
 
 @kernel

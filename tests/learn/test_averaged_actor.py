@@ -7,16 +7,6 @@ from tests.fixtures.samples import make_spec, random_batch
 SPEC = make_spec()
 
 
-@pytest.mark.parametrize("held", [False, True])
-def test_weight_norm_holds_each_normalised_layer_at_the_size_that_it_is_drawn_with(held):
-    subject = SAC(SPEC, critic_hidden=[48, 20], critic_learning_rate=0.02, critic_weight_norm=held)
-    subject.train(random_batch(SPEC, 200, 0), updates=300)
-    arrays = subject.state().arrays
-    for layer, units in (("critic0.0", 48), ("critic1.1", 20)):
-        size = sum((arrays[f"{layer}.{kind}"] ** 2).sum() for kind in ("weight", "bias"))
-        assert size == pytest.approx(units / 3, rel=1e-4) if held else size > 1.2 * units / 3
-
-
 @pytest.mark.parametrize("kind", [SAC, TD3])
 def test_an_averaged_policy_has_the_running_mean_of_the_actors_weights(kind):
     settings = {"tau": 0.25, "actor_delay": 1, "actor_learning_rate": 0.05}
