@@ -10,9 +10,12 @@ import logging
 import signal
 import sys
 
-from asyncua import Node, Server, ua
-
 from lexci.targets.examples.live_valve import CYCLE, LiveValve
+
+try:
+    from asyncua import Node, Server, ua
+except ModuleNotFoundError:
+    raise SystemExit('this needs asyncua: pip install "asyncua>=2.2,<2.3"') from None
 
 Type = ua.VariantType
 
