@@ -21,6 +21,7 @@ from tests.fixtures.samples import (
     OBSERVATION_SPACES,
     assert_same,
     box,
+    camera_spec,
     make_spec,
     masked,
     random_batch,
@@ -208,6 +209,15 @@ def test_it_says_which_update_runs_and_why(settings, said, caplog):
     with caplog.at_level("INFO", "lexci"):
         prepare_update(Algorithm(**settings))
     assert said in caplog.text
+
+
+def test_nothing_is_compiled_or_announced_for_a_target_with_images(monkeypatch, caplog):
+    monkeypatch.setattr(backends, "trouble_with_numba", lambda: pytest.fail("it compiles"))
+    with caplog.at_level("INFO", "lexci"):
+        prepare_update(Algorithm(), camera_spec())
+    assert caplog.messages == [
+        "DDPG learns with the torch update, since the networks have convolutions"
+    ]
 
 
 @pytest.mark.parametrize("broken", ["numba", "lexci.learn.off_policy.fused.compiling"])

@@ -122,11 +122,11 @@ class ModelBasedLearner(Learner):
         return State({}, {"advice": {"excitation": excitation and excitation * found.noise_factor}})
 
     @staticmethod
-    def check_start(policy: Policy, spec: Spec, algorithm: Any) -> None:
-        actor_of(policy, algorithm.hidden)
+    def check_start(policy: Policy, spec: Spec, settings: Any) -> None:
+        actor_of(policy, settings.hidden)
 
     @staticmethod
-    def prepare(algorithm: Any) -> None:
+    def prepare(settings: Any, spec: Spec | None = None) -> None:
         compile_kernels()
 
     def _fit(self, episodes: Sequence[Batch]) -> None:

@@ -63,16 +63,19 @@ def make_encoders(
 
 @functools.cache
 def _say_what_images_change() -> None:
-    log.info("the target has images, so it is the torch update, with no imagined steps or novelty")
+    log.info("with images, the torch update has no imagined steps and no novelty bonus")
 
 
-def prepare_update(settings: Algorithm) -> None:
+def prepare_update(settings: Algorithm, spec: Spec | None = None) -> None:
     """Do its importing or compiling now, and say which one will run."""
-    if reason := reason_against_fused(settings):
-        log.info("%s learns with the torch update, since %s", settings.name.upper(), reason)
+    name = settings.name.upper()
+    if reason := reason_against_fused(settings, spec or SMALLEST_SPEC):
+        log.info("%s learns with the torch update, since %s", name, reason)
         import_module("lexci.learn.off_policy.torch_update")
+    elif spec is None:
+        log.info("%s learns with the fused update, unless the target has images", name)
     else:
-        log.info("%s learns with the fused update, the default on a CPU", settings.name.upper())
+        log.info("%s learns with the fused update, the default on a CPU", name)
 
 
 def reason_against_fused(settings: Algorithm, spec: Spec = SMALLEST_SPEC) -> str | None:
