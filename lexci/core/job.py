@@ -202,6 +202,7 @@ class Hello:
     task_checksum: str = ""  # of that section
     baselines: tuple[str, ...] = ()  # the kinds that it can run, besides a policy
     has_scope: bool = False  # it sends samples while somebody watches
+    features: tuple[str, ...] = ()  # what it can do beyond the first release; see minion.proto
 
     @property
     def tag(self) -> str:

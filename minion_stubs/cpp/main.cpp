@@ -58,6 +58,7 @@ class Minion {
     hello_.set_max_episode_steps(Target::kMaxEpisodeSteps);
     hello_.set_lists_parameters(true);  // none, so a run that sets any refuses this minion
     hello_.mutable_export_request()->set_format("blob");
+    hello_.add_features("held_noise");
   }
 
   ~Minion() {

@@ -69,7 +69,7 @@ class ExportRequest(_message.Message):
     def __init__(self, format: _Optional[str] = ..., max_bytes: _Optional[int] = ..., points: _Optional[int] = ..., without_recurrent: _Optional[bool] = ...) -> None: ...
 
 class Hello(_message.Message):
-    __slots__ = ("protocol_version", "name", "identity", "spec", "hardware", "own_config", "custom_steps", "max_episode_steps", "lists_parameters", "parameters", "export_request", "source", "copies", "process", "target_checksum", "baselines", "has_task", "task_checksum", "has_scope")
+    __slots__ = ("protocol_version", "name", "identity", "spec", "hardware", "own_config", "custom_steps", "max_episode_steps", "lists_parameters", "parameters", "export_request", "source", "copies", "process", "target_checksum", "baselines", "has_task", "task_checksum", "has_scope", "features")
     class ParametersEntry(_message.Message):
         __slots__ = ("key", "value")
         KEY_FIELD_NUMBER: _ClassVar[int]
@@ -96,6 +96,7 @@ class Hello(_message.Message):
     HAS_TASK_FIELD_NUMBER: _ClassVar[int]
     TASK_CHECKSUM_FIELD_NUMBER: _ClassVar[int]
     HAS_SCOPE_FIELD_NUMBER: _ClassVar[int]
+    FEATURES_FIELD_NUMBER: _ClassVar[int]
     protocol_version: int
     name: str
     identity: str
@@ -115,7 +116,8 @@ class Hello(_message.Message):
     has_task: bool
     task_checksum: str
     has_scope: bool
-    def __init__(self, protocol_version: _Optional[int] = ..., name: _Optional[str] = ..., identity: _Optional[str] = ..., spec: _Optional[_Union[_data_pb2.Spec, _Mapping]] = ..., hardware: _Optional[bool] = ..., own_config: _Optional[bool] = ..., custom_steps: _Optional[int] = ..., max_episode_steps: _Optional[int] = ..., lists_parameters: _Optional[bool] = ..., parameters: _Optional[_Mapping[str, Range]] = ..., export_request: _Optional[_Union[ExportRequest, _Mapping]] = ..., source: _Optional[str] = ..., copies: _Optional[int] = ..., process: _Optional[str] = ..., target_checksum: _Optional[str] = ..., baselines: _Optional[_Iterable[str]] = ..., has_task: _Optional[bool] = ..., task_checksum: _Optional[str] = ..., has_scope: _Optional[bool] = ...) -> None: ...
+    features: _containers.RepeatedScalarFieldContainer[str]
+    def __init__(self, protocol_version: _Optional[int] = ..., name: _Optional[str] = ..., identity: _Optional[str] = ..., spec: _Optional[_Union[_data_pb2.Spec, _Mapping]] = ..., hardware: _Optional[bool] = ..., own_config: _Optional[bool] = ..., custom_steps: _Optional[int] = ..., max_episode_steps: _Optional[int] = ..., lists_parameters: _Optional[bool] = ..., parameters: _Optional[_Mapping[str, Range]] = ..., export_request: _Optional[_Union[ExportRequest, _Mapping]] = ..., source: _Optional[str] = ..., copies: _Optional[int] = ..., process: _Optional[str] = ..., target_checksum: _Optional[str] = ..., baselines: _Optional[_Iterable[str]] = ..., has_task: _Optional[bool] = ..., task_checksum: _Optional[str] = ..., has_scope: _Optional[bool] = ..., features: _Optional[_Iterable[str]] = ...) -> None: ...
 
 class Ready(_message.Message):
     __slots__ = ()
