@@ -1,6 +1,6 @@
 """What happened on a target."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from enum import IntFlag
 from typing import Any, Literal
@@ -127,6 +127,11 @@ class Episode:
             first_step=self.first_step + start,
             **changes,
         )
+
+    def parts(self, steps: int) -> Iterator["Episode"]:
+        """In fragments of so many steps. The last one may be shorter."""
+        for start in range(0, len(self), steps):
+            yield self.part(start, min(start + steps, len(self)))
 
 
 def join_fragments(parts: Sequence[Episode]) -> Episode:

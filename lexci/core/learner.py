@@ -95,8 +95,11 @@ class Learner(Protocol):
         return
 
     @staticmethod
-    def prepare(settings: Any) -> None:
-        """The slow part of making one, while the minions start. `settings` is the `algorithm`."""
+    def prepare(settings: Any, spec: Spec | None = None) -> None:
+        """The slow part of making one, while the minions start.
+
+        `settings` is the `algorithm`. `spec` is None until a minion has told it.
+        """
         return
 
 

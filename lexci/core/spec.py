@@ -403,6 +403,15 @@ class Spec:
             parts.append(context)
         return np.concatenate(parts, axis=1, dtype=self.input_dtype)
 
+    def unflatten(self, flat: Array) -> Observations:
+        """The signals of one flat observation or input, or of rows of them."""
+        rows = flat.shape[:-1]
+        signals = {
+            s.name: flat[..., self.places[s.name]].astype(s.dtype).reshape((*rows, *s.shape))
+            for s in self.observations
+        }
+        return signals if self.keyed else signals[PLAIN]
+
     def difference(self, other: "Spec") -> str | None:
         """The first field in which `other` differs, in words.
 

@@ -1,9 +1,11 @@
-"""Keeps other people's text from acting as anything but text."""
+"""Words for messages, in which other people's text stays text."""
 
 import difflib
+import json
 import re
 import zlib
 from collections.abc import Iterable
+from typing import Any
 
 from lexci.core import limits
 
@@ -36,6 +38,15 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     if close := difflib.get_close_matches(word.lower(), by_lower_case, n=1):
         return f"did you mean {by_lower_case[close[0]]}?"
     return f"choose from {', '.join(known[:30])}" if known else "there is nothing to choose from"
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def as_text(value: Any) -> str:
+    """As it is written in a config."""
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def same_unit(one: str, other: str) -> bool:
