@@ -49,10 +49,6 @@ class Baseline(Section):
     def given(self) -> list[str]:
         return [key for key in type(self).model_fields if getattr(self, key) is not None]
 
-    @classmethod
-    def section_under(cls, key: Any) -> type[Section] | None:
-        return Gains if key == "pid" else None
-
     @field_validator("pid", mode="before")
     @classmethod
     def _one_form(cls, value: Any) -> Any:

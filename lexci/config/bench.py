@@ -112,7 +112,8 @@ class Target(Section):
     kwargs: dict[str, Storable] = {}
     """Keyword arguments for the factory or for `gymnasium.make`."""
     simulator: bool | None = None
-    """Whether nothing can break. With null, stock simulators are and all else is hardware."""
+    """Whether nothing can break. With null, stock environments, FMUs and plant models are
+    simulators, and all else is hardware."""
     copies: Annotated[int, Field(ge=1, le=limits.COPIES), Whole] = 1
     """Each minion [steps so many copies](scaling.md#vector-minions) of a simulator together, and
     runs the policy once for all."""
@@ -132,11 +133,11 @@ class Target(Section):
     """For HER: a function `(achieved_goal, desired_goal, info)` to use instead of
     the target's own. Recordings need it."""
     residual: Residual | None = None
-    """Residual control; null: the policy gives the whole action."""
+    """With null, the policy gives the whole action."""
     perturb: Perturb | None = None
-    """Extra gain, delay and sensor noise for a simulator; null: none."""
+    """With null, the simulator stays as it is."""
     export: Export | None = None
-    """For an on-device target; null: it gets each policy as arrays only."""
+    """With null, the target gets each policy as arrays only."""
 
     @property
     def kind(self) -> str:

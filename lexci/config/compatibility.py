@@ -169,8 +169,7 @@ _OFFLINE = "under the offline schedule"
 
 # fmt: off
 _ALGORITHM = Rules("The algorithm", [
-    Rule(("algorithm",), "has no effect on a learner whose keys leave it out; remove it",
-         _not_taken),
+    Rule(("algorithm",), "is a key that this learner does not take; remove it", _not_taken),
     _unused("algorithm.critic_hidden critic_layer_norm",
             "beside algorithm.critic", lambda c: c.algorithm.critic),
     _unused("algorithm." + " ".join(_OFF_POLICY_KEYS), "on PPO", _ppo),

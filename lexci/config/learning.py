@@ -52,7 +52,7 @@ class Algorithm(Section):
     """The learner."""
 
     name: LearnerName = "ddpg"
-    """The algorithm, or a learner that another package adds. With `task.track`,
+    """The algorithm, or a learner that another package adds. With `task.track` and no `preset`,
     [`model_based`](tracking.md#the-learner). It changes the defaults of keys that say so."""
     options: dict[str, Storable] = Field(default={}, validate_default=True)
     """The settings of a learner that another package adds."""

@@ -10,6 +10,7 @@ from lexci.core import limits
 from lexci.core.address import Address
 from lexci.core.errors import UsageError
 from lexci.core.shell import command_line
+from lexci.core.spec import UNBOUNDED
 
 
 class Legacy(Section):
@@ -77,8 +78,8 @@ class Legacy(Section):
         for key, values in zip(keys, (low, high), strict=True):
             if len(values) not in (1, size):
                 raise Conflict(key, f"has {len(values)} values, and legacy.{size_key} is {size}")
-            if max(map(abs, values)) >= 1e30:
-                raise Conflict(key, "must be within ±1e30")
+            if max(map(abs, values)) >= UNBOUNDED:
+                raise Conflict(key, f"must be within ±{UNBOUNDED:g}")
         if any(low[i % len(low)] >= high[i % len(high)] for i in range(size)):
             raise Conflict(keys[0], f"must be below legacy.{keys[1]}")
 

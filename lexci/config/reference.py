@@ -90,17 +90,19 @@ def _section(
     inner = []
     for key, field in schema["properties"].items():
         options = field.get("anyOf", [field])
-        values = (option.get("additionalProperties") for option in options)
+        below = f"{path}.{key}".lstrip(".")
+        named = (option.get("additionalProperties") for option in options)
+        values = (v for each in named if isinstance(each, dict) for v in each.get("anyOf", [each]))
         if reference := next((option["$ref"] for option in options if "$ref" in option), None):
             section = defs[reference.rpartition("/")[2]]
             is_all = all("$ref" in option or option["type"] == "null" for option in options)
             note = field.get("description", "") if is_all else ""
-            inner.append((f"{path}.{key}".lstrip("."), section, defs, note))
+            inner.append((below, section, defs, note))
             if is_all:
                 continue
-        elif each := next((v for v in values if isinstance(v, dict) and "$ref" in v), None):
+        elif each := next((v for v in values if "$ref" in v), None):
             note = "These keys stand under each of its names."
-            inner.append((f"{path}.{key}", defs[each["$ref"].rpartition("/")[2]], defs, note))
+            inner.append((below, defs[each["$ref"].rpartition("/")[2]], defs, note))
         kinds = " or ".join(_kind(option) for option in options if option.get("type") != "null")
         default = f"`{json.dumps(field['default'])}`" if "default" in field else "required"
         yield f"| `{key}` | {kinds} | {default} | {_sentence(field['description'])} |"

@@ -48,8 +48,13 @@ class Section(BaseModel):
     @classmethod
     def section_under(cls, key: Any) -> "type[Section] | None":
         field = cls.model_fields.get(key)
-        options = (field.annotation, *get_args(field.annotation)) if field else ()
-        return next((o for o in options if isinstance(o, type) and issubclass(o, Section)), None)
+        return _section_in(field.annotation) if field else None
+
+
+def _section_in(annotation: Any) -> type[Section] | None:
+    if isinstance(annotation, type) and issubclass(annotation, Section):
+        return annotation
+    return next(filter(None, map(_section_in, get_args(annotation))), None)
 
 
 def _whole(value: Any) -> Any:

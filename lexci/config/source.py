@@ -1,12 +1,13 @@
 """Where each key of a config came from."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from pydantic import PrivateAttr
 
 from lexci.config.section import Section
-from lexci.core.errors import UsageError
+from lexci.core.errors import DataError, LexciError, UsageError
 from lexci.core.text import printable
 
 
@@ -31,3 +32,11 @@ class Document(Section):
     def error(self, key: str, message: str) -> UsageError:
         """An error about a key that shows only later, such as when the target is opened."""
         return UsageError(printable(f"{self._source.locate(key.split('.'))}: {key} {message}"))
+
+    @contextmanager
+    def blaming(self, key: str, caught: type[LexciError] = DataError) -> Iterator[None]:
+        """Turns an error into one about that key."""
+        try:
+            yield
+        except caught as error:
+            raise self.error(key, f"cannot be used: {error}") from None

@@ -86,10 +86,6 @@ class Tracked(Section):
     tolerance: Positive
     """The error that counts as "there", in the signal's unit. It scales the cost."""
 
-    @classmethod
-    def section_under(cls, key: Any) -> type[Section] | None:
-        return Profile if key == "reference" else None
-
 
 class Task(Section):
     """What the controller should do. With `track` or `reward`, the target's own reward is recorded

@@ -80,7 +80,7 @@ def test_a_run_stores_the_defaults_of_its_options():
         ({"options": {"rat": 1}}, {}, "options.rat is no option of deadbeat, which has rate"),
         ({"options": {"rate": 2}}, {}, "algorithm.options.rate must be at most 1, not 2"),
         ({"name": "td3"}, {}, "options.rate is no option of td3, which has none"),
-        ({"tau": 0.5}, {}, "algorithm.tau has no effect on a learner whose keys leave it out"),
+        ({"tau": 0.5}, {}, "algorithm.tau is a key that this learner does not take"),
         ({}, {"postprocess": {"n_step": 2}}, "n_step has no effect on a learner that reads whole"),
         ({}, {"recordings": {"demonstrations": "x"}}, "unlike recordings.prefill"),
         ({}, {"replay": {"mixup": {}}}, "mixup has no effect on a learner that reads whole"),
