@@ -4,15 +4,15 @@ from pathlib import Path
 
 import numpy as np
 
-from lexci.core.errors import UsageError
 from lexci.models.dynamics import Dynamics
 from lexci.models.identified import IdentifiedPlant, Roles
 from lexci.models.plant_model import Scale
 from lexci.models.regression import Regression
 from lexci.models.structure import Series, Structure
+from lexci.storage.files import reading
 from lexci.storage.records import Format, read_record, read_records, write_record
 from lexci.wire import codec
-from lexci.wire.tensors import decode_tensor, encode_tensor
+from lexci.wire.tensors import decode_tensors, encode_tensor
 from lexci.wire.v1 import data_pb2, storage_pb2
 
 MODEL = Format("plant model", b"MODL", newest=1)
@@ -52,11 +52,9 @@ def save_model(plant: IdentifiedPlant, path: Path) -> None:
 
 
 def load_model(path: Path) -> IdentifiedPlant:
-    try:
+    with reading(path):
         record = storage_pb2.ModelRecord.FromString(read_record(path, MODEL))
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    arrays = {name: decode_tensor(tensor, name) for name, tensor in record.arrays.items()}
+    arrays = decode_tensors(record.arrays)
 
     def numbers(name: str) -> tuple[int, ...]:
         return tuple(arrays[name].tolist())

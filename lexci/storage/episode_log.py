@@ -16,7 +16,7 @@ from lexci.storage.files import sync_folder, write_atomically
 from lexci.storage.records import EPISODES, read_record, read_records
 from lexci.storage.revisions import Revision, revision_of_job
 from lexci.wire import codec
-from lexci.wire.frames import has_references
+from lexci.wire.frames import refers_to_frames
 from lexci.wire.v1 import data_pb2, storage_pb2
 
 log = logging.getLogger(__name__)
@@ -120,7 +120,7 @@ class EpisodeLog:
             offset = self._offsets[identity] = writer.append_message(record)
             if revision:
                 self._revised[offset] = revision
-            is_small = writer.size - offset <= _FRESH_BYTES and not has_references(upload)
+            is_small = writer.size - offset <= _FRESH_BYTES and not refers_to_frames(upload)
             if decoded is not None and is_small:
                 self._fresh[offset] = decoded
                 self._fresh_offsets.append(offset)
@@ -166,6 +166,8 @@ class EpisodeLog:
             message = parse_record(read_record(self.path, EPISODES, offset)).upload
             if message.episode.id in self._set_aside:
                 return None
+            if revision is None and refers_to_frames(message):
+                message.ClearField("batch")  # it may need a history, which an inferred spec lacks
             return codec.decode_upload(message, spec)
         except DataError as error:
             log.warning("%s; going on without that episode", error)

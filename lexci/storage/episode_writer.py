@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+from lexci.core.job import Upload
 from lexci.core.spec import Spec
-from lexci.storage.records import EPISODES, RecordWriter
+from lexci.storage.records import EPISODES, EPISODES_V3, RecordWriter
 from lexci.storage.revisions import Revision
-from lexci.wire.frames import has_references
+from lexci.wire.codec import encode_upload
+from lexci.wire.frames import refers_to_frames
 from lexci.wire.v1 import storage_pb2
 
-_WITH_REFERENCES = EPISODES._replace(version=3)
 _SECTOR_BYTES = 4096
 _FIRST_REPEAT_BYTES = 2**16
 _PADDING = storage_pb2.EpisodeRecord(padding=bytes(_SECTOR_BYTES)).SerializeToString()
@@ -42,14 +43,21 @@ class EpisodeWriter(RecordWriter):
         elif size > max(2 * specs[-1].stop, _FIRST_REPEAT_BYTES):
             self._add_spec(revision)
 
+    def add(self, revision: Revision, upload: Upload, sync: bool = True) -> None:
+        """With each of its frames once, after the copies of its spec that are due."""
+        self.keep_revision(revision)
+        message = encode_upload(upload, revision.spec)
+        record = storage_pb2.EpisodeRecord(upload=message, revision=revision.number)
+        self.append_message(record, sync)
+
     def append_upload(self, spec: Spec, payload: bytes, sync: bool = True) -> int:
         """Return the upload's offset."""
         self.keep_spec(spec)
         return self.append(payload, sync)
 
     def append_message(self, record: storage_pb2.EpisodeRecord, sync: bool = True) -> int:
-        """For an upload that may hold its frames only once. Return its offset."""
-        kind = _WITH_REFERENCES if has_references(record.upload) else None
+        """For an upload that is already encoded. Return its offset."""
+        kind = EPISODES_V3 if refers_to_frames(record.upload) else None
         return self.append(record.SerializeToString(), sync, kind)
 
     def append_twice(self, payload: bytes) -> None:

@@ -3,7 +3,7 @@
 import logging
 from collections import deque
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from itertools import chain, groupby
@@ -17,6 +17,7 @@ from lexci.core.episode import Episode, join_fragments
 from lexci.core.errors import DataError, UsageError
 from lexci.core.job import Upload
 from lexci.core.spec import Spec
+from lexci.storage.files import reading
 from lexci.storage.lost_spec import (
     files_of_same_run,
     inferred_spec,
@@ -74,7 +75,8 @@ def _read_revised(path: Path, spare: Spec | None = None) -> Iterator[tuple[Revis
 
 def _read(path: Path, spare: Spec | None = None) -> Iterator[tuple[Revision, Upload, bool]]:
     """Each upload as stored, and whether its spec is inferred."""
-    known, set_aside = _scan(path)
+    revisions, set_aside = scan(path)
+    known = {revision.number: revision for revision in revisions}
     if not known and (spec := spare or borrowed_spec(path)):
         known[0] = Revision(spec)
     infer = cache(partial(spec_from_episodes, path))
@@ -100,8 +102,8 @@ def _read(path: Path, spare: Spec | None = None) -> Iterator[tuple[Revision, Upl
 
 def borrowed_spec(path: Path) -> Spec | None:
     """For a file that has lost its own: that of another file of the same run."""
-    others = (look_ahead(file)[0] for file in files_of_same_run(path))
-    return next(filter(None, chain(specs_of_policies(path), others)), None)
+    others = (newest.spec for file in files_of_same_run(path) for newest in scan(file)[0][-1:])
+    return next(chain(specs_of_policies(path), others), None)
 
 
 def spec_from_episodes(path: Path, revision: int = 0) -> Spec | None:
@@ -123,18 +125,17 @@ def spec_from_episodes(path: Path, revision: int = 0) -> Spec | None:
 
 def look_ahead(path: Path) -> tuple[Spec | None, dict[str, str]]:
     """The newest revision's spec, and why episodes were set aside, by id."""
-    known, reasons = _scan(path)
-    return known[max(known)].spec if known else None, reasons
+    revisions, reasons = scan(path)
+    return revisions[-1].spec if revisions else None, reasons
 
 
 def revisions_in(path: Path) -> list[Revision]:
     """Of one file, oldest first."""
-    known, _ = _scan(path)
-    return [known[number] for number in sorted(known)]
+    return scan(path)[0]
 
 
-def _scan(path: Path) -> tuple[dict[int, Revision], dict[str, str]]:
-    """The first intact copy of each revision, and the reasons of `look_ahead`."""
+def scan(path: Path) -> tuple[list[Revision], dict[str, str]]:
+    """One file's revisions, oldest first, and why episodes were set aside, by id."""
     known: dict[int, Revision] = {}
     reasons: dict[str, str] = {}
     for record in read_records(path, EPISODES, quiet=True):
@@ -146,7 +147,7 @@ def _scan(path: Path) -> tuple[dict[int, Revision], dict[str, str]]:
                 reasons.update(dict.fromkeys(message.set_aside.episode_ids, reason))
                 if message.HasField("spec") and message.revision not in known:
                     known[message.revision] = Revision.of(message)
-    return known, reasons
+    return [known[number] for number in sorted(known)], reasons
 
 
 def episode_files(path: Path) -> list[Path]:
@@ -176,15 +177,15 @@ def stored_uploads(path: Path) -> Iterator[tuple[Spec, Upload]]:
 
 def revised_uploads(path: Path) -> Iterator[tuple[Revision, Upload]]:
     """Likewise, each with the revision under which it was recorded."""
-    with _reading(path):
+    with reading(path):
         for file in episode_files(path):
             yield from _read_revised(file)
 
 
 def stored_revisions(path: Path) -> list[Revision]:
     """Of the first of those files, which in a run folder is its log."""
-    with _reading(path):
-        return next(map(revisions_in, episode_files(path)), [])
+    with reading(path):
+        return next((scan(file)[0] for file in episode_files(path)), [])
 
 
 def load_episodes(path: str | PathLike[str], *, include_set_aside: bool = False) -> list[Episode]:
@@ -192,17 +193,9 @@ def load_episodes(path: str | PathLike[str], *, include_set_aside: bool = False)
 
     Fragments are joined, and an episode whose last fragment never came counts as truncated.
     """
-    with _reading(path := Path(path).expanduser()):
+    with reading(path := Path(path).expanduser()):
         parts = (upload.episode for file in episode_files(path) for _, upload, _ in _read(file))
         return list(whole_episodes(p for p in parts if include_set_aside or not p.set_aside))
-
-
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise UsageError(f"cannot read {error.filename or path}: {error.strerror}") from None
 
 
 def whole_episodes(stored: Iterable[Episode]) -> Iterator[Episode]:

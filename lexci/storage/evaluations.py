@@ -3,14 +3,13 @@
 import hashlib
 import itertools
 import json
-import os
 from pathlib import Path
 from typing import Any
 
 from lexci.core import limits
 from lexci.core.errors import DataError
 from lexci.core.policy import Policy
-from lexci.storage.files import sync_folder
+from lexci.storage.files import write_atomically
 from lexci.storage.run_files import EVALUATIONS
 from lexci.wire.policy_codec import encode_policy
 
@@ -30,17 +29,13 @@ def evaluation_bytes(record: dict[str, Any]) -> bytes:
 def add_evaluation(run: Path, record: dict[str, Any]) -> Path:
     """Under the next number. It takes no lock and replaces nothing, so the run may be live."""
     (folder := run / EVALUATIONS).mkdir(exist_ok=True)
-    draft = folder / f".{os.getpid()}.tmp"
+    content = evaluation_bytes(record)
+    path = _claim(folder, max((int(file.stem) for file in evaluation_files(run)), default=0))
     try:
-        with draft.open("wb") as file:
-            file.write(evaluation_bytes(record))
-            file.flush()
-            os.fsync(file.fileno())
-        path = _claim(folder, max((int(file.stem) for file in evaluation_files(run)), default=0))
-        os.replace(draft, path)
+        write_atomically(path, content)
     finally:
-        draft.unlink(missing_ok=True)
-    sync_folder(folder)
+        if not path.stat().st_size:  # nothing but the claim
+            path.unlink()
     return path
 
 

@@ -15,6 +15,15 @@ class InUseError(UsageError):
     """Another process holds the lock."""
 
 
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """A file or folder that the user has named."""
+    try:
+        yield
+    except OSError as error:
+        raise UsageError(f"cannot read {error.filename or path}: {error.strerror}") from None
+
+
 def write_atomically(path: Path, data: bytes, *, secret: bool = False, sync: bool = True) -> None:
     """Without `sync` the file survives a killed process but may not survive a power cut."""
     draft = path.with_name(f".{path.name}.tmp")

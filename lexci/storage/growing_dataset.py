@@ -6,8 +6,9 @@ from lexci.core.errors import UsageError
 from lexci.core.job import Upload
 from lexci.core.spec import Spec
 from lexci.storage.episode_writer import EpisodeWriter
-from lexci.storage.episodes import SUFFIX, upload_record
+from lexci.storage.episodes import SUFFIX
 from lexci.storage.files import require_vacant, sync_folder
+from lexci.storage.revisions import Revision
 
 
 class GrowingDataset:
@@ -35,7 +36,7 @@ class GrowingDataset:
             number = f"_{len(self._writers):05d}" if self._writers else ""
             writer = EpisodeWriter(self.path / "episodes" / f"log{number}{SUFFIX}")
             self._writers.append((spec, writer))
-        writer.append_upload(spec, upload_record(upload))
+        writer.add(Revision(spec), upload)
         self.episodes += 1
 
     def close(self) -> None:

@@ -8,6 +8,7 @@ from google.protobuf.message import DecodeError
 from lexci.core.errors import DataError, UsageError
 from lexci.core.policy import Policy
 from lexci.core.team import Team
+from lexci.storage.files import reading
 from lexci.storage.records import POLICY, read_record, write_record
 from lexci.storage.run_files import is_run
 from lexci.wire import codec
@@ -59,11 +60,8 @@ def load_policy(path: str | PathLike[str]) -> Policy:
 
     Of a run with several, that is all of them as one, whose `act` takes and gives a dict by agent.
     """
-    file = policy_file(path)
-    try:
+    with reading(file := policy_file(path)):
         payload = read_record(file, POLICY)
-    except OSError as error:
-        raise UsageError(f"cannot read {file}: {error.strerror}") from None
     try:
         message = storage_pb2.PolicyRecord.FromString(payload)
         return decode_policy(message.policy, codec.decode_spec(message.spec))

@@ -36,6 +36,8 @@ class Format(NamedTuple):
 
 
 EPISODES = Format("episode log", b"EPIS", newest=3)
+# For the spec of a later revision, and for an upload that refers to its frames.
+EPISODES_V3 = EPISODES._replace(version=3)
 POLICY = Format("policy", b"POLI", newest=2)
 CHECKPOINT = Format("checkpoint", b"CKPT", newest=1)
 

@@ -4,11 +4,9 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from lexci.core.spec import Spec
-from lexci.storage.records import EPISODES, Format
+from lexci.storage.records import EPISODES, EPISODES_V3, Format
 from lexci.wire import codec
 from lexci.wire.v1 import storage_pb2 as pb
-
-_WITH_REVISIONS = 3  # the first version of the episode format whose readers tell them apart
 
 
 class Revision(NamedTuple):
@@ -24,9 +22,7 @@ class Revision(NamedTuple):
 
     @property
     def format(self) -> Format:
-        if self.number:
-            return EPISODES._replace(version=_WITH_REVISIONS)
-        return EPISODES.holding(self.spec)
+        return EPISODES_V3 if self.number else EPISODES.holding(self.spec)
 
     def record(self) -> bytes:
         return pb.EpisodeRecord(

@@ -103,7 +103,7 @@ def _frame_sources(episode: Episode, spec: Spec) -> _Sources | None:
     return dict(zip(_BATCH_MAPS, (frames, frames, extras), strict=True))
 
 
-def encode_batch(batch: Batch, sources: _Sources | None = None) -> pb.Batch:
+def _encode_batch(batch: Batch, sources: _Sources | None) -> pb.Batch:
     maps: dict[str, Any] = {}
     for name, field in _BATCH_MAPS.items():
         whole, rows = split_rows(named(getattr(batch, name)), sources[name] if sources else {})
@@ -111,8 +111,8 @@ def encode_batch(batch: Batch, sources: _Sources | None = None) -> pb.Batch:
     return to_message(pb.Batch, batch, **maps)
 
 
-def decode_batch(
-    message: pb.Batch, spec: Spec, episode_id: str, sources: _Sources | None = None
+def _decode_batch(
+    message: pb.Batch, spec: Spec, episode_id: str, sources: _Sources | None
 ) -> Batch:
     maps: dict[str, Any] = {}
     for name, field in _BATCH_MAPS.items():
@@ -209,7 +209,7 @@ def encode_upload(upload: Upload, spec: Spec | None = None) -> pb.Upload:
     """With the spec, it holds each frame only once."""
     episode, job = encode_episode(upload.episode, spec), encode_job(upload.job)
     sources = _frame_sources(upload.episode, spec) if spec else None
-    batch = None if upload.batch is None else encode_batch(upload.batch, sources)
+    batch = None if upload.batch is None else _encode_batch(upload.batch, sources)
     agents = {
         name: _encode_result(own, _agent_frames(upload.episode, spec, name))
         for name, own in upload.agents.items()
@@ -221,7 +221,7 @@ def decode_upload(message: pb.Upload, spec: Spec) -> Upload:
     episode, job = decode_episode(message.episode, spec), decode_job(message.job)
     batch = None
     if message.HasField("batch"):
-        batch = decode_batch(message.batch, spec, episode.id, _frame_sources(episode, spec))
+        batch = _decode_batch(message.batch, spec, episode.id, _frame_sources(episode, spec))
     agents = {n: _decode_result(own, spec, n, episode) for n, own in message.agents.items()}
     return from_message(Upload, message, episode=episode, job=job, batch=batch, agents=agents)
 
@@ -229,13 +229,18 @@ def decode_upload(message: pb.Upload, spec: Spec) -> Upload:
 def _agent_frames(episode: Episode, spec: Spec | None, agent: str) -> _Sources | None:
     if not (isinstance(spec, JointSpec) and (part := spec.parts.get(agent))):
         return None
-    joint = named(episode.observations)
+    if not frame_signals(part.spec):
+        return None
+    joint, context = named(episode.observations), None
     own = {name: joint[theirs] for name, theirs in part.signals.items() if theirs in joint}
-    return _frame_sources(replace(episode, observations=own, context=None), part.spec)
+    if episode.context is not None and episode.context.shape[1:] == (spec.context_size,):
+        places = part.inputs[part.spec.observation_size :] - spec.observation_size
+        context = episode.context[:, places].astype(part.spec.input_dtype)
+    return _frame_sources(replace(episode, observations=own, context=context), part.spec)
 
 
 def _encode_result(result: AgentResult, sources: _Sources | None) -> pb.AgentResult:
-    batch = None if result.batch is None else encode_batch(result.batch, sources)
+    batch = None if result.batch is None else _encode_batch(result.batch, sources)
     return to_message(pb.AgentResult, result, batch=batch)
 
 
@@ -243,5 +248,5 @@ def _decode_result(message: pb.AgentResult, spec: Spec, agent: str, whole: Episo
     batch = None
     if message.HasField("batch") and isinstance(spec, JointSpec) and agent in spec.parts:
         own, sources = spec.parts[agent].spec, _agent_frames(whole, spec, agent)
-        batch = decode_batch(message.batch, own, column_of(whole.id, agent), sources)
+        batch = _decode_batch(message.batch, own, column_of(whole.id, agent), sources)
     return from_message(AgentResult, message, batch=batch)

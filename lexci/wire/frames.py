@@ -20,8 +20,8 @@ from lexci.wire.v1 import data_pb2 as pb
 Arrays = dict[str, Array]
 
 
-def has_references(upload: pb.Upload) -> bool:
-    """Whether a reader must know of this module."""
+def refers_to_frames(upload: pb.Upload) -> bool:
+    """Whether it leaves out any repeats, which a reader must then know how to put back."""
     batches = upload.batch, *(each.batch for each in upload.agents.values())
     rows = (b.observation_rows or b.next_observation_rows or b.extra_rows for b in batches)
     return bool(upload.episode.earlier_frames or any(rows))

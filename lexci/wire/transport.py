@@ -67,7 +67,7 @@ def make_server(interceptors: list[grpc.aio.ServerInterceptor]) -> grpc.aio.Serv
     )
 
 
-def lasting_failure(error: grpc.RpcError) -> str | None:
+def _lasting_failure(error: grpc.RpcError) -> str | None:
     """The cause of a failed call if trying again cannot help, otherwise None."""
     code, details = error.code(), printable(error.details() or "")
     if code == grpc.StatusCode.UNAVAILABLE:
@@ -85,8 +85,11 @@ def lasting_failure(error: grpc.RpcError) -> str | None:
 def why_unreachable(
     endpoint: Endpoint, address: str, error: grpc.RpcError, join_file: str = "join.json"
 ) -> str | None:
-    """As `lasting_failure`, for a first call. To gRPC, a TLS port just looks like a closed one."""
-    if problem := lasting_failure(error):
+    """Why a first call has failed for good, or None if it is worth another try.
+
+    To gRPC, a TLS port just looks like a closed one.
+    """
+    if problem := _lasting_failure(error):
         return problem
     refused = "refused" in (error.details() or "").lower()
     if endpoint.certificate or refused or error.code() != grpc.StatusCode.UNAVAILABLE:

@@ -1,5 +1,7 @@
 """No step is lost with a file's spec, whatever the target."""
 
+from contextlib import closing
+
 import numpy as np
 import pytest
 from gymnasium.spaces import Discrete
@@ -7,6 +9,7 @@ from gymnasium.spaces import Discrete
 import lexci
 from lexci.core.job import Upload
 from lexci.data.postprocess.pipeline import Pipeline
+from lexci.storage.episode_log import EpisodeLog
 from lexci.storage.records import EPISODES, frame
 from lexci.wire.codec import encode_upload
 from lexci.wire.v1.storage_pb2 import EpisodeRecord
@@ -24,7 +27,9 @@ def test_an_episode_whose_batch_refers_to_a_history_of_frames_stays(tmp_path):
     pixels = np.arange(7, dtype=np.uint8).repeat(256).reshape(7, 16, 16)
     episode = random_episode(spec, observations=pixels[1:], context=pixels[:-1].reshape(6, -1))
     [found] = without_spec(tmp_path, spec, Upload(episode, job, batch=Pipeline(spec)(episode, job)))
-    assert found.observations[:, 0, 0].tolist() == [1, 2, 3, 4, 5, 6]
+    with closing(EpisodeLog(tmp_path)) as log:  # as a resume reads it, before any minion has come
+        for each in (found, log.read(0).episode):
+            assert each.observations[:, 0, 0].tolist() == [1, 2, 3, 4, 5, 6]
 
 
 @pytest.mark.parametrize(("space", "action"), [(Discrete(5), 3), (VALVES, [1, 0])], ids=str)

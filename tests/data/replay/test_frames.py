@@ -1,6 +1,7 @@
 """Replay memory and uploads hold each of a camera's frames once."""
 
 import tracemalloc
+from contextlib import closing
 from dataclasses import replace
 
 import numpy as np
@@ -11,13 +12,18 @@ from lexci.config.replay import Replay
 from lexci.core.batch import CONTEXT, NEXT_CONTEXT
 from lexci.core.errors import DataError
 from lexci.core.job import Relabelling, Upload
+from lexci.core.joint import ACTING, ENDED, JointSpec
 from lexci.core.loop_state import LoopState
+from lexci.core.spec import Loop
+from lexci.data.postprocess.agents import JointPipeline, postprocessed
 from lexci.data.postprocess.pipeline import Pipeline, make_batch
 from lexci.data.replay.buffer import ReplayBuffer
 from lexci.data.replay.columns import lack_of_room
 from lexci.data.replay.shifts import shifted, usual_reach
 from lexci.learn.ensemble import EnsembleMemory
 from lexci.storage.episode_log import EpisodeLog
+from lexci.storage.episodes import load_episodes
+from lexci.storage.growing_dataset import GrowingDataset
 from lexci.storage.records import EPISODES, NewerFormatError, read_records
 from lexci.wire import codec
 from lexci.wire.tensors import encode_tensor
@@ -31,15 +37,15 @@ JOB = make_job(gamma=0.9, n_step=3, relabelling=Relabelling("future", 2))
 PIPELINE = Pipeline(SPEC, lambda achieved, goals, _: (-abs(achieved - goals)[:, 0], None))
 
 
-def filmed(steps, seed=0):
+def filmed(steps, seed=0, spec=SPEC, image="image"):
     """With the context that a minion would have recorded."""
-    episode, state, inputs = random_episode(SPEC, steps, seed), LoopState(SPEC), []
+    episode, state, inputs = random_episode(spec, steps, seed), LoopState(spec), []
     pixels = np.random.default_rng(seed).integers(256, size=(steps + 1, *SHAPE), dtype=np.uint8)
-    episode.observations["image"] = pixels
-    for flat in SPEC.flatten(episode.observations):
+    episode.observations[image] = pixels
+    for flat in spec.flatten(episode.observations):
         inputs.append(state.input(flat))
         state.advance(flat, np.zeros(1))
-    return replace(episode, context=np.array(inputs)[:, SPEC.observation_size :])
+    return replace(episode, context=np.array(inputs)[:, spec.observation_size :])
 
 
 def batch_of(episode):
@@ -117,6 +123,29 @@ def test_an_upload_holds_each_frame_once_and_comes_back_as_it_was():
     message = codec.encode_upload(upload, SPEC)
     assert 23 < message.ByteSize() / FRAME < 24  # with two from before its first step
     assert_same(codec.decode_upload(message, SPEC), upload)
+
+
+def test_the_batch_of_an_agent_with_a_history_adds_no_frame_to_an_upload():
+    agents = {"valve": make_spec(), "arm": replace(SPEC, loop=Loop())}
+    spec = replace(JointSpec.of(agents), loop=SPEC.loop)
+    episode = filmed(10, spec=spec, image="arm/image")
+    episode.observations[ENDED][:] = ACTING
+    episode.aux.update({f"{agent}/reward": episode.rewards for agent in agents})
+    pipelines = {agent: replace(PIPELINE, spec=spec.parts[agent].spec) for agent in agents}
+    job = make_job(agents={"valve": make_job(), "arm": JOB})
+    upload = postprocessed(Upload(episode, job), JointPipeline(spec, agents=pipelines))
+    message = codec.encode_upload(upload, spec)
+    assert 13 < message.ByteSize() / FRAME < 14
+    assert_same(codec.decode_upload(message, spec), upload)
+
+
+def test_a_dataset_holds_each_frame_once(tmp_path):
+    episode = filmed(20)
+    with closing(GrowingDataset(tmp_path)) as dataset:
+        dataset.add(SPEC, Upload(episode, JOB))
+    records = read_records(tmp_path / "episodes/log.episodes", EPISODES)
+    assert 23 < max(len(record.payload) for record in records) / FRAME < 24
+    assert_same(load_episodes(tmp_path), [episode])
 
 
 def test_frames_that_a_users_step_has_changed_are_sent_whole():
