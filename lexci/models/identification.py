@@ -26,7 +26,7 @@ _SHORT_ORDERS, _CLEARLY = (2, 1), 0.8  # one is taken if it leaves this share of
 _SATURATED = 0.01  # the share of the steps that a signal must spend at its limit
 _COARSE = 0.002  # of a signal's span, for one count of its sensor
 
-Revision = Callable[[Dynamics, Sequence[Series]], Dynamics]
+_Refit = Callable[[Dynamics, Sequence[Series]], Dynamics]
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,8 +58,8 @@ def identify(
     folds = [([roles.series(each) for each in rest], held) for rest, held in folds_of(records)]
     twins = [_fit(seen, limits, rng)[0] for seen, _ in folds]
 
-    def tried(change: Revision) -> tuple[list[Dynamics], Judgement]:
-        changed = [change(twin, seen) for twin, (seen, _) in zip(twins, folds, strict=True)]
+    def tried(refit: _Refit) -> tuple[list[Dynamics], Judgement]:
+        changed = [refit(twin, seen) for twin, (seen, _) in zip(twins, folds, strict=True)]
         return changed, judge(roles, [(m, *fold) for m, fold in zip(changed, folds, strict=True)])
 
     _, judgement = tried(lambda twin, _: twin)

@@ -12,8 +12,8 @@ from lexci.core.spec import Spec
 from lexci.models.dynamics import Dynamics
 from lexci.models.regression import Regression
 from lexci.models.structure import Series
-from lexci.targets.matching import observed_values, values_of
-from lexci.task.naming import name_at
+from lexci.targets.matching import values_of
+from lexci.task.naming import name_at, unit_at
 
 
 class Label(NamedTuple):
@@ -31,8 +31,7 @@ class Label(NamedTuple):
 
 
 def observed_labels(spec: Spec) -> list[Label]:
-    values = enumerate(observed_values(spec))
-    return [Label(name_at(spec, place), value.unit) for place, value in values]
+    return [Label(name_at(spec, at), unit_at(spec, at)) for at in range(spec.observation_size)]
 
 
 def action_labels(spec: Spec) -> list[Label]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from lexci.core.arrays import Array
 from lexci.task.metrics import Metrics, action_names, nested
-from lexci.task.naming import name_at
+from lexci.task.naming import name_at, unit_at
 
 CONFIDENCE = 0.95
 
@@ -23,9 +23,8 @@ def result_of(
         result = result if policy else baseline.scores() | result
         result["baseline"]["kind"] = kind
     spec, loop = first.spec, first.spec.loop
-    observed = [unit for each in spec.observations for unit in each.units or [""] * each.size]
     places = [track.signal for track in loop.tracks] + [bound.signal for bound in loop.keep]
-    units = {name_at(spec, place): observed[place] for place in places}
+    units = {name_at(spec, place): unit_at(spec, place) for place in places}
     return result | {
         "scored": "policy" if policy else "baseline",
         "seed": seed,

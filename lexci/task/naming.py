@@ -8,7 +8,7 @@ import numpy as np
 from lexci.config.schema import Config
 from lexci.core.arrays import Array
 from lexci.core.objective import Objective
-from lexci.core.spec import Bound, Spec, Track
+from lexci.core.spec import Bound, Signal, Spec, Track
 from lexci.core.text import suggestion
 
 
@@ -56,10 +56,16 @@ def single_place(config: Config, key: str, name: str, spec: Spec, lead: str = ""
 
 def name_at(spec: Spec, place: int) -> str:
     """What a user calls this value of the flat observation."""
-    signal = next(each for each in spec.observations if place < spec.places[each.name].stop)
+    signal, element = _element_at(spec, place)
     if spec.keyed and signal.size == 1 and not signal.labels:
         return signal.name
-    return signal.label(place - spec.places[signal.name].start)
+    return signal.label(element)
+
+
+def unit_at(spec: Spec, place: int) -> str:
+    """Empty where none is stated."""
+    signal, element = _element_at(spec, place)
+    return signal.units[element] if signal.units else ""
 
 
 def places_named(name: str, spec: Spec) -> Iterator[tuple[int, int]]:
@@ -74,6 +80,11 @@ def places_named(name: str, spec: Spec) -> Iterator[tuple[int, int]]:
         if match := re.fullmatch(rf"{re.escape(signal.name)}\[([0-9]{{1,9}})\]", name):
             elements.append(int(match[1]))
         yield from ((start + i, start + i + 1) for i in elements if i < signal.size)
+
+
+def _element_at(spec: Spec, place: int) -> tuple[Signal, int]:
+    signal = next(each for each in spec.observations if place < spec.places[each.name].stop)
+    return signal, place - spec.places[signal.name].start
 
 
 def _place(config: Config, key: str, name: str, spec: Spec, lead: str = "") -> slice:

@@ -12,7 +12,7 @@ from lexci.config.task import Profile
 from lexci.core.arrays import Array
 from lexci.core.errors import DataError
 from lexci.core.spec import Spec
-from lexci.task.naming import name_at, observation_limits
+from lexci.task.naming import name_at, observation_limits, unit_at
 
 # A plant draws from the job's seed too, and its loads must not follow the reference.
 _OWN_STREAM = 0x524546
@@ -68,13 +68,12 @@ class References:
     def __init__(self, config: Config, spec: Spec, read_cycle: CycleReader) -> None:
         self._dtype = spec.input_dtype
         self._shapes: list[Shape] = []
-        units = [unit for each in spec.observations for unit in each.units or [""] * each.size]
         for (name, tracked), track in zip(config.task.track.items(), spec.loop.tracks, strict=True):
             if isinstance(stated := tracked.reference, str):
                 continue
             key = f"task.track.{name}.reference"
             try:
-                shape = _shape(stated, spec.period, units[track.signal], read_cycle)
+                shape = _shape(stated, spec.period, unit_at(spec, track.signal), read_cycle)
             except DataError as error:
                 raise config.error(key, f"cannot be used: {error}") from None
             _check_span(config, key, shape.span, track.signal, spec)

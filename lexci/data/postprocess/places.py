@@ -71,7 +71,8 @@ def in_order(begins: Array, episodes: Array, steps: Array) -> tuple[Array, Array
     pieces, sizes = pieces[order], np.diff(pieces, append=len(begins))[order]
     episodes, steps = episodes[pieces], steps[pieces]
     opens = np.ones(len(order), bool)
-    opens[1:] = (np.diff(episodes) != 0) | (episodes[1:] == 0) | (np.diff(steps) != sizes[:-1])
+    opens[1:] = (np.diff(episodes) != 0) | (np.diff(steps) != sizes[:-1])
+    opens |= episodes == _NAMELESS
     by_arrival = np.argsort(order[opens][np.cumsum(opens) - 1], kind="stable")
     pieces, sizes, opens = pieces[by_arrival], sizes[by_arrival], opens[by_arrival]
     return ranges(pieces, sizes), (np.cumsum(sizes) - sizes)[opens]

@@ -11,8 +11,8 @@ from lexci.core.batch import CONTEXT, NEXT_CONTEXT, Batch
 from lexci.core.checks import check_batch
 from lexci.core.errors import DataError, LexciError
 from lexci.core.frames import FRAME_OVERHEAD, frame_signals
-from lexci.core.network import frame_places
-from lexci.core.spec import DESIRED_GOAL, Spec
+from lexci.core.network import frame_places, vector_places
+from lexci.core.spec import Spec
 from lexci.data.postprocess import places as place
 from lexci.data.replay.memory import Columns, Layout, ReplayMemory, allocating
 from lexci.data.replay.packed import Packed
@@ -114,10 +114,9 @@ def misfit(batch: Batch, settings: Replay) -> str | None:
 
 def _byte_places(spec: Spec) -> Array:
     """Which values of the flat input are uint8, now or in its history."""
-    earlier = [signal for signal in spec.observations if signal.name != DESIRED_GOAL]
-    signals = [*spec.observations, *earlier * spec.loop.history]
-    is_byte = np.repeat([s.dtype == "uint8" for s in signals], [s.size for s in signals])
-    return np.pad(is_byte, (0, spec.input_size - len(is_byte)))
+    is_byte = np.ones(spec.input_size, bool)
+    is_byte[vector_places(spec, [s.name for s in spec.observations if s.dtype == "uint8"])] = False
+    return is_byte
 
 
 def _frames(spec: Spec) -> list[slice]:

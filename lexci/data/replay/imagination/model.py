@@ -54,10 +54,9 @@ class Networks(NamedTuple):
     def of(cls, inputs: int, actions: int) -> "Networks":
         causes = inputs + actions
         return cls(
-            Ensemble(
-                _MEMBERS, causes, inputs, huber_delta=1.0, decay=0.05
-            ),  # an impact is an outlier
-            Ensemble(_JUDGES, causes + inputs, 2, huber_delta=np.inf),  # a rare reward is not
+            # An impact is an outlier, and a rare reward is not.
+            Ensemble(_MEMBERS, causes, inputs, huber_delta=1.0, decay=0.05),
+            Ensemble(_JUDGES, causes + inputs, 2, huber_delta=np.inf),
         )
 
 
