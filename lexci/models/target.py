@@ -12,8 +12,8 @@ import numpy as np
 from lexci.config.plant_model import Model
 from lexci.config.plants import PlantKind
 from lexci.config.schema import Config
-from lexci.core.arrays import PLAIN, Array
-from lexci.core.errors import DataError, UsageError
+from lexci.core.arrays import Array
+from lexci.core.errors import LexciError
 from lexci.models.coverage import Coverage
 from lexci.models.identified import IdentifiedPlant, reward_inputs
 from lexci.models.model_file import load_model
@@ -26,10 +26,8 @@ log = logging.getLogger(__name__)
 def find(config: Config) -> Callable[[], "ModelTarget"]:
     section = config.target.model
     assert section is not None
-    try:
+    with config.blaming("target.model", LexciError):
         plant = load_model(Path(section.file))
-    except (DataError, UsageError) as error:
-        raise config.error("target.model", f"cannot be used: {error}") from None
     if plant.reward is None and not config.task.given:
         raise config.error("target.model", "is of recordings without a reward; add a task")
     stated, own = config.realtime.period, plant.spec.period
@@ -112,13 +110,11 @@ class ModelTarget(gymnasium.Env[Any, Any]):
         return signals
 
     def _observation(self) -> Any:
-        spec, signals = self._plant.spec, {}
-        for signal in spec.observations:
-            values = self._signals[spec.places[signal.name]].reshape(signal.shape)
-            if np.dtype(signal.dtype).kind != "f":
-                values = values.round().clip(signal.low, signal.high)
-            signals[signal.name] = np.array(values, signal.dtype)
-        return signals if spec.keyed else signals[PLAIN]
+        spec, flat = self._plant.spec, self._signals.copy()
+        for signal in (each for each in spec.observations if np.dtype(each.dtype).kind != "f"):
+            place = spec.places[signal.name]
+            flat[place] = flat[place].round().clip(signal.low.ravel(), signal.high.ravel())
+        return spec.unflatten(flat)
 
 
 KIND = PlantKind(Model, find)

@@ -72,10 +72,8 @@ class References:
             if isinstance(stated := tracked.reference, str):
                 continue
             key = f"task.track.{name}.reference"
-            try:
+            with config.blaming(key):
                 shape = _shape(stated, spec.period, unit_at(spec, track.signal), read_cycle)
-            except DataError as error:
-                raise config.error(key, f"cannot be used: {error}") from None
             _check_span(config, key, shape.span, track.signal, spec)
             self._shapes.append(shape)
 
