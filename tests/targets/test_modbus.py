@@ -362,3 +362,12 @@ def test_a_line_that_does_not_open_says_why(tmp_path):
     for address, cause in ((free_address(), "refused"), (f"{tmp_path}/tty", "No such file")):
         with pytest.raises(DataError, match=f"{address} does not open: .*{cause}"):
             find_target(config(address=address))()
+
+
+@pytest.mark.posix
+def test_a_bit_that_its_range_holds_at_0_is_written_without_its_neighbours(server, driver):
+    signals = {"start": {"table": "holding", "register": 5, "bit": 4, "range": [0, 0]}}
+    client = driver(signals, safe={"pump": 0, "start": 0})
+    server.memory.holding[5] = 0x1211
+    client.write({"pump": 0, "start": 0})
+    assert server.memory.holding[5] == 0x1201

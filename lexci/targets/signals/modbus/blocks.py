@@ -20,7 +20,7 @@ class Block:
         self.count = max(point.end for point in points) - self.start
         self._slices = [(p, slice(p.start - self.start, p.end - self.start)) for p in points]
         # Of a write to single bits of a register: which those are. 0: it writes whole words.
-        self.mask = sum(point.encode(1)[0] for point in points if point.bit is not None)
+        self.mask = sum(point.mask for point in points)
 
     def __str__(self) -> str:
         if len(self.points) == 1:

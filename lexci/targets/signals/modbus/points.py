@@ -3,6 +3,8 @@
 import struct
 from collections.abc import Sequence
 
+import numpy as np
+
 from lexci.config.modbus import BIT_TABLES, Modbus
 from lexci.core.errors import DataError
 from lexci.targets.signals.quantity import Quantity, described
@@ -32,14 +34,10 @@ class Point:
 
     def __init__(self, name: str, section: Modbus) -> None:
         signal = section.signals[name]
-        self.name, self.table, self.start, self.bit = (
-            name,
-            signal.table,
-            signal.register,
-            signal.bit,
-        )
+        self.name, self.table = name, signal.table
+        self.start, self.bit = signal.register, signal.bit
         self.device_id = section.device_id if signal.device_id is None else signal.device_id
-        self._is_bit, self._scale, self._offset = signal.is_bit, signal.scale, signal.offset
+        self._scale, self._offset = signal.scale, signal.offset
         kind = "uint16" if signal.is_bit else signal.type or "uint16"
         self._number = struct.Struct(f">{_FORMATS[kind]}")
         self.size = self._number.size // 2  # in words
@@ -50,9 +48,9 @@ class Point:
         self._words = struct.Struct(f"{'<' if is_swapped else '>'}{self.size}H")
         self._direction = -1 if (signal.word_order or section.word_order) == "little" else 1
         self._is_float = kind in _LARGEST
-        raw_range: tuple[float, float] = (
-            (0, 1) if signal.is_bit else _raw_range(kind, 16 * self.size)
-        )
+        # Of a register's bit: the register with just that bit set. 0: it has whole words.
+        self.mask = 0 if self.bit is None else self._stored(1 << self.bit)[0]
+        raw_range = (0, 1) if signal.is_bit else _raw_range(kind)
         low, high = sorted(self._offset + self._scale * raw for raw in raw_range)
         resolution = 0.0 if self._is_float else abs(self._scale)
         self.quantity = described(Quantity(name, "", low, high, resolution, self._offset), signal)
@@ -79,22 +77,24 @@ class Point:
         raw = min(max(self._raw(value), self._lowest), self._highest)
         if self.table in BIT_TABLES:
             return [int(raw)]
-        data = self._number.pack(raw if self.bit is None else int(raw) << self.bit)
-        return self._words.unpack(data)[:: self._direction]
+        return self._stored(raw if self.bit is None else int(raw) << self.bit)
 
     def overlaps(self, other: "Point") -> bool:
         if (self.device_id, self.table) != (other.device_id, other.table):
             return False
         if self.bit is not None and other.bit is not None:
-            return self.start == other.start and self.encode(1) == other.encode(1)
+            return self.start == other.start and self.mask == other.mask
         return self.start < other.end and other.start < self.end
+
+    def _stored(self, raw: float) -> Sequence[int]:
+        return self._words.unpack(self._number.pack(raw))[:: self._direction]
 
     def _raw(self, value: float) -> float:
         raw = (value - self._offset) / self._scale
         return raw if self._is_float else round(raw)
 
 
-def _raw_range(kind: str, bits: int) -> tuple[float, float]:
+def _raw_range(kind: str) -> tuple[float, float]:
     if kind in _LARGEST:
         return -_LARGEST[kind], _LARGEST[kind]
-    return (0, 2**bits - 1) if kind.startswith("u") else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
+    return np.iinfo(kind).min, np.iinfo(kind).max
