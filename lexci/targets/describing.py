@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from lexci.core.spec import UNBOUNDED, Loop, Signal, Spec, action_of
 from lexci.core.text import name_and_unit
 from lexci.targets.opening import is_on_device, target_key
 from lexci.targets.parallel import joint_spec_of
-from lexci.targets.results import extra
+from lexci.targets.results import extra, own_period
 from lexci.targets.spaces import spaces_of
 from lexci.task.naming import kept_bounds, tracks_of
 
@@ -37,7 +36,7 @@ def describe_target(config: Config, target: Any) -> Spec:
         if joint := joint_spec_of(target):
             narrowed = replace(joint.action, low=spec.action.low, high=spec.action.high)
             spec = replace(joint, action=narrowed)
-        period = config.realtime.period or _own_period(target)
+        period = config.realtime.period or own_period(target)
         spec = replace(with_names(config, spec, target), period=period)
         return replace(spec, loop=_loop(config, spec))
     except DataError as error:
@@ -52,12 +51,6 @@ def describe_recorded(config: Config, spec: Spec) -> Spec:
         action = replace(action, low=narrow.low, high=narrow.high)
     spec = with_names(config, replace(spec, action=action, period=period))
     return spec if (loop := _loop(config, spec)) == Loop() else replace(spec, loop=loop)
-
-
-def _own_period(target: Any) -> float | None:
-    """Its `dt`, unless that is something other than a time step."""
-    dt = extra(target, "dt")
-    return float(dt) if isinstance(dt, Real) and 0 < float(dt) < np.inf else None
 
 
 def _per_action(

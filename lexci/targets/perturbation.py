@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
-from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -17,7 +16,7 @@ from lexci.core.spec import ACTION_MASK, DESIRED_GOAL, UNBOUNDED, Spec, action_o
 from lexci.core.text import name_and_unit
 from lexci.targets.examples.valve import DeadTime
 from lexci.targets.parallel import joint_spec_of
-from lexci.targets.results import extra
+from lexci.targets.results import extra, own_period
 from lexci.task.naming import kept_bounds, name_at, single_place, tracks_of
 from lexci.task.traces import noiseless_name
 
@@ -36,9 +35,10 @@ class Actuator:
             raise config.error("target", f"cannot be used: {error}") from None
         self._config, self._size = config, action.size
         self._delay = _delay_steps(config, section, target)
-        self._gain = self._per_action("gain", section.gain)
+        self._gain = self._per_action(f"{_KEY}.gain", section.gain)
         stated = section.operating_point or config.safety.rest_action
-        self._start = self._per_action("operating_point", stated) if stated else None
+        key = f"{_KEY}.operating_point" if section.operating_point else "safety.rest_action"
+        self._start = self._per_action(key, stated) if stated else None
         if np.dtype(action.dtype).kind != "f" or any(part.is_discrete for part in self._parts):
             self._check_discrete(section, target)
         self._bounds = low, high = action.low.ravel(), action.high.ravel()
@@ -68,7 +68,7 @@ class Actuator:
     def _per_action(self, key: str, values: list[float]) -> Array:
         if len(values) not in (1, self._size):
             problem = f"has {len(values)} values, for {self._size} actions; give one, or one each"
-            raise self._config.error(f"{_KEY}.{key}", problem)
+            raise self._config.error(key, problem)
         return np.resize(values, self._size)
 
     def _check_discrete(self, section: Perturb, target: Any) -> None:
@@ -124,10 +124,10 @@ class Sensor:
 def _delay_steps(config: Config, section: Perturb, target: Any) -> float:
     if not section.delay_seconds:
         return section.delay_steps
-    period, key = config.realtime.period or extra(target, "dt"), f"{_KEY}.delay_seconds"
-    if not (isinstance(period, Real) and float(period) > 0):
+    period, key = config.realtime.period or own_period(target), f"{_KEY}.delay_seconds"
+    if period is None:
         raise config.error(key, "needs realtime.period, or a dt on the target; or give delay_steps")
-    if (steps := round(section.delay_seconds / float(period), 6)) > MOST_DELAY_STEPS:
+    if (steps := round(section.delay_seconds / period, 6)) > MOST_DELAY_STEPS:
         raise config.error(key, f"is more than {MOST_DELAY_STEPS:,} steps; lower it")
     return steps
 

@@ -1,5 +1,6 @@
 """Reads what an open target gives: its extras, and the results of `reset` and `step`."""
 
+from numbers import Real
 from typing import Any
 
 import gymnasium
@@ -16,6 +17,12 @@ def extra(target: Any, name: str) -> Any:
         return getattr(target, name)
     except AttributeError:
         return None
+
+
+def own_period(target: Any) -> float | None:
+    """Its `dt`, unless that is something other than a time step."""
+    dt = extra(target, "dt")
+    return float(dt) if isinstance(dt, Real) and 0 < float(dt) < np.inf else None
 
 
 def first_observation(target: Any, seed: Any, options: dict[str, Any]) -> Any:

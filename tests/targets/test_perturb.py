@@ -104,6 +104,7 @@ def test_copies_meet_what_a_single_simulator_does(factory, target):
         ({"noise": float("inf")}, {}, "finite"),
         ({"gain": 0}, {}, "must be above 0"),
         ({"gain": [1, 2]}, {}, "has 2 values"),
+        ({"gain": 2}, {"safety": {"rest_action": [1, 2]}}, "safety.rest_action has 2 values"),
         ({"operating_point": 101}, {}, "must lie within"),
         ({"delay_seconds": 1, "delay_steps": 1}, {}, "has no effect beside"),
         ({"gain": 2}, SWITCHED, "is for continuous actions"),

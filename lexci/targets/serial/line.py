@@ -12,6 +12,7 @@ import serial
 from lexci.config.bench import Serial
 from lexci.core.errors import LexciError
 from lexci.core.text import printable
+from lexci.targets.causes import cause_of
 
 log = logging.getLogger(__name__)
 
@@ -100,7 +101,7 @@ class SerialLine:
             return self._await(port, kind, request)
         except OSError as error:
             self.close()
-            raise _Miss(f"the connection was lost, as if unplugged ({_reason(error)})") from None
+            raise _Miss(f"the connection was lost, as if unplugged ({cause_of(error)})") from None
 
     def _open(self) -> serial.SerialBase:
         settings = self._settings
@@ -116,7 +117,7 @@ class SerialLine:
                 exclusive=True,
             )
         except Exception as error:  # a malformed URL raises all sorts
-            raise _Miss(f"the port cannot be opened ({_reason(error)})") from None
+            raise _Miss(f"the port cannot be opened ({cause_of(error)})") from None
 
     def _await(self, port: serial.SerialBase, kind: int, request: bytes) -> tuple[int, bytes]:
         deadline = time.monotonic() + self._settings.timeout_seconds + self._frame_seconds
@@ -140,10 +141,3 @@ class SerialLine:
             problem = f"what came is no whole frame: {self._unread[:24]!r}"
         self._unread = b""
         raise _Miss(problem or "the device does not answer")
-
-
-def _reason(error: BaseException) -> str:
-    """pyserial wraps the system's few words in many of its own."""
-    while isinstance(error.__context__, OSError):
-        error = error.__context__
-    return printable(getattr(error, "strerror", None) or str(error))

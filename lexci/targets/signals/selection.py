@@ -4,15 +4,18 @@ import math
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from itertools import cycle
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from lexci.config.schema import Config
 from lexci.config.signals import NamedSignals
 from lexci.core.errors import DataError
+from lexci.core.text import suggestion
 from lexci.targets.signals.quantity import Lookup, Quantity, Values
 from lexci.task.signals import SignalTask, step_function
+
+_T = TypeVar("_T")
 
 
 @contextmanager
@@ -22,6 +25,13 @@ def blaming(config: Config, key: str) -> Iterator[None]:
         yield
     except DataError as error:
         raise config.error(key, f"cannot be used: {error}") from None
+
+
+def listed(name: str, signals: Mapping[str, _T], key: str) -> _T:
+    """The entry for one of the signals that a config lists under that key."""
+    if name not in signals:
+        raise DataError(f"{name} is not under {key}; {suggestion(name, signals)}")
+    return signals[name]
 
 
 class Selection:
@@ -91,6 +101,7 @@ class Selection:
 
 def _check_choices(quantity: Quantity, first: int, last: int) -> None:
     for choice in range(first, last + 1):
-        if not math.isclose(quantity.nearest(choice, first, last), choice, abs_tol=1e-6):
-            problem = f"{quantity.name} goes in steps of {quantity.resolution:g}"
-            raise DataError(f"{problem}, so it cannot take the choice {choice}")
+        if not math.isclose(nearest := quantity.nearest(choice, first, last), choice, abs_tol=1e-6):
+            steps = f"goes in steps of {quantity.resolution:g}"
+            why = steps if quantity.resolution else f"comes no nearer than {nearest:g}"
+            raise DataError(f"{quantity.name} {why}, so it cannot take the choice {choice}")

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 import can
 
 from lexci.core.errors import DataError, describe
+from lexci.targets.causes import cause_of
 from lexci.targets.signals.can.wiring import Wiring
 from lexci.targets.signals.quantity import Settings
 
@@ -54,7 +55,5 @@ class Adapter:
         try:
             yield
         except Exception as error:
-            # python-can wraps the driver's error, which says more, in one of its own.
-            cause = str(error.__cause__ or error) or type(error).__name__
             name = self._wiring.section.address
-            raise DataError(f"the CAN adapter {name} {problem}: {cause}") from None
+            raise DataError(f"the CAN adapter {name} {problem}: {cause_of(error)}") from None

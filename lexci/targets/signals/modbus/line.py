@@ -13,7 +13,8 @@ from pymodbus.pdu import ModbusPDU
 
 from lexci.config.modbus import GATEWAY, Modbus, is_serial_port
 from lexci.core.address import Address
-from lexci.core.errors import DataError, describe
+from lexci.core.errors import DataError
+from lexci.targets.causes import cause_of
 from lexci.targets.signals.modbus.blocks import Block
 
 ILLEGAL_FUNCTION = 1
@@ -50,7 +51,7 @@ class Line:
                 _open_port(section) if is_serial_port(section.address) else _dial(section)
             )
         except Exception as error:  # pyserial raises those of termios too
-            cause = getattr(error.__context__ or error, "strerror", None) or describe(error)
+            cause = cause_of(error)
             raise DataError(f"the Modbus line {section.address} does not open: {cause}") from None
 
     def ask(self, request: ModbusPDU, verb: str, block: Block) -> ModbusPDU:

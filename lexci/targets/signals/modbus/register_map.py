@@ -4,12 +4,11 @@ from itertools import combinations
 
 from lexci.config.schema import Config
 from lexci.core.errors import DataError
-from lexci.core.text import suggestion
 from lexci.targets.signals.modbus.blocks import read_blocks, write_blocks
 from lexci.targets.signals.modbus.points import TABLES, Point
 from lexci.targets.signals.phases import Phases
 from lexci.targets.signals.quantity import Quantity
-from lexci.targets.signals.selection import blaming
+from lexci.targets.signals.selection import blaming, listed
 
 _KEY = "target.modbus.signals"
 
@@ -40,9 +39,7 @@ class RegisterMap:
         self.writes.sort(key=lambda block: any(p.name == section.heartbeat for p in block.points))
 
     def _readable(self, name: str) -> Quantity:
-        if name not in self.points:
-            raise DataError(f"{name} is not under {_KEY}; {suggestion(name, self.points)}")
-        return self.points[name].quantity
+        return listed(name, self.points, _KEY).quantity
 
     def _writable(self, name: str) -> Quantity:
         quantity = self._readable(name)

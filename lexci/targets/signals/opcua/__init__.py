@@ -13,6 +13,9 @@ from lexci.targets.signals.driver import Driver
 from lexci.targets.signals.hardware import SignalPlant
 from lexci.targets.signals.phases import Phases
 from lexci.targets.signals.quantity import Quantity, described
+from lexci.targets.signals.selection import blaming, listed
+
+_KEY = "target.opcua.signals"
 
 
 class _Unseen(Quantity):
@@ -25,16 +28,14 @@ class _Unseen(Quantity):
 def find(config: Config) -> SignalPlant:
     section = config.target.opcua
     assert section is not None
-
-    def listed(name: str) -> Quantity:
-        if name not in section.signals:
-            advice = suggestion(name, section.signals)
-            raise DataError(f"{name} is not under target.opcua.signals; {advice}")
-        return described(_Unseen(name), section.signals[name])
-
-    phases = Phases(config, listed, listed)
-    for name in section.signals:
-        phases.note(listed(name))
+    quantities = {}
+    for name, signal in section.signals.items():
+        with blaming(config, f"{_KEY}.{name}"):
+            quantities[name] = described(_Unseen(name), signal)
+    lookup = partial(listed, signals=quantities, key=_KEY)
+    phases = Phases(config, lookup, lookup)
+    for quantity in quantities.values():
+        phases.note(quantity)
     return SignalPlant(phases, partial(_open, section, phases))
 
 

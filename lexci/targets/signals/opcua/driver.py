@@ -9,6 +9,7 @@ from lexci.targets.signals.opcua.session import Session, attribute
 from lexci.targets.signals.opcua.variable import Variable, look_up, status_of
 from lexci.targets.signals.phases import Phases
 from lexci.targets.signals.quantity import Quantity, Settings
+from lexci.targets.signals.selection import listed
 
 
 class OpcUaDriver:
@@ -78,9 +79,7 @@ class OpcUaDriver:
         return Phases(self._config, self.readable, self.writable).is_safe(values)
 
     def _variable(self, name: str) -> Variable:
-        if name not in self._variables:
-            raise DataError(f"{name} is not under target.opcua.signals")
-        return self._variables[name]
+        return listed(name, self._variables, "target.opcua.signals")
 
     def _request(self, name: str) -> ua.ReadValueId:
         return attribute(self._variables[name].node, index=self._variables[name].index)

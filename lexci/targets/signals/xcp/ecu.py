@@ -9,7 +9,7 @@ from lexci.targets.signals.xcp.admission import admit
 from lexci.targets.signals.xcp.daq import Acquisition
 from lexci.targets.signals.xcp.link import Link
 from lexci.targets.signals.xcp.protocol import Command
-from lexci.targets.signals.xcp.session import Refusal, Session
+from lexci.targets.signals.xcp.session import RefusalError, Session
 from lexci.targets.signals.xcp.variable import Variable
 from lexci.targets.signals.xcp.wiring import Wiring
 
@@ -130,7 +130,7 @@ class Ecu:
                     )[2]
                     for of in (_ECU_ACCESS, _XCP_ACCESS)
                 )
-            except Refusal:  # it has no pages
+            except RefusalError:  # it has no pages
                 continue
             if running != written:
                 raise DataError(

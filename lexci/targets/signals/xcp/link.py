@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import Protocol
 
 from lexci.core.errors import DataError
+from lexci.targets.causes import cause_of
 from lexci.targets.signals.xcp.protocol import (
     EV_RESUME_MODE,
     EV_SESSION_TERMINATED,
@@ -47,7 +48,7 @@ class Link:
         try:
             self._transport = open_transport()
         except Exception as error:
-            raise DataError(f"{ecu} cannot be reached: {_cause(error)}") from None
+            raise DataError(f"{ecu} cannot be reached: {cause_of(error)}") from None
         self._replies: queue.SimpleQueue[bytes | None] = queue.SimpleQueue()
         self._thread: threading.Thread | None = None
 
@@ -113,7 +114,7 @@ class Link:
         try:
             self._transport.send(packet)
         except Exception as error:
-            raise self._died(f"cannot be reached: {_cause(error)}") from None
+            raise self._died(f"cannot be reached: {cause_of(error)}") from None
 
     def _next(self, deadline: float) -> bytes | None:
         """The next reply, unless none has come by then."""
@@ -136,7 +137,7 @@ class Link:
         try:
             packet = self._transport.receive(seconds)
         except Exception as error:
-            raise self._died(f"cannot be reached: {_cause(error)}") from None
+            raise self._died(f"cannot be reached: {cause_of(error)}") from None
         if packet and packet[:2] in _ENDINGS:
             raise self._died(_ENDINGS[packet[:2]])
         return packet
@@ -161,8 +162,3 @@ class Link:
     def _died(self, how: str) -> DataError:
         self.death = self.death or f"{self.ecu} {how}"
         return DataError(self.death)
-
-
-def _cause(error: BaseException) -> str:
-    error = error.__cause__ or error  # python-can wraps the driver's error, which says more
-    return getattr(error, "strerror", None) or str(error) or type(error).__name__

@@ -16,7 +16,7 @@ _ADVICE = {
 }
 
 
-class Refusal(DataError):
+class RefusalError(DataError):
     """An error reply. The session goes on."""
 
     code: int = -1
@@ -75,7 +75,7 @@ class Session:
             reply = self.ask(purpose, Command.GET_ID, "B", kind, least=7)
             length = min(struct.unpack_from(f"{self.order}I", reply, 3)[0], _LONGEST_NAME)
             text = reply[7:] if reply[0] & 1 else self._upload_onwards(purpose, length)
-        except Refusal:
+        except RefusalError:
             return b""
         return text[:length].rstrip(b"\0 ")
 
@@ -105,7 +105,7 @@ class Session:
         if len(short) <= self.longest_command and short[0] not in self._unknown:
             try:
                 return self._sequence(purpose, [short], least)
-            except Refusal as refusal:
+            except RefusalError as refusal:
                 if refusal.code != Error.ERR_CMD_UNKNOWN:
                     raise
                 self._unknown.add(Command(short[0]))
@@ -133,7 +133,7 @@ class Session:
             why = (
                 f"error 0x{reply[1]:02X}" if error is None else error.name + _ADVICE.get(error, "")
             )
-            refusal = Refusal(f"{self.ecu} refuses to {purpose}: {why}")
+            refusal = RefusalError(f"{self.ecu} refuses to {purpose}: {why}")
             refusal.code = reply[1]
             raise refusal
         raise DataError(f"{self.ecu} gave too short an answer when asked to {purpose}")
