@@ -52,7 +52,6 @@ class Adaptation:
         self._reward, self._allowed = reward, allowances or Allowances()
         check_period(recorded, wanted)
         self.map = found = map_specs(recorded, wanted, partly=self._allowed.unmeasured)
-        self.renamed, self.keeps_order = list(found.renamed), found.keeps_order
         self._choices = ChoiceMap(found, self._allowed.any_action)
         self._lacks_bases = bool(wanted.loop.max_correction and not recorded.loop.max_correction)
         if self._lacks_bases and self._allowed.base_actions is None:

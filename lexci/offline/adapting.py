@@ -115,8 +115,8 @@ def adapted_episodes(
 
 def remarks_on(adaptation: Adaptation, adapted: Episode) -> Iterator[str]:
     """Where an episode holds more than was recorded."""
-    if adaptation.renamed:
-        yield f"going by their order, {', '.join(adaptation.renamed)}"
+    if renamed := adaptation.map.renamed:
+        yield f"going by their order, {', '.join(renamed)}"
     if places := unmeasured_places(adapted):
         yield f"it has no measurements of {names_at(adaptation.map.new, places)}"
     if names := sorted(adaptation.drawn_references):

@@ -7,7 +7,7 @@ import numpy as np
 
 from lexci.core.arrays import Array
 from lexci.offline.series import EvenTimes, Series, Sliceable, as_seconds
-from lexci.offline.times import SECONDS
+from lexci.offline.times import seconds_in
 
 _Name = tuple[str, ...]
 _Fields = Mapping[str, Any]
@@ -67,7 +67,7 @@ class Variables:
     def _timeseries(self, name: _Name, fields: _Fields) -> bool:
         """Even times are stored as a start, an increment and a length."""
         about, data = _fields(fields.get("TimeInfo")), _numbers(fields, "Data_", "Data")
-        scale = SECONDS.get(_text(about.get("Units")), 1.0)
+        scale = seconds_in(_text(about.get("Units")))
         listed = _numbers(fields, "Time_", "Time")
         listed = listed if listed.size else _numbers(about, "Time_")
         even = [_numbers(about, key) for key in ("Start_", "Increment_", "Length")]

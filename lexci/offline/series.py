@@ -12,8 +12,8 @@ import numpy as np
 from lexci.core.arrays import Array
 from lexci.core.errors import DataError
 from lexci.core.text import printable, suggestion
-from lexci.offline.table import folded, split_unit
-from lexci.offline.times import SECONDS
+from lexci.offline.table import NAME_FORMS
+from lexci.offline.times import seconds_in
 
 
 class Sliceable(Protocol):
@@ -69,11 +69,11 @@ def as_seconds(values: Array, unit: str = "") -> Array:
         values = values - np.datetime64(0, "s")
     if values.dtype.kind == "m":
         return np.asarray(values / np.timedelta64(1, "s"))
-    return values.astype(np.float64) * SECONDS.get(unit, 1.0)
+    return values.astype(np.float64) * seconds_in(unit)
 
 
 class SeriesTree:
-    """Finds signals by name. `note` ends the message about one that is missing."""
+    """Finds signals by name. `note` goes into the message about one that is missing."""
 
     def __init__(self, path: Path, series: Sequence[Series], note: str = "") -> None:
         self.path, self._series, self._note = path, series, note
@@ -83,9 +83,9 @@ class SeriesTree:
         """Those with this full name, or else with a name that ends so, or else those below it."""
         wanted = _split(name)
         size = len(wanted)
-        for form in (str, folded, lambda part: folded(_without_unit(part))):
-            key = wanted if form is str else list(map(folded, wanted))
-            names = [list(map(form, parts)) for parts in self._parts]
+        for ours, theirs in NAME_FORMS:  # a matrix's name also stands for its columns: x for x(2)
+            key = list(map(ours, wanted))
+            names = [list(map(theirs, parts)) for parts in self._parts]
             for whole in (True, False):
                 fits = [(n if whole else n[-size:]) == key for n in names]
                 if any(fits):
@@ -101,7 +101,7 @@ class SeriesTree:
         found = self.matches(name)
         if not found:
             advice = printable(suggestion(name, self._short_names(self._series)), 600)
-            raise DataError(f"{self.path}: no signal {name}; {advice}{self._note}")
+            raise DataError(f"{self.path}: no signal {name}{self._note}; {advice}")
         if near is not None:
             shared = [_shared_parts(near, each) for each in found]
             found = [each for each, n in zip(found, shared, strict=True) if n == max(shared)]
@@ -128,10 +128,6 @@ class SeriesTree:
 def _split(name: str) -> list[str]:
     """At dots and slashes, except within the brackets of a unit."""
     return re.split(r"[./](?![^\[(]*[\])])", name)
-
-
-def _without_unit(part: str) -> str:
-    return split_unit(part)[0]  # so a matrix's name also stands for its columns, as x for x(2)
 
 
 def _shared_parts(one: Series, other: Series) -> int:

@@ -69,12 +69,26 @@ def split_unit(name: str) -> tuple[str, str]:
     return match[1], match[2] or match[3] or ""
 
 
+def _stem(name: str) -> str:
+    return split_unit(name)[0]
+
+
+# How a name is sought, the strictest way first: what to make of it, and of each of a file's names.
+# So T is `T [K]` even beside a `t`.
+NAME_FORMS: tuple[tuple[Callable[[str], str], Callable[[str], str]], ...] = (
+    (str, str),
+    (str, _stem),
+    (folded, folded),
+    (folded, lambda name: folded(_stem(name))),
+)
+
+
 def find_column(name: str, names: Sequence[str], where: str, noun: str = "column") -> int:
-    """The exact name or else the only one that differs by letter case, spacing or a unit."""
-    found = [i for i, other in enumerate(names) if other == name]
-    key = folded(name)
-    found = found or [i for i, other in enumerate(names) if folded(other) == key]
-    found = found or [i for i, other in enumerate(names) if folded(split_unit(other)[0]) == key]
+    """The exact name or else the only one that differs by a unit, letter case or spacing."""
+    for ours, theirs in NAME_FORMS:
+        key = ours(name)
+        if found := [i for i, other in enumerate(names) if theirs(other) == key]:
+            break
     if not found:
         raise DataError(f"{where}: no {noun} {name}; {suggestion(name, filter(None, names))}")
     if len(found) > 1:

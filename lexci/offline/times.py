@@ -11,9 +11,19 @@ import numpy as np
 from lexci.core.arrays import Array
 from lexci.offline.spelling import CellError, Spelling
 
-SECONDS = {"ms": 1e-3, "us": 1e-6, "µs": 1e-6, "ns": 1e-9, "min": 60.0, "h": 3600.0}
-SECONDS |= {"milliseconds": 1e-3, "microseconds": 1e-6, "nanoseconds": 1e-9}
-SECONDS |= {"minutes": 60.0, "hours": 3600.0, "days": 86400.0, "weeks": 604800.0}
+_SECONDS = {
+    unit.casefold(): seconds
+    for seconds, units in (
+        (1e-9, "ns nsec nanosecond nanoseconds"),
+        (1e-6, "us µs usec µsec microsecond microseconds"),
+        (1e-3, "ms msec millisecond milliseconds"),
+        (60.0, "min mins minute minutes"),
+        (3600.0, "h hr hrs hour hours"),
+        (86400.0, "d day days"),
+        (604800.0, "week weeks"),
+    )
+    for unit in units.split()
+}
 _MOMENT = re.compile(
     r"(?:(?P<day>\w[\w ,./-]{3,20}?)(?:,? +|[T_]))?"
     r"(?P<hour>\d{1,9}):(?P<minute>\d\d)(?::(?P<second>\d\d(?:[.,]\d+)?))?"
@@ -28,6 +38,11 @@ _PLAIN_DATES = ("%Y/%m/%d", "%d/%b/%Y", "%d/%B/%Y", "%d/%b/%y", "%b/%d/%Y", "%B/
 _ORDERS = {True: "the day before the month", False: "the month before the day"}
 
 
+def seconds_in(unit: str) -> float:
+    """Times with any other unit, or with none, are seconds."""
+    return _SECONDS.get(unit.strip().casefold(), 1.0)
+
+
 class Times:
     """Reads the times of one file, whose dates have one order of day and month."""
 
@@ -37,7 +52,7 @@ class Times:
     def seconds(self, cells: Sequence[str], unit: str) -> Array:
         """The unit is that of plain numbers. A clock or a date needs none."""
         if ":" not in cells[0]:
-            return self._spelling.numbers(cells) * SECONDS.get(unit, 1.0)
+            return self._spelling.numbers(cells) * seconds_in(unit)
         with suppress(ValueError):
             return np.array([datetime.fromisoformat(cell.strip()).timestamp() for cell in cells])
         self._learn(cells)

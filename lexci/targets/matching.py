@@ -1,6 +1,7 @@
 """Which value of a recording or a policy is which of a target's, and whether their units agree."""
 
 from collections import Counter
+from collections.abc import Callable
 from itertools import groupby
 from typing import NamedTuple
 
@@ -24,16 +25,17 @@ class Element(NamedTuple):
 
 def match(what: str, theirs: list[Element], ours: list[Element]) -> tuple[list[int], list[str]]:
     """Each of our values' place among theirs, and in words which were taken under another name."""
+    plain = _plain_names(theirs, ours)
     # A name can stand in two signals: a position is often observed and also an achieved goal.
-    by_name = {_plain(value.name): place for place, value in enumerate(theirs) if value.name}
+    by_name = {plain(value.name): place for place, value in enumerate(theirs) if value.name}
     alike = [value[:2] for value in theirs] == [value[:2] for value in ours]
-    if not alike and all(_plain(value.name) in by_name for value in ours):
-        return [by_name[_plain(value.name)] for value in ours], []
+    if not alike and all(plain(value.name) in by_name for value in ours):
+        return [by_name[plain(value.name)] for value in ours], []
     places, renamed = _by_order(what, theirs, ours), []
     for place, value in zip(places, ours, strict=True):
-        if not value.name or _plain(value.name) == _plain(theirs[place].name):
+        if not value.name or plain(value.name) == plain(theirs[place].name):
             continue
-        if _plain(value.name) in by_name:
+        if plain(value.name) in by_name:
             raise DataError(_lacking(what, theirs, ours))
         if theirs[place].name and value.name != value.signal:
             renamed.append(f"{theirs[place].name} is taken for {value.name}")
@@ -47,23 +49,24 @@ def match_partly(
 
     A value without a name counts by its key and index, as long as that key has kept its size.
     """
+    plain = _plain_names(theirs, ours)
     try:
         places, renamed = match(what, theirs, ours)
     except DataError as error:
         problem = str(error)
     else:
         pairs = [(theirs[place], value) for place, value in zip(places, ours, strict=True)]
-        if not any(_is_another(*pair) for pair in pairs):
+        if not any(_is_another(*pair, plain) for pair in pairs):
             return places, renamed
         problem = _lacking(what, theirs, ours)
-    by_name = {_plain(value.name): place for place, value in enumerate(theirs) if value.name}
+    by_name = {plain(value.name): place for place, value in enumerate(theirs) if value.name}
     by_key = {key: place for place, key in enumerate(_keys(theirs))}
     places = []
     for value, key in zip(ours, _keys(ours), strict=True):
         place = by_key.get(key, ABSENT)
         if place != ABSENT and value.name and theirs[place].name:
             place = ABSENT
-        places.append(by_name.get(_plain(value.name), place))
+        places.append(by_name.get(plain(value.name), place))
     if max(places) == ABSENT:
         is_named = all(value.name for value in (*theirs, *ours))
         advice = "; only signals that target.observation_names has named in both can be matched"
@@ -123,9 +126,9 @@ def _by_order(what: str, theirs: list[Element], ours: list[Element]) -> list[int
     return places
 
 
-def _is_another(theirs: Element, ours: Element) -> bool:
+def _is_another(theirs: Element, ours: Element, plain: Callable[[str], str]) -> bool:
     """Another name alone may be a new name for the same sensor."""
-    names = {_plain(theirs.name), _plain(ours.name)} - {""}
+    names = {plain(theirs.name), plain(ours.name)} - {""}
     return len(names) == 2 and not same_unit(theirs.unit, ours.unit)
 
 
@@ -136,13 +139,21 @@ def _keys(values: list[Element]) -> list[tuple[str, int, int]]:
 
 
 def _lacking(what: str, theirs: list[Element], ours: list[Element]) -> str:
-    known = {_plain(value.name) for value in theirs if value.name}
-    missing = [value.shown for value in ours if _plain(value.name) not in known]
+    plain = _plain_names(theirs, ours)
+    known = {plain(value.name) for value in theirs if value.name}
+    missing = [value.shown for value in ours if plain(value.name) not in known]
     return (
         f"it has no {what} named {', '.join(missing[:5])}, "
         f"only {', '.join(value.shown for value in theirs[:20])}"
     )
 
 
-def _plain(name: str) -> str:
-    return name.casefold().replace(" ", "_")
+def _plain_names(theirs: list[Element], ours: list[Element]) -> Callable[[str], str]:
+    """Letter case does not count, unless one side has two names like p and P."""
+
+    def folded(name: str) -> str:
+        return name.casefold().replace(" ", "_")
+
+    sides = (Counter(map(folded, {value.name for value in side})) for side in (theirs, ours))
+    shared = {name for counts in sides for name, count in counts.items() if count > 1}
+    return lambda name: name if folded(name) in shared else folded(name)

@@ -14,6 +14,7 @@ from lexci.data.postprocess.n_step import learned_actions
 from lexci.offline.adaptation import Adaptation
 from lexci.offline.adapting import adapted_episodes, recorded_spec
 from lexci.offline.policies import adapted_policy
+from lexci.targets.mapping import map_specs
 from lexci.targets.matching import NORMALISED
 
 LOG = "x [m],v,goal,u,asked,r\n1,10,7,0.1,0.1,0\n2,20,7,0.9,3,1\n3,30,7,0.2,0.2,2\n4,40,7,0,0,3\n"
@@ -55,6 +56,14 @@ def test_names_choose_and_order_the_values(fitted):
     assert episode.observations[0].tolist() == [10, 1]
     (episode,) = fitted(target(Dict(v=Discrete(50), x=box(1))))
     assert episode.observations["v"].tolist() == [10, 20, 30, 40]
+
+
+def test_letter_case_counts_where_it_tells_two_signals_apart(imported):
+    imported("p,P,x,u,r\n1,20,3,0,0\n1,20,3,0,0\n", **{**MAP, "observations": ["p", "P", "x"]})
+    (episode,) = adapted_episodes(imported.out, target(box(3), labels=("X", "P", "p")))
+    assert episode.observations[0].tolist() == [3, 20, 1]
+    before, after = target(labels=("p", "x")), target(box(3), labels=("p", "P", "x"))
+    assert map_specs(before, after, partly=True).added == [1]
 
 
 def test_other_names_go_by_order_and_that_is_said(fitted, caplog):
@@ -150,7 +159,7 @@ def test_normalised_values_fit_only_a_signal_from_minus_one_to_one_whatever_its_
     normalised = target(box(1, 1.0), units=(NORMALISED,))
     unit, wide = (target(box(1, high), units=("V",)) for high in (1.0, 2.0))
     for specs in ((normalised, unit), (unit, normalised), (target(box(1, np.inf)), normalised)):
-        assert Adaptation(*specs).keeps_order
+        assert Adaptation(*specs).map.keeps_order
     with pytest.raises(DataError, match="is normalised, and the target's is physical"):
         Adaptation(normalised, wide)
     with pytest.raises(DataError, match="is physical, and the target's is normalised"):

@@ -298,3 +298,10 @@ def test_a_cell_may_have_several_lines(imported, first):
         noted(["", '"valves\nin, out, drain, vent\nopen"', "", ""], first), **BASIC
     )
     assert episode.observations.ravel().tolist() == [20, 21, 22, 23]
+
+
+@pytest.mark.parametrize("time", ["t", "t [s]"])
+def test_letter_case_tells_two_columns_apart_even_beside_a_unit(imported, time):
+    log = table(**{time: [0, 1], "T [K]": [300, 310], "u": [0, 1]})
+    [episode] = imported(log, observations=["T"], actions={"u": [0, 1]}, time="t", period=1)
+    assert episode.observations.tolist() == [[300], [310]]

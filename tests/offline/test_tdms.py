@@ -106,3 +106,9 @@ def test_what_cannot_be_read_is_named(imported, saved):
         imported(saved(b"TDSh" + whole[4:]), **MAP)
     with pytest.raises(LexciError, match=r"log\.tdms cannot be read as TDMS"):
         imported(saved(whole, b"x" * 99), **MAP)
+
+
+def test_letter_case_tells_two_channels_apart_even_beside_a_unit(imported, saved):
+    channels = {"q": T, "Q [l/min]": FLOW, "valve": VALVE}
+    file = saved(segment({("rig", name): (values, {}) for name, values in channels.items()}))
+    assert is_the_log(imported(file, **{**MAP, "observations": ["Q"]}))

@@ -105,8 +105,12 @@ def test_an_export_comes_back_from_a_workbook(imported, saved, tmp_path):
     assert flows(imported(saved(steps=list(csv.reader(out.read_text().splitlines()))))) == [FLOW]
 
 
-def test_a_drive_cycle_may_be_a_workbook(saved):
-    file = saved(cycle=[["t [ms]", "speed"], [0, 0], [2000, 5.5]])
+@pytest.mark.parametrize(
+    ("unit", "end"),
+    [("ms", 2000), ("MSEC", 2000), ("\N{GREEK SMALL LETTER MU}s", 2e6), ("Min", 1 / 30)],
+)
+def test_a_drive_cycle_may_be_a_workbook(saved, unit, end):
+    file = saved(cycle=[[f"t [{unit}]", "speed"], [0, 0], [end, 5.5]])
     profile = Profile(file=str(file), column="speed", time="t")
     np.testing.assert_allclose(read_cycle(profile, 1.0), [0, 2.75, 5.5])
 

@@ -40,5 +40,5 @@ def read(path: Path, mapping: RecordingMap | None) -> Iterator[tuple[Spec, Uploa
     note = ""
     if variables.unread:
         unread = printable(", ".join(variables.unread), 300)
-        note = f"\nlexci cannot read {unread}. If the signal is there, {_SAVE_INSTEAD}"
+        note = f", and lexci cannot read {unread}. If the signal is there, {_SAVE_INSTEAD}"
     return read_series(SeriesTree(path, variables.series, note), mapping)
