@@ -2,17 +2,25 @@
 
 from collections.abc import Collection
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from lexci.config.loader import read_file, validate
 from lexci.config.section import Conflict, Count, Encoding, Reference, Seconds
 from lexci.config.signals import ActionBounds, choices_within
 from lexci.config.source import Document
 from lexci.core import limits
+from lexci.core.text import suggestion
 
 Name = Annotated[str, Field(min_length=1)]
+
+
+def _flag_or_names(value: Any) -> Any:
+    is_names = isinstance(value, list) and all(isinstance(name, str) for name in value)
+    if not (is_names or isinstance(value, bool)):
+        raise ValueError("must be true, false or a list of actions, such as [gear]")
+    return value
 
 
 class RecordingMap(Document):
@@ -23,7 +31,7 @@ class RecordingMap(Document):
     desired_goal: list[Name] = []
     next_observations: list[Name] = []
     actions: ActionBounds = {}
-    discrete: bool = False
+    discrete: Annotated[Any, AfterValidator(_flag_or_names)] = False
     action_mask: list[Name] = []
     proposed_actions: list[Name] = []
     taken_over: Name | None = None
@@ -62,7 +70,7 @@ class RecordingMap(Document):
         if self.discrete:
             self._check_choices()
         else:
-            self.refuse_changed("action_mask", "unless discrete is true")
+            self.refuse_changed("action_mask", "unless discrete is true or names actions")
         observed = "observations with the goals" if self.desired_goal else "observations"
         observed += " with action_mask" * bool(self.action_mask)
         for key, like, count in (
@@ -89,17 +97,35 @@ class RecordingMap(Document):
         return self
 
     def _check_choices(self) -> None:
-        bounds = [bound for pair in self.actions.values() for bound in pair]
-        if len(bounds) != 2 or not (choices := choices_within(*bounds)):
-            problem = "needs one signal between two whole numbers, such as gear: [1, 6]"
-            raise Conflict("actions", f"{problem}, since discrete is true")
-        if choices > limits.ACTION_VALUES:
+        if self.discrete is True and len(self.actions) != 1:
+            problem = "needs one signal between two whole numbers, since discrete is true"
+            raise Conflict("actions", f"{problem}; of several, name those that are discrete")
+        for name in () if self.discrete is True else self.discrete:
+            if name not in self.actions:
+                advice = suggestion(name, self.actions)
+                raise Conflict("discrete", f"names {name}, which is not under actions; {advice}")
+        counts = {name: choices_within(*self.actions[name]) for name in self.discrete_actions}
+        if unfit := [name for name, count in counts.items() if not count]:
+            problem = f"needs {unfit[0]} to be one signal between two whole numbers, such as [1, 6]"
+            raise Conflict("actions", f"{problem}, since it is discrete")
+        if (choices := sum(counts.values())) > limits.ACTION_VALUES:
             raise Conflict(
                 "actions", f"has {choices:,} choices, and {limits.ACTION_VALUES:,} is the limit"
             )
         if len(self.action_mask) not in (0, choices):
             raise Conflict("action_mask", f"needs {choices} names, one for each choice")
-        self.refuse_changed("normalized_actions", "beside discrete")
+        if not self.continuous_actions:
+            self.refuse_changed("normalized_actions", "beside discrete")
+
+    @property
+    def discrete_actions(self) -> list[str]:
+        """In the order of `actions`."""
+        return [n for n in self.actions if self.discrete is True or n in (self.discrete or ())]
+
+    @property
+    def continuous_actions(self) -> list[str]:
+        discrete = self.discrete_actions
+        return [name for name in self.actions if name not in discrete]
 
     @property
     def observed(self) -> list[str]:

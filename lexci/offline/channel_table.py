@@ -9,14 +9,18 @@ from typing import Protocol
 
 import numpy as np
 
+from lexci.config.recording_map import RecordingMap
 from lexci.core.arrays import Array
 from lexci.core.errors import DataError
+from lexci.core.job import Upload
+from lexci.core.spec import Spec
 from lexci.core.text import printable
+from lexci.offline.logs import Log
 from lexci.offline.table import Role, Rows
 
 log = logging.getLogger(__name__)
 
-TIME = "\0time"  # asks for the rows' own times, by a name that no channel has
+_TIME = "\0time"  # asks for the rows' own times, by a name that no channel has
 
 RECORDS = 2**16  # read at once
 
@@ -33,6 +37,15 @@ class Samples(Protocol):
 
     def read(self, start: int, count: int) -> tuple[Array, Array, Array]:
         """Times, values and validity."""
+
+
+def read_channels(
+    path: Path, find: Callable[[str], Samples], began: float, mapping: RecordingMap, period: float
+) -> Iterator[tuple[Spec, Upload]]:
+    """`began` is the Unix time from which the samples' times count, or 0."""
+    clock = (*mapping.continuous_actions, *mapping.actions)[0]
+    table = _ChannelTable(path, find, began, clock, period)
+    return Log(table, mapping.model_copy(update={"time": _TIME})).read()
 
 
 class _Channel:
@@ -97,11 +110,10 @@ class _Channel:
         return values, valid
 
 
-class ChannelTable:
+class _ChannelTable:
     """A row has each channel's last sample, so it holds nothing that was measured later.
 
     Rows are at the samples of `clock` if that channel runs at the period, and else on a grid.
-    `began` is the Unix time from which the samples' times count, or 0.
     """
 
     def __init__(
@@ -116,16 +128,16 @@ class ChannelTable:
         return self._units[name]
 
     def where(self, place: float, name: str) -> str:
-        channel = f", channel {name}" if name not in ("", TIME) else ""
+        channel = f", channel {name}" if name not in ("", _TIME) else ""
         return f"{self.path}, at {place:.9g} s{channel}"
 
     def read(self, roles: Mapping[str, Role]) -> Iterator[Rows]:
-        channels = {name: self._open(name, role) for name, role in roles.items() if name != TIME}
+        channels = {name: self._open(name, role) for name, role in roles.items() if name != _TIME}
         self._units = {name: channel.samples.unit for name, channel in channels.items()}
         earlier = -np.inf
         lacking: Counter[str] = Counter()
-        for times in self._times():
-            columns, valid = {TIME: self._began + times}, np.ones(len(times), bool)
+        for times in self._times(roles):
+            columns, valid = {_TIME: self._began + times}, np.ones(len(times), bool)
             for name, channel in channels.items():
                 columns[name], counts = channel.at(times, earlier, self._period)
                 valid &= counts
@@ -147,7 +159,7 @@ class ChannelTable:
         samples = self._find(name)
         return _Channel(samples, role, f"{self.path}, channel {samples.name}")
 
-    def _times(self) -> Iterator[Array]:
+    def _times(self, roles: Mapping[str, Role]) -> Iterator[Array]:
         clock, period = self._open(self._clock, "measured"), self._period
         if abs(clock.interval - period) <= 0.05 * period:
             times = clock.times
@@ -157,6 +169,9 @@ class ChannelTable:
                 times = clock.times[clock.times > times[-1]]
             return
         first = clock.times[0]
+        measured = [name for name, role in roles.items() if role == "measured"]
+        if measured and self._clock not in measured:  # a choice holds beyond its last sample
+            clock = self._open(measured[0], "measured")
         for start in itertools.count(0, _ROWS):
             times = first + period * np.arange(start, start + _ROWS)
             clock.at(times, times[0], period)

@@ -4,6 +4,7 @@ import logging
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from lexci.core.episode import Episode, Intervention
 from lexci.core.errors import DataError, describe
 from lexci.core.job import Upload
 from lexci.core.spec import ACHIEVED_GOAL, ACTION_MASK, DESIRED_GOAL, Signal, Spec
-from lexci.offline.source import FRAGMENT_STEPS, as_upload, mapped_action, new_id
+from lexci.offline.source import FRAGMENT_STEPS, as_upload, mapped_spec, new_id
 from lexci.offline.table import Role, Rows, Table, joined, require
 from lexci.offline.time_grid import TimeGrid
 from lexci.task.reward import reference_name
@@ -51,10 +52,11 @@ def columns_of(mapping: RecordingMap) -> dict[str, Role]:
         if not _names(mapping, key):
             raise mapping.error(key, "is missing; add it")
     roles = {name: role for key, role in _ROLES.items() for name in _names(mapping, key)}
-    if mapping.discrete:  # a logger may write a choice only when it changes
-        held = (*mapping.actions, *mapping.proposed_actions, *mapping.action_mask)
-        roles |= dict.fromkeys(held, "state")
-    return roles
+    pairs = zip(mapping.actions, mapping.proposed_actions, strict=False)
+    proposed = [column for name, column in pairs if name in mapping.discrete_actions]
+    # A logger may write a choice only when it changes.
+    held = (*mapping.discrete_actions, *proposed, *mapping.action_mask)
+    return roles | dict.fromkeys(held, "state")
 
 
 def _names(mapping: RecordingMap, key: str) -> list[str]:
@@ -85,7 +87,7 @@ class Log:
     def read(self) -> Iterator[tuple[Spec, Upload]]:
         spec = None
         for episode in self._episodes():
-            spec = spec or self._spec()
+            spec = self._spec
             yield spec, as_upload(self._by_signal(episode, spec) if spec.keyed else episode)
         noticed = "; ".join(f"{what}: {count:,}" for what, count in (+self._noticed).items())
         if spec is None:
@@ -96,7 +98,9 @@ class Log:
         if not (self._map.reward or self._task or self._map.reward_from_task):
             log.warning("the map names no reward, so each is 0 until a run's task computes it")
 
+    @cached_property
     def _spec(self) -> Spec:
+        """Its units are known once the first rows have been read."""
         mapping, unit = self._map, self._table.unit
 
         def signal(name: str, labels: list[str]) -> Signal:
@@ -110,9 +114,8 @@ class Log:
             PLAIN: mapping.observations,
         }
         observations = tuple(signal(name, labels) for name, labels in names.items() if labels)
-        action = mapped_action(mapping, "float64", tuple(map(unit, mapping.actions)))
         keyed = bool(mapping.desired_goal or mapping.action_mask)
-        return Spec(observations, action, keyed, mapping.period)
+        return mapped_spec(mapping, observations, keyed, tuple(map(unit, mapping.actions)))
 
     def _by_signal(self, episode: Episode, spec: Spec) -> Episode:
         matrix, place = np.asarray(episode.observations), self._map.observed.index
@@ -247,22 +250,28 @@ class Log:
             flags[c["taken_over"]] |= np.uint8(Intervention.TAKEN_OVER)
             fields["interventions"] = flags
         if self._map.discrete:
-            fields |= self._choices(rows, int(low[0]), int(high[0]))
+            fields |= self._with_choices(rows, fields)
         return fields
 
-    def _choices(self, rows: Rows, first: int, last: int) -> dict[str, Array]:
-        """The actions as whole numbers."""
-        c = rows.columns
+    def _with_choices(self, rows: Rows, fields: dict[str, Any]) -> dict[str, Array]:
+        """The actions among the fields in the spec's form, once their choices are checked."""
+        c, spec, table = rows.columns, self._spec, self._table
         choices: dict[str, Array] = {}
         for key in (key for key in ("actions", "proposed_actions") if key in c):
-            known = np.isin(c[key], np.arange(first, last + 1))
-            self._require(rows, key, known, f"is none of the choices {first} to {last}")
-            choices[key] = c[key][:, 0].astype(np.int64)
+            for value in spec.discrete:
+                numbers = value.first + np.arange(value.count)
+                known, name = (
+                    np.isin(c[key][:, value.place], numbers),
+                    self._names[key][value.place],
+                )
+                problem = f"is none of the choices {numbers[0]} to {numbers[-1]}"
+                require(table, rows.places, [name], known, problem)
+            choices[key] = fields[key].astype(spec.action.dtype).reshape(-1, *spec.action.shape)
         if self._mask:
-            mask = c["observations"][:, self._mask]
-            allowed = mask[np.arange(len(mask)), choices["actions"] - first] > 0
-            self._require(rows, "actions", allowed, "is a choice that action_mask forbids")
-        if "log_likelihood" in c:
+            allowed = ~spec.chosen(c["actions"]) | (c["observations"][:, self._mask] > 0)
+            names = [self._names["actions"][place] for place in spec.entries[0]]
+            require(table, rows.places, names, allowed, "is a choice that action_mask forbids")
+        if "log_likelihood" in c and not spec.continuous.size:
             problem = "is above 0, so it is no logarithm of a probability"
             self._require(rows, "log_likelihood", ~(c["log_likelihood"] > 1e-6), problem)
         return choices

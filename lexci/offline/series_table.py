@@ -13,11 +13,10 @@ from lexci.core.errors import DataError
 from lexci.core.job import Upload
 from lexci.core.spec import Spec
 from lexci.offline import logs
-from lexci.offline.channel_table import RECORDS, TIME, ChannelTable
+from lexci.offline.channel_table import RECORDS, read_channels
 from lexci.offline.series import ClockTimes, Series, SeriesTree, as_seconds
 from lexci.offline.table import Role, Rows
-
-_NEAR = 0.2  # periods by which the usual interval may be off, for a sample to be a step
+from lexci.offline.time_grid import NEAR
 
 
 def read_series(
@@ -46,12 +45,10 @@ def read_series(
         raise mapping.error("time", problem)
     if (period := mapping.period) is None:
         raise mapping.error("period", f"is missing; {path} has times, so state a step's seconds")
-    if (1 + _NEAR) * period < (least := min(map(_interval, signals.values()))) < np.inf:
+    if (1 + NEAR) * period < (least := min(map(_interval, signals.values()))) < np.inf:
         problem = f"no signal is sampled more often than every {least:.4g} s"
         raise DataError(f"{path}: {problem}, but period is {period:g}")
-    clock_name = next(iter(mapping.actions))
-    table = ChannelTable(path, lambda name: _Samples(signals[name]), began, clock_name, period)
-    return logs.Log(table, mapping.model_copy(update={"time": TIME})).read()
+    return read_channels(path, lambda name: _Samples(signals[name]), began, mapping, period)
 
 
 def _with_times(
@@ -75,7 +72,7 @@ def _are_rows(signals: dict[str, Series], clock: Series, mapping: RecordingMap) 
     assert mapping.period
     if any(len(series.values) != len(clock.values) for series in signals.values()):
         return False
-    faster = _interval(next(iter(signals.values()))) < (1 - _NEAR) * mapping.period
+    faster = _interval(next(iter(signals.values()))) < (1 - NEAR) * mapping.period
     return not faster or bool(mapping.next_observations)
 
 

@@ -12,6 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from lexci.config.recording_map import RecordingMap
+from lexci.core.action_parts import ActionPart
 from lexci.core.episode import Episode, Intervention
 from lexci.core.errors import DataError, LexciError, UsageError, describe
 from lexci.core.installing import how_to_install
@@ -71,11 +72,24 @@ def reading(path: Path, kind: str, advice: str = "") -> Iterator[None]:
         raise DataError(f"{path} cannot be read as {kind}: {problem}{advice}") from None
 
 
-def mapped_action(mapping: RecordingMap, dtype: str, units: tuple[str, ...] = ()) -> Signal:
+def mapped_spec(
+    mapping: RecordingMap,
+    observations: tuple[Signal, ...],
+    keyed: bool = False,
+    units: tuple[str, ...] = (),
+) -> Spec:
+    """With the map's actions in these units, laid out as a plant with named signals has them."""
+    names, discrete = tuple(mapping.actions), mapping.discrete_actions
     low, high = np.array(list(mapping.actions.values()), np.float64).T
-    if mapping.discrete:
-        low, high, dtype = low.reshape(()), high.reshape(()), "int64"
-    return Signal("action", dtype, low, high, tuple(mapping.actions), units)
+    if discrete and len(names) == 1:
+        action = Signal("action", "int64", low.reshape(()), high.reshape(()), names, units)
+        return Spec(observations, action, keyed, mapping.period)
+    parts = tuple(
+        ActionPart(name.replace("/", "."), "int64" if name in discrete else "float64", ())
+        for name in (names if discrete else ())
+    )
+    action = Signal("action", "float64", low, high, names, units)
+    return Spec(observations, action, keyed, mapping.period, action_parts=parts)
 
 
 def clipped(episode: Episode, spec: Spec) -> Episode:

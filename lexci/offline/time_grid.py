@@ -8,7 +8,7 @@ import numpy as np
 from lexci.core.arrays import Array
 from lexci.offline.table import Rows, joined
 
-_NEAR = 0.2  # periods by which the usual interval may be off
+NEAR = 0.2  # periods by which the usual interval may be off
 _FAR = 0.5  # periods by which a single one may be off, and still be a step
 
 
@@ -59,16 +59,16 @@ class TimeGrid:
         self._require(rows[1:], (apart != 0) | cut, "repeats the time of the row before")
         # With some of the rows before, since the last ones to be read may be few.
         usual = self._intervals = np.append(self._intervals[-16:], apart[~cut & (apart > 0)])
-        if len(usual) >= 3 and abs((median := np.median(usual)) - period) > _NEAR * period:
+        if len(usual) >= 3 and abs((median := np.median(usual)) - period) > NEAR * period:
             problem = (
                 f"rows are {median:.4g} s apart, but a row is a step, and period is {period:g}"
             )
-            self._require(rows[1:], cut | (np.abs(apart - period) <= _NEAR * period), problem)
+            self._require(rows[1:], cut | (np.abs(apart - period) <= NEAR * period), problem)
 
     def _between(self, time: Array, cut: Array) -> Array:
         """The rows whose successor is closer to one period after the last row that stays."""
         period, between = self._period, np.zeros(len(time), bool)
-        reach, onward = (1 + _NEAR) * period, ~cut & (np.diff(time) > 0)
+        reach, onward = (1 + NEAR) * period, ~cut & (np.diff(time) > 0)
         crowded = onward[:-1] & onward[1:] & (time[2:] - time[:-2] <= reach)
         last = 0.0
         for row in (np.flatnonzero(crowded) + 1).tolist():

@@ -18,7 +18,7 @@ from lexci.core.errors import DataError, UsageError, describe
 from lexci.core.job import Upload
 from lexci.core.spec import Spec
 from lexci.offline import logs, steps
-from lexci.offline.channel_table import RECORDS, TIME, ChannelTable
+from lexci.offline.channel_table import RECORDS, read_channels
 from lexci.offline.mdf_channels import MdfChannels
 from lexci.offline.notes import write_note
 from lexci.offline.source import library, reading
@@ -42,12 +42,11 @@ def read(path: Path, mapping: RecordingMap | None) -> Iterator[tuple[Spec, Uploa
         if mapping is None:
             yield from steps.read_steps(_Export(path, mdf))
             return
-        logs.columns_of(mapping)
+        logs.columns_of(mapping)  # refuses a map without observations or actions
         if mapping.period is None:
             raise mapping.error("period", "is missing; MDF needs the seconds of a step")
         find, began = MdfChannels(path, mdf).open, mdf.header.start_time.timestamp()
-        table = ChannelTable(path, find, began, next(iter(mapping.actions)), mapping.period)
-        yield from logs.Log(table, mapping.model_copy(update={"time": TIME})).read()
+        yield from read_channels(path, find, began, mapping, mapping.period)
 
 
 @contextmanager

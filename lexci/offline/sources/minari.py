@@ -19,7 +19,7 @@ from lexci.core.errors import DataError, LexciError, describe
 from lexci.core.job import Upload
 from lexci.core.spec import Spec
 from lexci.offline.notes import AUX, Note, arrays_of, escaped, is_state, write_note
-from lexci.offline.source import FRAGMENT_STEPS, as_upload, clipped, library, mapped_action, new_id
+from lexci.offline.source import FRAGMENT_STEPS, as_upload, clipped, library, new_id
 from lexci.offline.steps import Dataset
 from lexci.offline.table import NOTE
 from lexci.storage.episodes import whole_episodes
@@ -83,11 +83,10 @@ def _spec(storage: Any, mapping: RecordingMap | None) -> Spec:
 
     space = storage.action_space
     if isinstance(space, Box) and mapping and mapping.actions:
-        given = mapped_action(mapping, "float64")
-        if given.size != (size := math.prod(space.shape)):
+        if len(mapping.actions) != (size := math.prod(space.shape)):
             raise mapping.error("actions", f"needs {size} entries, one for each value of an action")
         dtype: Any = space.dtype
-        low, high = (b.reshape(space.shape).astype(dtype) for b in (given.low, given.high))
+        low, high = np.array(list(mapping.actions.values()), dtype).T.reshape(2, *space.shape)
         space = Box(low, high, dtype=dtype)
     elif isinstance(space, Box) and not space.is_bounded():
         raise DataError("its actions have no finite bounds; give them under actions, with --map")

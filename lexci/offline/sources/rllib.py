@@ -20,7 +20,7 @@ from lexci.core.errors import DataError, UsageError
 from lexci.core.job import Upload
 from lexci.core.spec import Signal, Spec
 from lexci.offline.packed_arrays import unpack
-from lexci.offline.source import as_upload, clipped, mapped_action, new_id
+from lexci.offline.source import as_upload, clipped, mapped_spec, new_id
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ def claims(path: Path, head: bytes) -> bool:
 def read(path: Path, mapping: RecordingMap | None) -> Iterator[tuple[Spec, Upload]]:
     if mapping is None or not mapping.actions:
         raise UsageError(f"{path} does not state the actions' bounds; give a --map with actions")
-    scaled = not mapping.discrete and any(b != [-1, 1] for b in mapping.actions.values())
+    scaled = any(mapping.actions[name] != [-1, 1] for name in mapping.continuous_actions)
     if scaled and mapping.normalized_actions is None:
         raise mapping.error(
             "normalized_actions",
@@ -117,20 +117,21 @@ class _Batch:
         self._observations = self._column("obs")
         self._next = self._column("new_obs", self._observations.shape[1:])
         high = np.full(self._next.shape[1:], np.inf)
-        action = mapped_action(mapping, "float64")
-        self.spec = Spec((Signal(PLAIN, "float64", -high, high),), action, period=mapping.period)
-        self._actions = self._column("actions", action.shape)
-        if mapping.discrete:
-            known = np.isin(self._actions, self.spec.first_choice + np.arange(self.spec.choices))
+        self.spec = spec = mapped_spec(mapping, (Signal(PLAIN, "float64", -high, high),))
+        actions = self._column("actions", spec.action.shape)
+        if spec.choices:
+            known = spec.chosen(actions.reshape(-1, spec.action.size)).sum(axis=1) == len(
+                spec.discrete
+            )
             if not known.all():
                 raise DataError(f"row {known.argmin() + 1}, column actions: is none of the choices")
-            self._actions = self._actions.astype(np.int64)
+        self._actions = actions.astype(spec.action.dtype)
         self._likelihoods = self._column("action_logp", ()) if "action_logp" in data else None
         if self._likelihoods is not None and not self._likelihoods.any():
             self._likelihoods = None  # what RLlib writes for a policy without a density
         if mapping.normalized_actions:
-            centre, half = self.spec.policy_range
-            self._actions = centre + half * self._actions
+            centre, half = spec.continuous_range
+            self._actions[:, spec.continuous] = centre + half * actions[:, spec.continuous]
             if self._likelihoods is not None:
                 self._likelihoods = self._likelihoods - np.log(half).sum()
         self.only_dones = "terminateds" not in data

@@ -8,7 +8,6 @@ from lexci.config.plants import PlantKind
 from lexci.config.schema import Config
 from lexci.core.errors import DataError
 from lexci.core.installing import how_to_install
-from lexci.core.text import suggestion
 from lexci.targets.signals.driver import Driver
 from lexci.targets.signals.hardware import SignalPlant
 from lexci.targets.signals.phases import Phases
