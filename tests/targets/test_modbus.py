@@ -371,3 +371,13 @@ def test_a_bit_that_its_range_holds_at_0_is_written_without_its_neighbours(serve
     server.memory.holding[5] = 0x1211
     client.write({"pump": 0, "start": 0})
     assert server.memory.holding[5] == 0x1201
+
+
+@pytest.mark.posix
+def test_a_choice_in_a_scaled_register_stays_a_whole_number(server):
+    keys = {"discrete": ["pump"], "observations": ["level", "pump"], "reward": None}
+    task = {"task": {"track": {"level": {"reference": 0, "tolerance": 1}}}}
+    with find_target(config(top=task, address=server.section()["address"], **keys))() as target:
+        target.reset()
+        assert target.step(np.int64(7))[0][1] == 7
+        assert server.memory.holding[4] == 700

@@ -61,12 +61,13 @@ class SignalTarget(gymnasium.Env[Array, Action], ABC):
 
     def named(self, action: Action) -> Values:
         """The action as the plant can take it."""
-        names = self.selection.section.actions
+        names, named = self.selection.section.actions, {}
         values = [action[_key(n)] for n in names] if isinstance(action, dict) else np.ravel(action)
-        return {
-            quantity.name: quantity.nearest(float(value), low, high)
-            for (quantity, low, high), value in zip(self.selection.actions, values, strict=True)
-        }
+        for (quantity, low, high), value in zip(self.selection.actions, values, strict=True):
+            named[quantity.name] = quantity.nearest(float(value), low, high)
+        for name in self.selection.section.discrete:  # 700 steps of 0.01 are not quite 7
+            named[name] = float(round(named[name]))
+        return named
 
     def reset(
         self, *, seed: int | None = None, options: dict[str, Any] | None = None
