@@ -10,7 +10,7 @@ from lexci.core.loop_state import input_places
 from lexci.core.spec import Loop, Spec
 from lexci.core.spec_map import SpecMap
 
-_SLACK = 1e-5  # of an action's range: rounding in a file or a dtype
+SLACK = 1e-5  # of an action's range: rounding in a file or a dtype
 
 
 class Choices(NamedTuple):
@@ -28,7 +28,7 @@ class ChoiceMap:
         old, new = found.old.loop, found.new.loop
         self._any_action = any_action and not new.max_correction
         self._low, self._high = found.new.action.low.ravel(), found.new.action.high.ravel()
-        self._slack = _SLACK * (self._high - self._low)
+        self._slack = SLACK * (self._high - self._low)
         # Whether the recorded proposals lead to the same actions.
         self.same_path = _path(old, self._order) == _path(new, sorted(self._order))
         self.same_path &= bool(new.max_correction or not old.max_correction)

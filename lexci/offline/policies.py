@@ -16,13 +16,13 @@ from lexci.core.policy import LOG_SIGMA, MEAN, Policy
 from lexci.core.spec import Spec
 from lexci.core.spec_map import ABSENT, SpecMap
 from lexci.core.team import Member, Team, policy_specs
+from lexci.offline.choices import SLACK
 from lexci.targets.mapping import check_same_plant, map_controller, names_at
 
 log = logging.getLogger(__name__)
 
 _Layer = TypeVar("_Layer", bound=Layer)
 
-_SLACK = 1e-5  # of an action's range: rounding in a file or a dtype
 _NARROW = "set safety.action_low and safety.action_high to those"
 _FITTED = np.linspace(-0.95, 0.95, 39)  # the part of two ranges' overlap in which a tanh is fitted
 
@@ -75,12 +75,10 @@ def limited_policy(policy: Policy, spec: Spec) -> Policy:
         return _limited_team(policy, spec)
     found = _checked_map(policy, spec)
     own, loop = policy.spec.loop, spec.loop
-    if own.max_change and np.any(_in_order(found, own.max_change) * (1 + _SLACK) < loop.max_change):
+    if own.max_change and np.any(_in_order(found, own.max_change) * (1 + SLACK) < loop.max_change):
         raise DataError("its rate limit is tighter than the target's; lower safety.action_rate")
     if own.tracks and _is_wider(found):  # its integrators would not know where it saturates
         raise DataError(f"its bounds are tighter than the target's; {_NARROW}")
-    if found.renamed:
-        log.warning("going by their order, %s", ", ".join(found.renamed))
     return _with_same_actions(policy, found, spec)
 
 
@@ -95,8 +93,6 @@ def adapted_policy(policy: Policy, spec: Spec) -> Policy:
     if isinstance(policy, Team) or isinstance(spec, JointSpec):
         return _limited_team(policy, spec)
     found = _checked_map(policy, spec)
-    if found.renamed:
-        log.warning("going by their order, %s", ", ".join(found.renamed))
     if found.added:
         log.info("the policy was trained without %s, and ignores that", names_at(spec, found.added))
     if _is_wider(found):
@@ -138,6 +134,8 @@ def _checked_map(policy: Policy, spec: Spec) -> SpecMap:
             f"it needs realtime.observation_history {own.history} and realtime.action_history "
             f"{own.action_history}, of the signals that it was trained with"
         )
+    if found.renamed:
+        log.warning("going by their order, %s", ", ".join(found.renamed))
     return found
 
 
@@ -168,7 +166,7 @@ def _as_trained(found: SpecMap) -> Spec:
 def _tighter_bounds(found: SpecMap) -> tuple[Array, Array]:
     old, new = found.old.action, found.new.action
     low, high = (_in_order(found, side).reshape(new.shape) for side in (old.low, old.high))
-    slack = _SLACK * (high - low)
+    slack = SLACK * (high - low)
     low = np.where(low > new.low + slack, low, new.low)
     return low, np.where(high < new.high - slack, high, new.high)
 
@@ -227,10 +225,8 @@ def _with_inputs(policy: Policy, found: SpecMap) -> Policy:
     """The same outputs from the new spec's inputs."""
     if found.keeps_networks:
         return policy.replace(spec=found.new)
-    images, scaling = (
-        [each.signal for each in policy.encoders],
-        (policy.input_mean, policy.input_scale),
-    )
+    images = [each.signal for each in policy.encoders]
+    scaling = policy.input_mean, policy.input_scale
     for encoder in policy.encoders:
         if encoder.image_shape(found.old) != encoder.image_shape(found.new):
             raise DataError(f"its image {encoder.signal} has another size or history")

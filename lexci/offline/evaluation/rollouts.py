@@ -1,8 +1,8 @@
 """Follows the policy step by step, to find what fitted Q's averaging has added to its value.
 
-Fitted Q goes on from where a neighbour ended. That blurs each step a little, and over hundreds of
-steps the blur frees a policy that is stuck, and holds back one that creeps out of the log. Here a
-step ends where its neighbour did plus the expected difference between the two, so neither happens.
+Fitted Q continues each step from where a similar logged step has ended. That blurs the state a
+little, and over hundreds of steps the blur makes a bad policy look better than it is. Here a step
+ends where the logged one did, plus the expected difference between the two, so there is no blur.
 """
 
 from collections.abc import Callable
