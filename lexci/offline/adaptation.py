@@ -208,13 +208,9 @@ def filled(episode: Episode, spec: Spec, values: Array) -> Episode:
     inputs, places = spec.flatten(episode.observations, episode.context), input_places(spec)
     for place in unmeasured_places(episode):
         inputs[:, [at for at in places.observations[:, place] if at >= 0]] = values[place]
-    signals = {
-        each.name: inputs[:, spec.places[each.name]].astype(each.dtype).reshape(-1, *each.shape)
-        for each in spec.observations
-    }
     return replace(
         episode,
-        observations=signals if spec.keyed else signals[PLAIN],
+        observations=spec.unflatten(inputs),
         context=inputs[:, spec.observation_size :] if spec.context_size else None,
     )
 

@@ -30,7 +30,7 @@ def describe_target(config: Config, target: Any) -> Spec:
             f"gave a {type(target).__name__} without {', '.join(missing)}; "
             "return a gymnasium.Env or an on-device target (see lexci init)",
         )
-    try:
+    with config.blaming(target_key(config)):
         actions = _narrowed(config, extra(target, "action_space"))
         spec = Spec.from_spaces(extra(target, "observation_space"), actions)
         if joint := joint_spec_of(target):
@@ -39,8 +39,6 @@ def describe_target(config: Config, target: Any) -> Spec:
         period = config.realtime.period or own_period(target)
         spec = replace(with_names(config, spec, target), period=period)
         return replace(spec, loop=_loop(config, spec))
-    except DataError as error:
-        raise config.error(target_key(config), f"cannot be used: {error}") from None
 
 
 def describe_recorded(config: Config, spec: Spec) -> Spec:

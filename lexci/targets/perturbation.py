@@ -11,7 +11,6 @@ from lexci.config.perturb import MOST_DELAY_STEPS, Perturb
 from lexci.config.schema import Config
 from lexci.core.action_parts import as_dict, as_flat
 from lexci.core.arrays import Array
-from lexci.core.errors import DataError
 from lexci.core.spec import ACTION_MASK, DESIRED_GOAL, UNBOUNDED, Spec, action_of
 from lexci.core.text import name_and_unit
 from lexci.targets.examples.valve import DeadTime
@@ -29,10 +28,8 @@ class Actuator:
     """Extra gain and delay. Actions are flat."""
 
     def __init__(self, config: Config, section: Perturb, target: Any) -> None:
-        try:
+        with config.blaming("target"):
             action, self._parts = action_of(extra(target, "action_space"))
-        except DataError as error:
-            raise config.error("target", f"cannot be used: {error}") from None
         self._config, self._size = config, action.size
         self._delay = _delay_steps(config, section, target)
         self._gain = self._per_action(f"{_KEY}.gain", section.gain)

@@ -73,8 +73,7 @@ class Logged:
 def stretches(episodes: Iterable[Episode], steps: int) -> Iterator[Episode]:
     """Each episode in parts of that many steps. Its last part may be shorter."""
     for episode in episodes:
-        for start in range(0, len(episode), steps):
-            yield episode.part(start, min(start + steps, len(episode)))
+        yield from episode.parts(steps)
 
 
 def _columns(episode: Episode, spec: Spec) -> tuple[Array, ...]:

@@ -7,7 +7,7 @@ from typing import Any, cast
 
 import numpy as np
 
-from lexci.core.arrays import PLAIN, Array
+from lexci.core.arrays import Array, each
 from lexci.core.distributions import Categorical, Gaussian, draws_behind
 from lexci.core.errors import DataError, UsageError, describe
 from lexci.core.policy import Policy
@@ -108,8 +108,8 @@ def log_ratios(target: TargetActions, logged: Logged) -> Array:
         unit, sigma = (proposed - centre) / half_range, np.exp(here.log_sigma)
         if (warm_up := (np.abs(uniform) < 1e-5) & (np.abs(unit) <= 1).all(axis=1)).any():
             images = np.array([unit, 2 - unit, -2 - unit])
-            each = -0.5 * ((images - here.mean) / sigma) ** 2
-            gained = (np.logaddexp.reduce(each) - each[0]).sum(axis=1)
+            densities = -0.5 * ((images - here.mean) / sigma) ** 2
+            gained = (np.logaddexp.reduce(densities) - densities[0]).sum(axis=1)
             density = np.where(warm_up, density + gained, density)
     return np.asarray(density - logged.log_likelihoods)
 
@@ -125,7 +125,7 @@ def _of_function(function: PolicyFunction, inputs: Array, spec: Spec) -> TargetA
     answers: list[Array] = []
     read = _probabilities if spec.choices else _mean_and_deviation
     for flat in inputs:
-        observation = _observation(flat, spec)
+        observation = each(lambda values: values[()], spec.unflatten(flat))  # a scalar as such
         try:
             answers.append(read(function(observation), spec))
         except Exception as error:
@@ -135,14 +135,6 @@ def _of_function(function: PolicyFunction, inputs: Array, spec: Spec) -> TargetA
         return _around(values[:, 0], values[:, 1], spec)
     with np.errstate(divide="ignore"):
         return Categorical.of(np.log(values), None, spec.first_choice)
-
-
-def _observation(flat: Array, spec: Spec) -> Any:
-    signals = {
-        s.name: flat[spec.places[s.name]].astype(s.dtype).reshape(s.shape)[()]
-        for s in spec.observations
-    }
-    return signals if spec.keyed else signals[PLAIN]
 
 
 def _mean_and_deviation(answer: Any, spec: Spec) -> Array:

@@ -70,8 +70,7 @@ def read(path: Path, mapping: RecordingMap | None) -> Iterator[tuple[Spec, Uploa
             if problem := non_finite(episode := upload.episode, spec):
                 raise DataError(problem)
             size = FRAGMENT_STEPS if len(episode) > 16 * FRAGMENT_STEPS else len(episode)
-            for start in range(0, len(episode), size):
-                yield spec, replace(upload, episode=episode.part(start, start + size))
+            yield from ((spec, replace(upload, episode=part)) for part in episode.parts(size))
     except Exception as error:  # a damaged file brings up errors of every kind
         if isinstance(error, LexciError) and not isinstance(error, DataError):
             raise

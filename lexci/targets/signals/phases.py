@@ -10,7 +10,7 @@ from lexci.core.errors import DataError
 from lexci.core.text import suggestion
 from lexci.targets.signals.heartbeat import Heartbeat
 from lexci.targets.signals.quantity import Lookup, Quantity, Settings
-from lexci.targets.signals.selection import Selection, blaming
+from lexci.targets.signals.selection import Selection
 
 STALE_CYCLES = 3
 _LONGEST_CYCLE = 0.1  # seconds
@@ -29,7 +29,7 @@ class Phases:
         self.safe = self._settings("safe", writable)
         self.heartbeat: Heartbeat | None = None
         if section.heartbeat is not None:
-            with blaming(config, f"{self._prefix}.heartbeat"):
+            with config.blaming(f"{self._prefix}.heartbeat"):
                 self.heartbeat = self._heartbeat(section.heartbeat)
             self.safe[self.heartbeat.key] = self.heartbeat.value(0)
         self.resetting = self._settings("resetting", self._sent)
@@ -40,7 +40,7 @@ class Phases:
         read = [*(quantity.key for quantity in self.selection.read.values()), *self.ready]
         self.plant_heartbeat: Any = None  # its key
         if section.plant_heartbeat is not None:
-            with blaming(config, f"{self._prefix}.plant_heartbeat"):
+            with config.blaming(f"{self._prefix}.plant_heartbeat"):
                 self.plant_heartbeat = self.note(readable(section.plant_heartbeat)).key
                 if self.plant_heartbeat in self.safe:
                     raise DataError(
@@ -116,7 +116,7 @@ class Phases:
     def _settings(self, phase: str, lookup: Lookup) -> dict[Any, Any]:
         settings = {}
         for name, value in getattr(self.section, phase).items():
-            with blaming(self.config, f"{self._prefix}.{phase}.{name}"):
+            with self.config.blaming(f"{self._prefix}.{phase}.{name}"):
                 quantity = self.note(lookup(name))
                 checked = quantity.checked(value)
                 if quantity.key in settings:

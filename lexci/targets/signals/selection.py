@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from itertools import cycle
 from typing import Any, TypeVar
 
@@ -16,15 +16,6 @@ from lexci.targets.signals.quantity import Lookup, Quantity, Values
 from lexci.task.signals import SignalTask, step_function
 
 _T = TypeVar("_T")
-
-
-@contextmanager
-def blaming(config: Config, key: str) -> Iterator[None]:
-    """Turns a DataError into an error about that key."""
-    try:
-        yield
-    except DataError as error:
-        raise config.error(key, f"cannot be used: {error}") from None
 
 
 def listed(name: str, signals: Mapping[str, _T], key: str) -> _T:
@@ -44,7 +35,7 @@ class Selection:
         self.actions = list(self._actions(config, action))
         self.read = {quantity.name: quantity for quantity, _, _ in self.actions}
         for key in ("observations", "recorded"):
-            with blaming(config, f"{self._key}.{key}"):
+            with config.blaming(f"{self._key}.{key}"):
                 names = [name for name in getattr(section, key) if name not in section.setpoints]
                 self.read |= {name: readable(name) for name in names}
         for name in section.setpoints:
@@ -59,7 +50,7 @@ class Selection:
             "validation.parameters": config.validation.parameters if config.validation else {},
         }.items():
             for name, value in values.items():
-                with blaming(config, f"{key}.{name}"):
+                with config.blaming(f"{key}.{name}"):
                     self.draw({name: value}, np.random.default_rng(0))
         reward, ends = (
             step_function(config, f"{self._key}.{key}", function) if function else None
@@ -87,7 +78,7 @@ class Selection:
         highs = cycle(config.safety.action_high or [math.inf])
         for name, bounds in self.section.actions.items():
             low, high = bounds
-            with blaming(config, f"{self._key}.actions.{name}"):
+            with config.blaming(f"{self._key}.actions.{name}"):
                 quantity = action(name)
                 quantity.checked(bounds)
                 if name in self.section.discrete:

@@ -19,7 +19,6 @@ from lexci.targets.signals.can.inbox import FrameInbox
 from lexci.targets.signals.can.layout import Place
 from lexci.targets.signals.phases import Phases
 from lexci.targets.signals.quantity import Quantity, Settings
-from lexci.targets.signals.selection import blaming
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +31,7 @@ class Wiring:
         if section.interface not in can.VALID_INTERFACES:
             advice = suggestion(section.interface, sorted(can.VALID_INTERFACES))
             raise config.error("target.can.interface", f"is unknown to python-can; {advice}")
-        with blaming(config, "target.can.dbc"):
+        with config.blaming("target.can.dbc"):
             self._database = Database(Path(section.dbc), section.encoding, section.ids)
         for name in section.ids:
             if name not in (known := self._database.message_names.values()):
@@ -43,10 +42,10 @@ class Wiring:
         self.phases = Phases(config, self._readable, self._writable)
         for key in ("resetting", "running", "actions", "start"):
             for name in getattr(section, key):
-                with blaming(config, f"target.can.{key}.{name}"):
+                with config.blaming(f"target.can.{key}.{name}"):
                     self._database.place(name).refuse_overlap()
         if section.heartbeat is not None:
-            with blaming(config, "target.can.heartbeat"):
+            with config.blaming("target.can.heartbeat"):
                 self._database.place(section.heartbeat).refuse_overlap()
         self.packer = self._packer()
         self._rehearse()
@@ -78,7 +77,7 @@ class Wiring:
 
     def _packer(self) -> Packer:
         section, config, safe = self.section, self.config, self.phases.safe
-        with blaming(config, "target.can.counters"):
+        with config.blaming("target.can.counters"):
             counters = [self._database.place(name) for name in section.counters]
             for place in counters:
                 place.refuse_overlap()
@@ -87,7 +86,7 @@ class Wiring:
                 if place.message not in {other.message for other in safe}:
                     raise DataError(f"{place} is in no message that lexci sends")
         checksum = section.checksum and resolve(config, "target.can.checksum", section.checksum)
-        with blaming(config, "target.can.safe"):
+        with config.blaming("target.can.safe"):
             return Packer(safe, counters, checksum or None)
 
     def _rehearse(self) -> None:
@@ -108,7 +107,7 @@ class Wiring:
                 starts.setdefault(quantity.key, []).extend(values)
         varying = {*actions, *starts, *phases.resetting, *phases.running}
         varying |= {phases.heartbeat.key} if phases.heartbeat else set()
-        with blaming(self.config, "target.can.safe"):
+        with self.config.blaming("target.can.safe"):
             self.packer.check({}, varying)
             for settings in _variations(starts):
                 self.packer.check({**settings, **phases.resetting}, varying)

@@ -11,7 +11,7 @@ from lexci.config.signals import Fmu
 from lexci.targets.signals.fmu.description import ModelDescription
 from lexci.targets.signals.fmu.simulation import Simulation
 from lexci.targets.signals.quantity import Values
-from lexci.targets.signals.selection import Selection, blaming
+from lexci.targets.signals.selection import Selection
 from lexci.targets.signals.target import Action, SignalTarget
 
 _ROUNDING = 1e-6  # of a step
@@ -20,7 +20,7 @@ _ROUNDING = 1e-6  # of a step
 def find(config: Config) -> Callable[[], "FmuTarget"]:
     section = config.target.fmu
     assert section is not None
-    with blaming(config, "target.fmu.file"):
+    with config.blaming("target.fmu.file"):
         model = ModelDescription(Path(section.file))
     if not (step_size := section.step_size or model.step_size):
         raise config.error("target.fmu.step_size", "is missing, and the model states none; add it")

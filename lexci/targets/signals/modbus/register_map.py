@@ -8,7 +8,7 @@ from lexci.targets.signals.modbus.blocks import read_blocks, write_blocks
 from lexci.targets.signals.modbus.points import TABLES, Point
 from lexci.targets.signals.phases import Phases
 from lexci.targets.signals.quantity import Quantity
-from lexci.targets.signals.selection import blaming, listed
+from lexci.targets.signals.selection import listed
 
 _KEY = "target.modbus.signals"
 
@@ -19,7 +19,7 @@ class RegisterMap:
         section = self.section = config.target.modbus
         self.points: dict[str, Point] = {}
         for name in section.signals:
-            with blaming(config, f"{_KEY}.{name}"):
+            with config.blaming(f"{_KEY}.{name}"):
                 self.points[name] = Point(name, section)
         self.phases = Phases(config, self._readable, self._writable)
         for point in self.points.values():

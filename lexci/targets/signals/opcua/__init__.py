@@ -12,7 +12,7 @@ from lexci.targets.signals.driver import Driver
 from lexci.targets.signals.hardware import SignalPlant
 from lexci.targets.signals.phases import Phases
 from lexci.targets.signals.quantity import Quantity, described
-from lexci.targets.signals.selection import blaming, listed
+from lexci.targets.signals.selection import listed
 
 _KEY = "target.opcua.signals"
 
@@ -29,7 +29,7 @@ def find(config: Config) -> SignalPlant:
     assert section is not None
     quantities = {}
     for name, signal in section.signals.items():
-        with blaming(config, f"{_KEY}.{name}"):
+        with config.blaming(f"{_KEY}.{name}"):
             quantities[name] = described(_Unseen(name), signal)
     lookup = partial(listed, signals=quantities, key=_KEY)
     phases = Phases(config, lookup, lookup)

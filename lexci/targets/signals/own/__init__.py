@@ -13,7 +13,6 @@ from lexci.targets.signals.hardware import SignalPlant
 from lexci.targets.signals.own.timed import TimedDriver
 from lexci.targets.signals.phases import Phases
 from lexci.targets.signals.quantity import Quantity, described
-from lexci.targets.signals.selection import blaming
 
 _KEY = "target.signals"
 
@@ -23,7 +22,7 @@ def find(config: Config) -> SignalPlant:
     assert section is not None
     quantities = {}
     for name, signal in section.signals.items():
-        with blaming(config, f"{_KEY}.signals.{name}"):
+        with config.blaming(f"{_KEY}.signals.{name}"):
             quantities[name] = described(Quantity(name), signal)
 
     def lookup(name: str) -> Quantity:

@@ -11,7 +11,6 @@ from lexci.core.text import suggestion
 from lexci.core.user_code import resolve
 from lexci.targets.signals.phases import Phases
 from lexci.targets.signals.quantity import Quantity
-from lexci.targets.signals.selection import blaming
 from lexci.targets.signals.xcp.a2l.description import Description
 from lexci.targets.signals.xcp.a2l.interface import Event
 from lexci.targets.signals.xcp.ethernet import EthernetTransport
@@ -23,7 +22,7 @@ class Wiring:
     def __init__(self, config: Config) -> None:
         assert config.target.xcp is not None
         self.section = section = config.target.xcp
-        with blaming(config, "target.xcp.a2l"):
+        with config.blaming("target.xcp.a2l"):
             self.description = Description(
                 Path(section.a2l), section.encoding, section.module, section.transport
             )
@@ -89,10 +88,10 @@ class Wiring:
         phases = self.phases
         for key in ("safe", "resetting", "running"):
             for variable, value in getattr(phases, key).items():
-                with blaming(config, f"target.xcp.{key}"):
+                with config.blaming(f"target.xcp.{key}"):
                     variable.encode(value)
         for quantity, low, high in phases.selection.actions:
-            with blaming(config, f"target.xcp.actions.{quantity.name}"):
+            with config.blaming(f"target.xcp.actions.{quantity.name}"):
                 for end in (low, high) if low < high else ():
                     quantity.key.encode(quantity.nearest(end, low, high))
         bits = {v: v.spoken_for(self.interface.granularity) for v in self.written}
