@@ -9,6 +9,7 @@ from lexci.minion.control.loop import permitted_parameters
 from lexci.minion.control.messages import Opened
 
 _PROCESS = secrets.token_hex(8)
+_FEATURES = ("held_noise", "random_choices", "frame_history", "one_goal", "vector_fragments")
 
 
 def introduce(
@@ -32,4 +33,5 @@ def introduce(
         task_checksum=checksum_of_task(conditions_of(config)),
         baselines=() if opened.on_device else tuple(filter(can_run.get, can_run)),
         has_scope=True,
+        features=_FEATURES,
     )

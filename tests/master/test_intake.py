@@ -49,7 +49,12 @@ def test_a_minion_that_does_not_fit_is_told_why(start, sections, changes, reason
 
 def test_only_a_plain_stock_simulator_is_named_to_minions():
     assert simulator_id(make_config()) == "Pendulum-v1"
-    for extra in ({"simulator": False}, {"kwargs": {"g": 3}}, {"gymnasium": "os:Pendulum-v1"}):
+    for extra in (
+        {"simulator": False},
+        {"kwargs": {"g": 3}},
+        {"perturb": {"gain": 0.8}},
+        {"gymnasium": "os:Pendulum-v1"},
+    ):
         assert not simulator_id(make_config(target={"gymnasium": "Pendulum-v1", **extra}))
 
 

@@ -18,6 +18,11 @@ _POOL_GOALS = 1024
 _ADAPTATION = 1.01
 
 
+def reads_in_order(config: Config) -> bool:
+    """Whether the learner takes consecutive steps, which HER must then give one goal."""
+    return config.replay.unit == "sequences" or bool(config.algorithm.gru_size)
+
+
 class JobMaker:
     def __init__(self, config: Config) -> None:
         self._config = config
@@ -79,8 +84,7 @@ class JobMaker:
         return Job(key, seed, gamma=gamma, n_step=n_step, relabelling=self.relabelling())
 
     def relabelling(self) -> Relabelling | None:
-        her = self._config.postprocess.her
-        one_goal = self._config.replay.unit == "sequences" or bool(self._config.algorithm.gru_size)
+        her, one_goal = self._config.postprocess.her, reads_in_order(self._config)
         return None if her is None else Relabelling(her.strategy, her.copies, self._goals, one_goal)
 
     def validation(

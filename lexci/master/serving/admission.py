@@ -1,5 +1,7 @@
 """Whether an experiment can run on a minion."""
 
+from collections.abc import Iterator
+
 from lexci.config.bench import Realtime, Safety
 from lexci.config.compatibility import DISCRETE
 from lexci.config.schema import Config
@@ -8,7 +10,8 @@ from lexci.core.errors import DataError
 from lexci.core.job import Hello, forbidden_parameter
 from lexci.core.spec import Spec
 from lexci.export.requests import refusal
-from lexci.learn.networks.architectures import check_settings
+from lexci.learn.networks.architectures import check_settings, describe_actor
+from lexci.master.scheduling.jobs import reads_in_order
 from lexci.master.team.members import learners_with_specs
 from lexci.targets.opening import is_hardware
 from lexci.targets.stock import is_stock
@@ -19,8 +22,8 @@ def simulator_id(config: Config) -> str:
     target = config.target
     if target.gymnasium is None or not is_stock(target.gymnasium) or is_hardware(config):
         return ""
-    plain = not (target.kwargs or target.residual or target.compute_reward or config.custom_steps)
-    plain = plain and not (config.task.given or config.baseline.controller)
+    plain = not (target.kwargs or target.perturb or target.residual or target.compute_reward)
+    plain = plain and not (config.custom_steps or config.task.given or config.baseline.controller)
     unguarded = vars(config.safety) == vars(Safety()) and vars(config.realtime) == vars(Realtime())
     return target.gymnasium if plain and unguarded else ""
 
@@ -74,7 +77,31 @@ def _objection_of_learner(config: Config, spec: Spec, hello: Hello) -> str | Non
         return problem
     if hello.hardware and (missing := config.unstated_for_hardware(bool(spec.choices))):
         return f"the target is hardware, so the master's config must state {', '.join(missing)}"
+    for feature, cause in _needed_features(config, spec, hello.copies):
+        if feature not in hello.features:
+            return f"{cause}, which this minion cannot do; upgrade its lexci (it lacks {feature})"
     return None
+
+
+def _needed_features(config: Config, spec: Spec, copies: int) -> Iterator[tuple[str, str]]:
+    """What the jobs ask that a minion of the first release fails at or ignores, and why."""
+    if spec.loop.history and describe_actor(spec, config.algorithm).images:
+        yield "frame_history", "realtime.observation_history stacks an image's frames"
+    if config.offline:  # its jobs only validate
+        return
+    noise, algorithm = config.exploration, config.algorithm
+    if noise.kind == "held":
+        yield "held_noise", "exploration.kind is held"
+    # A learner that plans keeps the warm-up going for as long as it objects to its policy.
+    elif algorithm.kind.plans or (noise.warmup == "held" and noise.warmup_steps):
+        yield "held_noise", "the run begins with held noise"
+    is_added = noise.kind in ("gaussian", "ornstein_uhlenbeck")
+    if spec.choices and is_added and (noise.sigma or noise.final_sigma):
+        yield "random_choices", f"exploration.kind is {noise.kind} on a discrete action"
+    if config.postprocess.her is not None and reads_in_order(config):
+        yield "one_goal", "postprocess.her must keep one goal through a sequence"
+    if copies > 1 and config.training.fragment_steps:
+        yield "vector_fragments", "training.fragment_steps cuts the episodes of target.copies"
 
 
 def _objection_to_length(config: Config, hello: Hello) -> str | None:

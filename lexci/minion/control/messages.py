@@ -35,8 +35,8 @@ class Opened:
     spec: Spec
     max_episode_steps: int | None
     on_device: bool
-    export: ExportRequest | None = None
-    sampling: Sampling | None = None
+    export: ExportRequest | None
+    sampling: Sampling
 
 
 @dataclass(frozen=True)

@@ -34,7 +34,7 @@ class Scope:
         self._closing = threading.Event()
 
     def hear(self, event: control.Event) -> None:
-        if isinstance(event, control.Opened) and event.sampling:
+        if isinstance(event, control.Opened):
             self._on_device = event.on_device
             self._reader = SampleReader(self._ring, event.sampling, event.on_device)
         elif self._reader:
