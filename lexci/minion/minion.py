@@ -312,7 +312,8 @@ class Minion:
             return
         # The target answers HER's questions only between episodes, so those go first.
         target = self._config.target
-        asks_target = target.compute_reward is None and any(job.relabelling for job in jobs)
+        relabels = any(own.relabelling for job in jobs for own in (job, *job.agents.values()))
+        asks_target = relabels and target.compute_reward is None
         if asks_target and jobs[0].fragment_steps and self._supervisor.isolated:
             self._leave(UsageError("HER on a live plant in fragments needs target.compute_reward"))
         elif self._requests.take(
