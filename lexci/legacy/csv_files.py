@@ -39,6 +39,8 @@ def check_writable(config: Config, spec: Spec) -> None:
     try:
         if config.legacy.csv_files:
             observation_range(spec)
+            if spec.choices and spec.action.shape:
+                raise UsageError("LExCI 2's files hold one discrete value or continuous ones alone")
     except UsageError as error:
         raise config.error("legacy.csv_files", f"cannot be written: {error}") from None
 
@@ -125,8 +127,6 @@ class CsvFiles:
         """As applied, and before its tanh."""
         spec = self._spec
         applied: Array = episode.actions.reshape(len(episode), -1)
-        if spec.choices and spec.action.shape:
-            raise UsageError("LExCI 2's files hold one discrete value or continuous ones alone")
         if spec.choices:
             return applied - spec.first_choice
         spec = Spec(spec.observations, spec.action, spec.keyed)  # without residual control

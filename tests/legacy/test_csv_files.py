@@ -4,13 +4,13 @@ import re
 
 import numpy as np
 import pytest
-from gymnasium.spaces import Box
+from gymnasium.spaces import Box, Dict, Discrete, MultiDiscrete
 
 from lexci import load_episodes
 from lexci.core.episode import Episode
 from lexci.core.errors import UsageError
 from lexci.core.spec import Spec
-from lexci.legacy.csv_files import CsvFiles
+from lexci.legacy.csv_files import CsvFiles, check_writable
 from lexci.master.observers import Outcome
 from lexci.master.scheduling.progress import Progress
 from tests.master.rig import SPEC as UNBOUNDED
@@ -116,3 +116,10 @@ def test_files_that_cannot_be_written_do_not_end_the_run(tmp_path):
 def test_observations_without_bounds_are_refused(tmp_path):
     with pytest.raises(UsageError, match=r"legacy\.csv_files cannot be written"):
         CsvFiles(make_config(legacy={"csv_files": "all"}), UNBOUNDED, tmp_path)
+
+
+@pytest.mark.parametrize("action", [MultiDiscrete([2, 3]), Dict(gear=Discrete(2), gas=Box(0, 1))])
+def test_actions_that_the_files_cannot_hold_are_refused_before_a_step_is_spent(action):
+    spec = Spec.from_spaces(Box(-1, 1), action)
+    with pytest.raises(UsageError, match=r"legacy\.csv_files cannot be written.*one discrete"):
+        check_writable(make_config(legacy={"csv_files": "all"}), spec)
