@@ -26,6 +26,7 @@ from lexci.learn.modes import LearnerWithMemory
 from lexci.master.persistence.recordings import DEMONSTRATIONS, PREFILL
 from lexci.master.persistence.run_folder import RunFolder
 from lexci.master.persistence.stored_steps import StoredSteps
+from lexci.master.publications import Publications
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +73,7 @@ class Trainer:
         self._failures = 0
         self._said_misfit = False
         self.divergences = 0
-        self._published_at: dict[int, int] = {}  # updates by version, for the recent ones
+        self._published = Publications()
         self.deployed = 0  # the member of an ensemble that was best in the last validation round
         self.publish()
 
@@ -87,8 +88,7 @@ class Trainer:
             members = cast(EnsembleLearner, self.learner.learner).members
         self.policies = [member.policy(self._versions()) for member in members]
         for policy in self.policies:
-            self._published_at[policy.version] = self.learner.updates
-            self._published_at.pop(policy.version - 10_000, None)
+            self._published.note(policy.version, self.learner.updates)
 
     def prefill(self, observe: Callable[[Episode], None]) -> None:
         """Give the recordings to a learner that has had nothing yet."""
@@ -102,8 +102,7 @@ class Trainer:
 
     def lag(self, policy_version: int) -> int | None:
         """Updates since that policy was published."""
-        published = self._published_at.get(policy_version)
-        return None if published is None else self.learner.updates - published
+        return self._published.lag(policy_version, self.learner.updates)
 
     def absorb(self, uploads: Sequence[tuple[int, Upload]], epochs: int) -> Metrics:
         """Train on these, each with its offset, for some epochs; then store them."""

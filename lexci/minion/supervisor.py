@@ -60,8 +60,10 @@ class Supervisor:
         try:
             if self._device:
                 self._device.require_unlatched()
-        except (LexciError, OSError) as error:
-            return str(error) if isinstance(error, LexciError) else ""
+        except LexciError as error:
+            return str(error)
+        except OSError:
+            pass
         return ""
 
     def back_up_to(self, spool: SpoolAddress) -> None:

@@ -9,6 +9,7 @@ from pathlib import Path
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
+from cryptography.hazmat.primitives.asymmetric.types import PrivateKeyTypes
 from cryptography.x509.oid import NameOID
 
 from lexci.config.schema import Config
@@ -78,10 +79,13 @@ def with_own_certificate(credentials: Credentials, config: Config) -> Credential
         credentials,
         certificate="".join(certificate.public_bytes(_PEM).decode() for certificate in chain),
         server_name=name,
-        key=key.private_bytes(
-            _PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-        ).decode(),
+        key=_as_text(key),
     )
+
+
+def _as_text(key: PrivateKeyTypes) -> str:
+    unencrypted = serialization.NoEncryption()
+    return key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, unencrypted).decode()
 
 
 def _name_in(certificate: x509.Certificate) -> str | None:
@@ -114,11 +118,10 @@ def _make() -> Credentials:
         .add_extension(x509.SubjectAlternativeName([x509.DNSName(_SERVER_NAME)]), critical=False)
         .sign(key, hashes.SHA256())
     )
-    pem = key.private_bytes(_PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     return Credentials(
         certificate=certificate.public_bytes(_PEM).decode(),
         server_name=_SERVER_NAME,
-        key=pem.decode(),
+        key=_as_text(key),
         minion_token=secrets.token_urlsafe(32),
         operator_token=secrets.token_urlsafe(32),
     )

@@ -16,11 +16,11 @@ from lexci.data.replay.lockstep import LockstepBuffer
 from lexci.learn.modes import LearnerWithMemory
 from lexci.master.persistence.run_folder import RunFolder
 from lexci.master.persistence.stored_steps import StoredSteps
+from lexci.master.publications import Publications
 from lexci.master.team.learner import TeamLearner
 from lexci.master.team.members import team_of
 from lexci.master.trainer import Trainer
 
-_VERSIONS_KEPT = 10_000
 _NONE = np.empty(0)
 _NO_ROWS = Batch(
     observations=_NONE, actions=_NONE, rewards=_NONE, next_observations=_NONE, discounts=_NONE
@@ -73,7 +73,7 @@ class TeamTrainer:
             for name, own in config.learning_policies.items()
         }
         self._owed = dict.fromkeys(self.by_policy, 0.0)  # fractions of an update
-        self._published_at: dict[int, int] = {}  # updates by version, for the recent ones
+        self._published = Publications()
         self._name_team()
 
     @property
@@ -99,8 +99,7 @@ class TeamTrainer:
         self._name_team()
 
     def lag(self, policy_version: int) -> int | None:
-        published = self._published_at.get(policy_version)
-        return None if published is None else self.learner.updates - published
+        return self._published.lag(policy_version, self.learner.updates)
 
     def absorb(self, uploads: Sequence[tuple[int, Upload]], epochs: int) -> Metrics:
         """Each policy takes its own number of epochs."""
@@ -146,9 +145,7 @@ class TeamTrainer:
         version = max(policy.version for policy in newest.values())
         team = team_of(self._config, self.learner.spec, newest | self.learner.frozen, version)
         self.policies: list[Policy] = [team]
-        self._published_at[version] = self.learner.updates
-        if len(self._published_at) > _VERSIONS_KEPT:
-            del self._published_at[next(iter(self._published_at))]
+        self._published.note(version, self.learner.updates)
 
     def _each(self, train: Callable[[str, Trainer], Metrics]) -> Metrics:
         metrics: Metrics = {}
