@@ -69,6 +69,7 @@ def test_only_an_older_minion_is_refused_and_told_what_it_cannot_do(spec, sectio
         (DISCRETE, {"exploration": {"sigma": 0}}),
         (CAMERA, {}),
         (CAMERA_WITH_HISTORY, {"algorithm": {"convolutions": []}}),
+        (CAMERA_WITH_HISTORY, {"defaults_version": 1}),
         (GOALS, HER),
     ],
 )

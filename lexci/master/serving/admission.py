@@ -85,8 +85,9 @@ def _objection_of_learner(config: Config, spec: Spec, hello: Hello) -> str | Non
 
 def _needed_features(config: Config, spec: Spec, copies: int) -> Iterator[tuple[str, str]]:
     """What the jobs ask that a minion of the first release fails at or ignores, and why."""
-    if spec.loop.history and describe_actor(spec, config.algorithm).images:
-        yield "frame_history", "realtime.observation_history stacks an image's frames"
+    if spec.loop.history and describe_actor(spec, config.learner_settings).images:
+        cause = "realtime.observation_history stacks an image's frames"
+        yield "frame_history", f"{cause} (unless algorithm.convolutions is [])"
     if config.offline:  # its jobs only validate
         return
     noise, algorithm = config.exploration, config.algorithm
