@@ -5,7 +5,6 @@ import numpy as np
 from lexci.config.compatibility import WITH_LEXCI2
 from lexci.config.schema import Config
 from lexci.config.section import Conflict
-from lexci.core.errors import DataError
 from lexci.core.spec import Signal, Spec
 from lexci.export.stand_in import stand_in
 from lexci.learn.networks.architectures import check_settings
@@ -24,11 +23,10 @@ def gateway_spec(config: Config) -> Spec:
         raise config.error("legacy.listen", problem)
     if (bonus := "algorithm.novelty_bonus") in unstated:  # in a run that began without a gateway
         raise config.error("legacy.listen", f"lets in hardware, so state {bonus}; 0 turns it off")
-    try:
+    with config.blaming("legacy"):
         spec = describe_recorded(config, legacy_spec(config.legacy))
+    try:
         check_settings(config.algorithm, spec)
-    except DataError as error:
-        raise config.error("legacy", f"cannot be used: {error}") from None
     except Conflict as conflict:
         raise config.error(f"algorithm.{conflict.key}", str(conflict)) from None
     check_same_units(config, spec)

@@ -83,9 +83,7 @@ class Lexci2Files:
                 spec = self._spec_for(steps, file)
                 episode_id = _identity(name._replace(number=name.number or index), steps)
                 for episode in self._episodes(steps, spec, name, episode_id, file):
-                    for start in range(0, len(episode), FRAGMENT_STEPS):
-                        stop = min(start + FRAGMENT_STEPS, len(episode))
-                        yield spec, as_upload(episode.part(start, stop))
+                    yield from ((spec, as_upload(part)) for part in episode.parts(FRAGMENT_STEPS))
 
     def _files(self, folder: Path) -> list[Path]:
         """A cycle's sample batch has the same steps as its CSVs, which have more columns."""

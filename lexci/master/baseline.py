@@ -50,10 +50,8 @@ def standby_policy(config: Config, spec: Spec) -> Policy:
         return team_of(config, spec, resting | frozen_policies(config, spec))
     if config.baseline.policy is None:
         return resting_policy(spec)
-    try:
+    with config.blaming("baseline.policy", LexciError):
         return limited_policy(load_policy(config.baseline.policy), spec)
-    except LexciError as error:
-        raise config.error("baseline.policy", f"cannot be used: {error}") from None
 
 
 def as_config(loops: Sequence[PidLoop], spec: Spec) -> dict[str, dict[str, Any]]:

@@ -37,11 +37,9 @@ def learners_with_specs(config: Config, spec: Spec) -> list[tuple[Config, Spec]]
 def frozen_policies(config: Config, spec: Spec) -> dict[str, Policy]:
     specs, found = specs_by_policy(config, spec), {}
     for name, policy in config.policies.items():
-        try:
-            if policy.frozen is not None:
+        if policy.frozen is not None:
+            with config.blaming(f"policies.{name}.frozen", LexciError):
                 found[name] = limited_policy(load_named_policy(policy.frozen, name), specs[name])
-        except LexciError as error:
-            raise config.error(f"policies.{name}.frozen", f"cannot be used: {error}") from None
     return found
 
 

@@ -115,10 +115,9 @@ class DeviceRunner:
             breach = self._breach(episode)
             ending = self._ending(episode, breach or printable(recording.fault), steps, unscored)
             episode = replace(episode, **bench.episode_fields(job, ending, episode.rewards))
-            size = job.fragment_steps or len(episode)
-            for start in range(0, len(episode), size):
-                part = episode.part(start, min(start + size, len(episode)))
-                completes = start + size >= len(episode) and not episode.interrupted
+            for part in episode.parts(job.fragment_steps or len(episode)):
+                is_last = part.first_step + len(part) == len(episode)
+                completes = is_last and not episode.interrupted
                 bench.port.send(Recorded(Upload(part, job, completes, bench.hardware)))
             fault = episode.detail if episode.cause == "fault" else ""
         else:
