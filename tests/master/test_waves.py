@@ -47,7 +47,7 @@ def test_the_jobs_of_a_lost_wave_go_to_others(start):
 
 
 def test_a_minion_is_told_why_its_copies_do_not_fit(start, caplog):
-    hello = Hello("a", "a", SPEC, max_episode_steps=10, copies=8)
+    hello = Hello("a", "a", SPEC, max_episode_steps=10, copies=8, features=("vector_fragments",))
     intake = start().intake
     intake.admit(replace(hello, copies=2))
     assert not caplog.text
