@@ -10,8 +10,7 @@ from lexci.storage.episode_writer import EpisodeWriter
 from lexci.storage.episodes import SUFFIX, read_uploads
 from lexci.storage.files import drafted
 from lexci.storage.records import EPISODES, is_intact
-from lexci.wire.codec import encode_upload
-from lexci.wire.v1.storage_pb2 import EpisodeRecord
+from lexci.storage.revisions import Revision
 
 PREFILL, DEMONSTRATIONS = "prefill", "demonstrations"
 
@@ -28,11 +27,9 @@ class Recordings:
             draft.mkdir()
             for role, its_uploads in uploads.items():
                 with contextlib.closing(EpisodeWriter(draft / f"{role}{SUFFIX}")) as file:
-                    file.keep_spec(spec)
+                    file.keep_revision(revision := Revision(spec))
                     for upload in its_uploads:
-                        file.keep_spec(spec)
-                        record = EpisodeRecord(upload=encode_upload(upload, spec))
-                        file.append_message(record, sync=False)
+                        file.add(revision, upload, sync=False)
                     file.sync()
 
     def files(self) -> list[Path]:

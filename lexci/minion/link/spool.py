@@ -21,6 +21,7 @@ from lexci.minion.link.reserve import RESERVE_BYTES, Reserve
 from lexci.storage.episode_writer import EpisodeWriter
 from lexci.storage.episodes import SUFFIX, episode_file, read_uploads, upload_record
 from lexci.storage.files import hold_lock, write_atomically
+from lexci.storage.revisions import Revision
 from lexci.storage.spool_files import (
     JOURNAL,
     KILLED,
@@ -121,7 +122,8 @@ class Spool:
                 (self._run / JOURNAL).unlink(missing_ok=True)
                 self._only_journalled.clear()
                 self._journal = EpisodeWriter(self._run / JOURNAL)
-            self._journal.append_upload(self._spec, upload_record(upload), sync=False)
+            self._journal.keep_revision(Revision(self._spec))
+            self._journal.append(upload_record(upload), sync=False)
             if not (upload.episode.terminated or upload.episode.truncated):  # or `put` comes next
                 self._unsynced = True
 
