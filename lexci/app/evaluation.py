@@ -107,7 +107,7 @@ class Evaluation:
 
     def __enter__(self) -> "Evaluation":
         if out := self._request.out:
-            self.dataset = GrowingDataset(out.expanduser())
+            self.dataset = GrowingDataset(out)
         self._trials = Trials(self._policy, self.dataset)
         return self
 

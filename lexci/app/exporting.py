@@ -47,7 +47,7 @@ def export_policy(
     points: int | None = None,
     nn_size: int | None = None,
 ) -> VerifiedExport:
-    file, out = policy_file(source), out.expanduser()
+    file = policy_file(source)
     run = run_of(file)
     form = find_format(name, points)
     if name == "lexci2":
@@ -95,7 +95,6 @@ def export_episodes(source: Path, name: str, out: Path) -> None:
 
     Of a run that has changed, `out` gets the newest, and earlier revisions go beside it.
     """
-    source, out = source.expanduser(), out.expanduser()
     _require_replaceable(name, out)
     numbers = [0]
     if len(stored_revisions(source)) > 1:
@@ -179,9 +178,8 @@ def _agents_like(policy: Policy, spec: JointSpec, preferred: tuple[str, ...]) ->
     return [name for name in fitting if name in preferred] or fitting
 
 
-def _recorded(policy: Policy, episodes: Path | None, own_agents: tuple[str, ...]) -> Pool:
+def _recorded(policy: Policy, folder: Path | None, own_agents: tuple[str, ...]) -> Pool:
     pool = Pool.for_policy(policy)
-    folder = episodes and episodes.expanduser()
     if folder is None:
         return pool
     # A run that has changed also holds episodes that are not the policy's concern.

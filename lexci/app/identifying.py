@@ -21,7 +21,8 @@ from lexci.models.shortcomings import shortcomings
 from lexci.models.structure import Series
 from lexci.offline.adaptation import Allowances
 from lexci.offline.adapting import adapted_episodes
-from lexci.report.identification import is_plot, plot
+from lexci.report.embedding import is_page_of
+from lexci.report.identification import plot
 from lexci.storage.files import write_atomically
 from lexci.task.reward import TARGET_REWARD
 from lexci.task.traces import is_simulated
@@ -46,13 +47,13 @@ def identify_plant(
     test: Path | None = None,
     replay: Sequence[str] | None = None,
 ) -> Outcome:
-    out = out.expanduser()
-    page = out.parent / f"{out.name}.html"
+    page, is_plot = out.parent / f"{out.name}.html", partial(is_page_of, "identify")
     for file, is_ours, kind in ((out, is_model, "plant model"), (page, is_plot, "plot of one")):
         if file.exists() and not is_ours(file):
             raise UsageError(f"{file} exists and is no {kind}; choose another --out")
-    paths = list({path.expanduser().resolve(): path for path in paths}.values())
-    if test and test.expanduser().resolve() in (path.expanduser().resolve() for path in paths):
+    distinct = {path.resolve(): path for path in paths}
+    paths = list(distinct.values())
+    if test and test.resolve() in distinct:
         raise UsageError(f"--test {test} is also among the recordings to fit; name it only once")
     spec = model_spec(paths, config)
     episodes = _episodes(paths, spec)

@@ -27,12 +27,11 @@ def import_episodes(
     paths: Sequence[Path], out: Path, map_file: Path | None = None, config: str | None = None
 ) -> tuple[int, int]:
     """The number of episodes and of steps in the new dataset. It appears whole or not at all."""
-    out = out.expanduser()
-    mapping = load_map(map_file.expanduser()) if map_file else None
+    mapping = load_map(map_file) if map_file else None
     lexci2 = Lexci2Files(load_config(config) if config else None, mapping is not None)
     try:
         require_vacant(out)
-        distinct = {path.resolve(): path for path in map(Path.expanduser, paths)}
+        distinct = {path.resolve(): path for path in paths}
         sources = {path: _source(path, lexci2) for path in distinct.values()}
         if config and lexci2 not in sources.values():
             raise UsageError("--config has the bounds for LExCI 2's files, and these are none")

@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from lexci.config.learners import kind_of
 from lexci.config.learning import MODULE_KEYS
 from lexci.config.loader import load_stored_config
 from lexci.config.schema import Config
@@ -85,7 +84,7 @@ def make_learner(
     learner, with_critics = _made(config, spec, policy, buffer)
     if policy is not None:
         taken = "policy and the critics" if with_critics else "policy, with fresh critics,"
-        if kind_of(config.algorithm.name).plans:  # it has no critics
+        if config.algorithm.kind.plans:  # it has no critics
             taken = "policy"
         log.info("starting from the %s of %s", taken, config.init_from)
         if policy.spec.difference(spec):

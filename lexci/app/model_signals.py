@@ -41,7 +41,7 @@ def model_spec(paths: Sequence[Path], config: Config | None) -> Spec:
             f"{spec.observation_size:,}; choose some with target.observation_names and --config"
         )
     low, high = spec.action.low, spec.action.high
-    revised = (revision.spec for path in paths for revision in stored_revisions(path.expanduser()))
+    revised = (revision.spec for path in paths for revision in stored_revisions(path))
     for action in (each.action for each in (*map(recorded_spec, paths[1:]), *revised)):
         if (action.labels, action.shape) == (spec.action.labels, low.shape):
             low, high = np.minimum(low, action.low), np.maximum(high, action.high)

@@ -18,7 +18,7 @@ from lexci.offline.evaluation.evaluate import Options, evaluate
 from lexci.offline.evaluation.report import Evaluation
 from lexci.offline.evaluation.target_policy import PolicyFunction
 from lexci.storage.episodes import stored_revisions, whole_episodes
-from lexci.storage.policies import load_policy, policy_file
+from lexci.storage.policies import load_policy, policy_file, run_of
 from lexci.storage.run_files import CONFIG_FILE
 from lexci.task.references import constant_references
 from lexci.task.reward import Reward, Scorer, TargetReward, reward_of
@@ -75,7 +75,7 @@ def ope(
 
 def _config_with_task(policy: str | PathLike[str]) -> Config | None:
     """That of the run in which the policy lies, if its task says what a step is worth."""
-    file = policy_file(policy).resolve().parent.parent / CONFIG_FILE
+    file = run_of(policy_file(policy)) / CONFIG_FILE
     if not file.is_file():
         return None
     task = read_draft(file).data.get("task")

@@ -73,13 +73,11 @@ class Operator:
             assert self.endpoint is not None
             return self._call_at(self.endpoint, method, request)
         # A master holds its folder a little longer than its port, at its start and at its end.
-        deadline, file = time.monotonic() + _TIMEOUT_SECONDS, self.folder / OPERATOR_FILE
+        deadline = time.monotonic() + _TIMEOUT_SECONDS
         # Without the lock held, the address in the folder may by now be another run's.
         while is_in_use(self.folder):
             try:
-                if not file.exists():
-                    raise NoMasterError(f"the master in {self.folder} is still starting")
-                return self._call_at(read_join_file(file), method, request)
+                return self._call_at(endpoint_in(self.folder), method, request)
             except NoMasterError:
                 if time.monotonic() > deadline:
                     raise
@@ -104,8 +102,19 @@ def set_aside_in_folder(folder: Path, episode_ids: Iterable[str], reason: str) -
     return True
 
 
+def endpoint_in(folder: Path) -> Endpoint:
+    """That of the master which holds the folder."""
+    if not (file := folder / OPERATOR_FILE).exists():
+        raise NoMasterError(f"the master in {folder} is still starting")
+    return read_join_file(file)
+
+
+def resume_command(folder: Path) -> str:
+    return command_line(["lexci-master", str(folder / CONFIG_FILE), "--resume"])
+
+
 def no_master_in(folder: Path) -> NoMasterError:
-    again = command_line(["lexci-master", str(folder / CONFIG_FILE), "--resume"])
+    again = resume_command(folder)
     return NoMasterError(f"no master is running in {folder}; to go on with that run: {again}")
 
 
@@ -121,6 +130,8 @@ def last_status(folder: Path) -> RunStatus:
     summary = read_summary(folder)
     known = {f.name: summary[f.name] for f in fields(RunStatus) if f.name in summary}
     known["policies"] = [PolicyStatus(**each) for each in known.get("policies", ())]
+    known["objection"] = summary.get("objection") or ""
+    known["baseline_return"] = (summary.get("baseline") or {}).get("return")
     status = RunStatus(run_dir=str(folder), doing=summary.get("stop_reason") or "", **known)
     if status.status == "running":
         status.status, status.doing = "interrupted", "its master was killed"

@@ -14,7 +14,8 @@ from lexci.core.text import suggestion
 from lexci.core.version import __version__
 from lexci.master.persistence.run_folder import read_run_file
 from lexci.report.configs import differing_keys, seed_groups
-from lexci.report.page import MARK, render
+from lexci.report.embedding import is_page_of
+from lexci.report.page import render
 from lexci.report.run import RunReader
 from lexci.storage.files import drafted
 from lexci.storage.run_files import RUN_FILE, is_run
@@ -29,7 +30,8 @@ def write_report(
 ) -> int:
     """Returns the number of runs. It changes nothing in their folders."""
     folders = list(dict.fromkeys(run.resolve() for path in paths for run in _runs_in(path)))
-    _require_replaceable(out)
+    if out.exists() and not is_page_of("report", out):
+        raise UsageError(f"{out} exists and is no lexci report; choose another --out")
     common = os.path.commonpath([folder.parent for folder in folders])
     names = [folder.relative_to(common).as_posix() for folder in folders]
     for folder in folders:
@@ -76,15 +78,6 @@ def _runs_in(path: Path) -> list[Path]:
     if not (runs := sorted(file.parent for pattern in patterns for file in path.glob(pattern))):
         raise UsageError(f"{path} is no run folder, and holds none")
     return runs
-
-
-def _require_replaceable(out: Path) -> None:
-    if out.is_file():
-        with out.open("rb") as file:
-            if MARK.encode() in file.read(1024):
-                return
-    if out.exists():
-        raise UsageError(f"{out} exists and is no lexci report; choose another --out")
 
 
 def _status(folder: Path) -> RunStatus:

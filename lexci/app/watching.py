@@ -8,15 +8,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
-from lexci.app.operating import Operator, last_status, no_master_in, set_aside_in_folder
-from lexci.app.operator_calls import Caller, NoMasterError, OlderMasterError
+from lexci.app.operating import (
+    Operator,
+    endpoint_in,
+    last_status,
+    no_master_in,
+    set_aside_in_folder,
+)
+from lexci.app.operator_calls import Caller, OlderMasterError
 from lexci.app.run_copy import RunCopy
 from lexci.core.errors import UsageError
 from lexci.core.scope import ScopeReading
 from lexci.core.status import RunStatus
 from lexci.master.persistence.run_folder import read_run_file
 from lexci.storage.episodes import SUFFIX
-from lexci.storage.join_file import OPERATOR_FILE, read_join_file
 from lexci.storage.locked_folder import is_in_use
 from lexci.wire.scope_codec import decode_reading
 from lexci.wire.session_codec import VERBS, decode_status
@@ -130,6 +135,4 @@ class WatchedRun:
     def _master(self) -> Endpoint:
         if self._endpoint is not None and self.is_remote:
             return self._endpoint
-        if not (file := self.path / OPERATOR_FILE).exists():
-            raise NoMasterError(f"the master in {self.path} is still starting")
-        return read_join_file(file)
+        return endpoint_in(self.path)

@@ -21,7 +21,7 @@ def register(commands: Any) -> None:
     init.add_argument(
         "folder",
         nargs="?",
-        type=Path,
+        type=command.path,
         default=Path(),
         metavar="FOLDER",
         help="default: the current one",
@@ -108,7 +108,7 @@ def _show_live_signals(config: "Config", reads: int) -> None:
         say(line)
     say("Nothing was written to the bench.")
     if problems := live_signals.problems(found):
-        raise LexciError("\n".join(problems))
+        raise LexciError("; ".join(problems))
 
 
 def _clear(arguments: Namespace) -> None:

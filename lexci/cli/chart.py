@@ -1,6 +1,6 @@
 """Draws curves with Braille dots, two by four to a character."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 from rich.text import Text
@@ -12,7 +12,11 @@ _LABEL = 9
 
 
 def chart(
-    curves: dict[str, Sequence[CurvePoint]], width: int, height: int, ascii_only: bool
+    curves: Mapping[str, Sequence[CurvePoint]],
+    width: int,
+    height: int,
+    ascii_only: bool,
+    unit: str = "steps",
 ) -> Text:
     """`curves` is by style. A later curve covers an earlier one."""
     values = [point.value for curve in curves.values() for point in curve]
@@ -23,7 +27,7 @@ def chart(
     for style, curve in curves.items():
         if not curve:
             continue
-        xs = np.array([point.steps for point in curve]) / last * (2 * columns - 1)
+        xs = np.array([point.steps for point in curve]) / (last or 1) * (2 * columns - 1)
         ys = (high - np.array([p.value for p in curve])) / (high - low or 1) * (4 * height - 1)
         dense = np.linspace(xs[0], xs[-1], 16 * columns)
         for x, y in zip(dense.round(), np.interp(dense, xs, ys).round(), strict=True):
@@ -38,5 +42,5 @@ def chart(
             dots, style = cells.get((row, column), (0, ""))
             text.append(" " if not dots else "*" if ascii_only else chr(0x2800 + dots), style)
         text.append("\n")
-    text.append(f"{'':>{_LABEL + 2}}0{f'{last:,} steps':>{columns - 1}}", "dim")
+    text.append(f"{'':>{_LABEL + 2}}0{f'{last:,} {unit}':>{columns - 1}}", "dim")
     return text

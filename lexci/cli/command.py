@@ -2,6 +2,7 @@
 
 import argparse
 import contextlib
+import json
 import logging
 import os
 import shutil
@@ -73,6 +74,11 @@ def address(text: str) -> str:
         raise argparse.ArgumentTypeError(f"{text} {error}") from None
 
 
+def path(text: str) -> Path:
+    """cmd.exe leaves a ~ as it is, and so does bash in --out=~/name."""
+    return Path(os.path.expanduser(text))  # noqa: PTH111 (calm about an unknown user)
+
+
 def at_least(least: int) -> Callable[[str], int]:
     def whole_number(text: str) -> int:
         if not text.isdecimal() or int(text) < least:
@@ -126,14 +132,22 @@ def spelling(program: str) -> str:
     own, found = shutil.which(program, path=sysconfig.get_path("scripts")), shutil.which(program)
     if own is None or Path(program).is_absolute() or (found and Path(own).samefile(found)):
         return program
-    path = Path(own).with_name(program)
-    return str(path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path)
+    return shortened(Path(own).with_name(program))
+
+
+def shortened(file: Path) -> str:
+    return str(file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file)
 
 
 def say(line: str, error: bool = False) -> None:
     """Print, also after the terminal has gone: a run must still end in good order then."""
     with contextlib.suppress(OSError):
         print(line, file=sys.stderr if error else sys.stdout, flush=True)
+
+
+def say_json(data: Any, indent: int | None = None) -> None:
+    """JSON has no infinity and no NaN, so those become null."""
+    say(json.dumps(json.loads(json.dumps(data), parse_constant=lambda _: None), indent=indent))
 
 
 def say_next(steps: dict[str, list[str]]) -> None:

@@ -1,12 +1,10 @@
 """lexci eval."""
 
-import json
 import shutil
 import sys
 import textwrap
 from argparse import Namespace
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lexci.cli import command
@@ -28,7 +26,7 @@ def register(commands: Any) -> None:
     add = parser.add_argument
     add(
         "policy",
-        type=Path,
+        type=command.path,
         metavar="RUN_OR_POLICY",
         help="a run: its best policy. A config in this place: its baseline alone",
     )
@@ -45,7 +43,7 @@ def register(commands: Any) -> None:
     )
     add("--margins", action="store_true", help="search a simulator for the gain and delay margins")
     add("--no-baseline", action="store_true", help="run the policy alone")
-    add("--out", type=Path, metavar="DATASET", help="keep the episodes in this new folder")
+    add("--out", type=command.path, metavar="DATASET", help="keep the episodes in this new folder")
     add("--json", action="store_true", help="print the result as JSON")
     command.add_set(parser)
     command.add_arm(parser)
@@ -97,7 +95,7 @@ def _run(evaluation: "Evaluation", arguments: Namespace) -> None:
     evaluation.run_grid(_show_progress)
     _show_progress("")
     if arguments.json:
-        say(json.dumps(evaluation.result))
+        command.say_json(evaluation.result)
     else:
         _say_all(_robustness(evaluation.result))
         verdict = [*scorecard.verdict(evaluation.result), *scorecard.caveats(evaluation.result)]
@@ -106,7 +104,7 @@ def _run(evaluation: "Evaluation", arguments: Namespace) -> None:
         _say_all(_paragraph(verdict))
     try:
         if (file := evaluation.keep()) and not arguments.json:
-            say(f"lexci report shows this result, from {printable(str(_short(file)))}.")
+            say(f"lexci report shows this result, from {printable(command.shortened(file))}.")
     except OSError as error:
         if not arguments.json:
             say(printable(f"This result is not kept for the report: {error.strerror}."))
@@ -162,10 +160,6 @@ def _paragraph(sentences: Sequence[str]) -> Iterator[str]:
 def _say_all(lines: Iterator[str]) -> None:
     for line in lines:
         say(printable(line))
-
-
-def _short(path: Path) -> Path:
-    return path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path
 
 
 def _show_progress(text: str) -> None:

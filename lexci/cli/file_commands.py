@@ -1,13 +1,12 @@
 """The commands that work on files alone: import, export, ope, report and convert."""
 
-import json
 import textwrap
 from argparse import Namespace
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lexci.cli.command import add_command, at_least, say
+from lexci.cli.command import add_command, at_least, path, say, say_json
 from lexci.cli.tables import aligned
 from lexci.core.errors import UsageError
 from lexci.core.text import printable
@@ -23,14 +22,14 @@ _WIDTH = 100
 def register(commands: Any) -> None:
     purpose = "make a dataset of recordings, spools or runs"
     add = add_command(commands, "import", _import, purpose).add_argument
-    add("files", nargs="+", type=Path, metavar="FILE", help="or a folder")
-    add("--out", required=True, type=Path, metavar="DATASET", help="a new folder")
-    add("--map", type=Path, metavar="MAP.yaml", help="what the signals mean")
+    add("files", nargs="+", type=path, metavar="FILE", help="or a folder")
+    add("--out", required=True, type=path, metavar="DATASET", help="a new folder")
+    add("--map", type=path, metavar="MAP.yaml", help="what the signals mean")
     add("--config", metavar="CONFIG", help="with the bounds for LExCI 2's files")
 
     purpose = "write a policy or episodes for other tools"
     add = add_command(commands, "export", _export, purpose).add_argument
-    add("source", type=Path, metavar="RUN_OR_POLICY", help="a run: its best policy or its episodes")
+    add("source", type=path, metavar="RUN_OR_POLICY", help="a run: its best policy or its episodes")
     add(
         "--format",
         required=True,
@@ -40,18 +39,18 @@ def register(commands: Any) -> None:
     add(
         "--out",
         required=True,
-        type=Path,
+        type=path,
         metavar="PATH",
         help="a folder for c and minari, otherwise a file",
     )
-    add("--episodes", type=Path, metavar="RUN_OR_DATASET", help="to check on (default: the run's)")
+    add("--episodes", type=path, metavar="RUN_OR_DATASET", help="to check on (default: the run's)")
     add("--points", type=at_least(2), metavar="N", help="on each axis of a table")
     add("--nn-size", type=at_least(1), metavar="BYTES", help="of lexci2 (default: the run's)")
 
     purpose = "judge a policy by recordings, without running it"
     add = add_command(commands, "ope", _ope, purpose).add_argument
-    add("policy", type=Path, metavar="RUN_OR_POLICY", help="a run for its best policy, or a file")
-    add("dataset", type=Path, metavar="DATASET", help="a dataset or a run")
+    add("policy", type=path, metavar="RUN_OR_POLICY", help="a run for its best policy, or a file")
+    add("dataset", type=path, metavar="DATASET", help="a dataset or a run")
     add("--horizon", type=at_least(1), metavar="STEPS", help="of a return (default: an episode's)")
     add("--gamma", type=float, default=1.0, help="the discount (default: 1)")
     add("--kernel", type=float, metavar="SIGMA", help="noise to judge the policy with; 0: none")
@@ -64,16 +63,16 @@ def register(commands: Any) -> None:
     purpose = "write one HTML page about runs, live or finished"
     add = add_command(commands, "report", _report, purpose).add_argument
     runs = "a run, or a folder of runs (default: the newest in runs/)"
-    add("runs", type=Path, nargs="*", metavar="RUN", help=runs)
-    add("--out", type=Path, default=Path("report.html"), help="default: report.html")
+    add("runs", type=path, nargs="*", metavar="RUN", help=runs)
+    add("--out", type=path, default=Path("report.html"), help="default: report.html")
     add("--title", help="of the page")
     inputs = "two observations for the policy map (default: those that move the action most)"
     add("--inputs", nargs=2, default=(), metavar="NAME", help=inputs)
 
     purpose = "turn a LExCI 2 config into one of ours"
     add = add_command(commands, "convert", _convert, purpose).add_argument
-    add("config", type=Path, metavar="LEXCI2_CONFIG")
-    add("--out", required=True, type=Path, metavar="CONFIG", help="a new file")
+    add("config", type=path, metavar="LEXCI2_CONFIG")
+    add("--out", required=True, type=path, metavar="CONFIG", help="a new file")
 
 
 def _import(arguments: Namespace) -> None:
@@ -133,9 +132,7 @@ def _ope(arguments: Namespace) -> None:
     settings = {name: getattr(arguments, name) for name in names}
     found = ope(arguments.policy, arguments.dataset, **settings)
     if arguments.json:
-        # JSON has no infinity.
-        fields = json.loads(json.dumps(asdict(found)), parse_constant=lambda _: None)
-        say(json.dumps({"format": 1, **fields}, indent=2))
+        say_json({"format": 1, **asdict(found)}, indent=2)
     else:
         say("\n".join(_ope_lines(found)))
 

@@ -3,10 +3,9 @@
 import textwrap
 from argparse import Namespace
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from lexci.cli.command import add_command, say
+from lexci.cli.command import add_command, path, say
 from lexci.cli.tables import aligned
 from lexci.core.text import printable
 
@@ -19,10 +18,10 @@ _WIDTH = 100
 def register(commands: Any) -> None:
     purpose = "fit a model of the plant to recordings, to train and test on"
     add = add_command(commands, "identify", _identify, purpose).add_argument
-    add("recordings", nargs="+", type=Path, metavar="RUN_OR_DATASET", help="they need no reward")
-    add("--out", required=True, type=Path, metavar="PLANT.model", help="its plot goes beside it")
+    add("recordings", nargs="+", type=path, metavar="RUN_OR_DATASET", help="they need no reward")
+    add("--out", required=True, type=path, metavar="PLANT.model", help="its plot goes beside it")
     add("--config", metavar="CONFIG", help="names the signals, and those to track")
-    add("--test", type=Path, metavar="DATASET", help="to judge on (default: a held-out part)")
+    add("--test", type=path, metavar="DATASET", help="to judge on (default: a held-out part)")
     replay = "the signals that only the scenario moves (default: told from the data)"
     add("--replay", nargs="*", metavar="SIGNAL", help=replay)
 

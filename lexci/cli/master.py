@@ -10,6 +10,7 @@ from lexci.cli.garbage import spare_collections
 from lexci.cli.verdict import bad_news, remarks
 from lexci.core.errors import INTERRUPTED, LexciError, UsageError
 from lexci.core.shell import command_line
+from lexci.core.status import STOP_REASONS
 from lexci.storage.run_files import CONFIG_FILE
 
 if TYPE_CHECKING:
@@ -56,7 +57,8 @@ def main() -> int:
         at_end_of_stdin(training.request.stop)
     with training.prepared(command.arming(arguments)):
         _greet(training)
-        say(f"Watch it in a browser with: {command_line(['lexci', 'ui', str(path)])}")
+        watch = command_line([command.spelling("lexci"), "ui", str(path)])
+        say(f"Watch it in a browser with: {watch}")
         try:
             with watching(training.status.now):
                 summary = training.run()
@@ -98,7 +100,6 @@ def _resuming(training: "Training", arguments: argparse.Namespace) -> list[str]:
 
 
 def _farewell(summary: dict[str, Any], training: "Training", arguments: argparse.Namespace) -> None:
-    from lexci.core.status import STOP_REASONS
     from lexci.core.team import Team
     from lexci.storage.policies import load_policy
 

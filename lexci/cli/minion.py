@@ -2,7 +2,6 @@
 
 import argparse
 import os
-from pathlib import Path
 
 from lexci.cli import command
 from lexci.core.address import DEFAULT_ADDRESS
@@ -18,10 +17,15 @@ def make_parser() -> command.Parser:
         metavar="HOST:PORT",
         help=f"the master's address (default: {DEFAULT_ADDRESS}); with --join, replaces its own",
     )
-    add("--join", type=Path, metavar="FILE", help="join.json from the master's run folder")
+    add("--join", type=command.path, metavar="FILE", help="join.json from the master's run folder")
     add("--name", help="shown at the master and kept with each episode (default: from the host)")
     add("--source", default="", metavar="TAG", help="of minions of one sort, such as rig")
-    add("--spool", type=Path, metavar="DIR", help="where episodes wait until the master has them")
+    add(
+        "--spool",
+        type=command.path,
+        metavar="DIR",
+        help="where episodes wait until the master has them",
+    )
     command.add_arm(parser)
     command.add_set(parser)
     add("--proxy", action="store_true", help="connect through the proxy in https_proxy")
@@ -45,9 +49,10 @@ def main() -> None:
     from lexci.config.loader import load_config
     from lexci.minion.service import Service
 
-    config = arguments.config and load_config(arguments.config, command.overrides(arguments))
-    endpoint = choose_endpoint(config or None, arguments.master, arguments.join)
-    service = Service(config or None, arguments.name, arguments.source, command.arming(arguments))
+    changes = command.overrides(arguments)
+    config = load_config(arguments.config, changes) if arguments.config else None
+    endpoint = choose_endpoint(config, arguments.master, arguments.join)
+    service = Service(config, arguments.name, arguments.source, command.arming(arguments))
     endpoint = replace(endpoint, use_proxy=arguments.proxy)
     serve(service, endpoint, arguments.spool, arguments.stop_with_stdin)
 

@@ -1,12 +1,10 @@
 """The commands about a run: status, pause, resume, stop and set-aside."""
 
-import json
 import math
 import time
 from argparse import ArgumentTypeError, Namespace
 from dataclasses import asdict
 from datetime import datetime
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lexci.cli import command
@@ -40,7 +38,7 @@ def register(commands: Any) -> None:
     aside = command.add_command(
         commands, "set-aside", _set_aside, "never train on some of a run's episodes again"
     )
-    aside.add_argument("run", type=Path, metavar="RUN", help="its folder")
+    aside.add_argument("run", type=command.path, metavar="RUN", help="its folder")
     aside.add_argument("--reason", required=True, help="kept with the episodes")
     aside.add_argument("--minion", metavar="NAME", help="only this minion's")
     aside.add_argument(
@@ -56,12 +54,12 @@ def add_run(parser: Any) -> None:
     add(
         "run",
         nargs="?",
-        type=Path,
+        type=command.path,
         metavar="RUN",
         help="default: the live one in runs/, or the newest",
     )
     add("--master", type=command.address, metavar="HOST:PORT", help="instead of a run folder")
-    add("--join", type=Path, metavar="FILE", help="operator.json from the run folder")
+    add("--join", type=command.path, metavar="FILE", help="operator.json from the run folder")
 
 
 def _moment(text: str) -> float:
@@ -85,7 +83,7 @@ def operator_of(arguments: Namespace) -> "Operator":
 def _status(arguments: Namespace) -> None:
     from rich.console import Console
 
-    from lexci.app.operating import NoMasterError
+    from lexci.app.operator_calls import NoMasterError
     from lexci.cli.view import render, watching
 
     operator = operator_of(arguments)
@@ -95,8 +93,7 @@ def _status(arguments: Namespace) -> None:
         nonlocal status
         while True:
             if arguments.json:
-                fields = asdict(status)
-                say(json.dumps({k: v for k, v in fields.items() if v or k != "policies"}))
+                command.say_json(asdict(status))
             if not (arguments.watch and status.status in LIVE):
                 return
             time.sleep(1.0 if arguments.json else 0.5)

@@ -2,7 +2,6 @@
 
 import logging
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
 from lexci.cli import command
@@ -23,8 +22,8 @@ def register(commands: Any) -> None:
         metavar="HOST:PORT",
         help="of the page (default: a free port on loopback)",
     )
-    add("--certificate", type=Path, metavar="FILE", help="for TLS, in PEM")
-    add("--key", type=Path, metavar="FILE", help="that certificate's private key")
+    add("--certificate", type=command.path, metavar="FILE", help="for TLS, in PEM")
+    add("--key", type=command.path, metavar="FILE", help="that certificate's private key")
     add("--insecure", action="store_true", help="listen off loopback without TLS")
 
 

@@ -71,11 +71,11 @@ def render(status: RunStatus, console: Console, all_minions: bool = False) -> Re
         parts.append(Text(f"gate: {status.gate}", "yellow"))
     if status.training_curve or status.validation_curve:
         curves = {"blue": status.training_curve, "bold green": status.validation_curve}
+        unit = "updates" if status.updates and not status.steps else "steps"  # an offline run's
         rows = min(len(status.minions), 4) + len(status.policies) + bool(status.policies)
         height = max(3, min(10, console.height - 13 - rows))
-        parts.append(
-            chart(dict(curves), min(console.width, 100), height, console.options.ascii_only)
-        )
+        width = min(console.width, 100)
+        parts.append(chart(curves, width, height, console.options.ascii_only, unit))
     if status.bench_hours:
         spent = (f"{a} {duration(3600 * status.bench_hours[a])}" for a in get_args(Activity))
         parts.append(Text(f"bench: {'  '.join(spent)}", "dim"))

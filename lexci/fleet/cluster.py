@@ -55,8 +55,8 @@ def connected(address: str | None, key: str, cpus: int) -> Iterator[dict[str, st
     with short_folder() as folder, cleared_afterwards(folder):
         os.chdir(folder)  # Ray would put the current folder first on its workers' paths
         os.environ.update({"RAY_USAGE_STATS_ENABLED": "0"} if address else confine(folder))
-        if address not in (None, "auto"):
-            _require_answer(address or "", key)
+        if address and address != "auto":
+            _require_answer(address, key)
         import ray
 
         options: dict[str, Any] = {"address": address}

@@ -81,9 +81,8 @@ class _Placer:
             for node in place.former_nodes & alive:
                 there = ray.util.scheduling_strategies.NodeAffinitySchedulingStrategy(node, False)
                 task = ray.remote(num_cpus=0, scheduling_strategy=there)(tidy)
-                calls[task.remote(place.minion.name, self._setup.folder, self._setup.run_id)] = (
-                    place
-                )
+                call = task.remote(place.minion.name, self._setup.folder, self._setup.run_id)
+                calls[call] = place
         for _, left in self._answers(calls):
             self._say_left(left)
 
@@ -158,9 +157,9 @@ class _Placer:
             log.warning("%d minions wait for a node that has %s free", waiting, needs)
         self._said_unplaced = bool(waiting)
 
-    def _say_left(self, place: str) -> None:
-        if place:
-            log.warning("episodes are left in %s; lexci import makes a dataset of them", place)
+    def _say_left(self, spool: str) -> None:
+        if spool:
+            log.warning("episodes are left in %s; lexci import makes a dataset of them", spool)
 
 
 def _work(run: Path, config_file: Path, run_id: str, stopping: threading.Event) -> None:

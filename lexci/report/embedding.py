@@ -6,11 +6,24 @@ import json
 import math
 from collections.abc import Sequence
 from importlib.resources import files
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 SHARED_SCRIPTS = ("words", "parts", "colours", "film")  # they know neither Plotly nor the data
+
+
+def generator_tag(command: str) -> str:
+    """In a page's head. A command replaces no file but one that it has written itself."""
+    return f'<meta name="generator" content="lexci {command}">'
+
+
+def is_page_of(command: str, path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return generator_tag(command).encode() in file.read(1024)
 
 
 def shipped(package: str, name: str) -> str:

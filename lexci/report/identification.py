@@ -2,7 +2,6 @@
 
 import html
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,8 +12,8 @@ from lexci.core.arrays import Array
 from lexci.models.identification import Identification
 from lexci.models.identified import IdentifiedPlant, Label, action_labels, observed_labels
 from lexci.models.step_response import step_response
+from lexci.report.embedding import generator_tag
 
-_MARK = '<meta name="generator" content="lexci identify">'
 _CONTROLS = {"displaylogo": False, "showSendToCloud": False}
 _MOST_POINTS, _ROW = 20_000, 210  # of a curve; the pixels of a plot
 _MEASURED = {"color": "#8a8f98", "width": 1}
@@ -27,23 +26,16 @@ _STYLE = (
 )
 
 
-def is_plot(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return _MARK.encode() in file.read(1024)
-
-
 def plot(name: str, found: Identification, warnings: Sequence[str]) -> bytes:
     """One HTML file that needs no network."""
-    title = html.escape(f"Plant model {name}")
+    title, mark = html.escape(f"Plant model {name}"), generator_tag("identify")
     runs, responses = (
         figure.to_html(full_html=False, include_plotlyjs=is_first, config=_CONTROLS)
         for figure, is_first in ((_free_runs(found), True), (_responses(found.plant), False))
     )
     remarks = "".join(f'<p class="warning">Warning: {html.escape(text)}.</p>' for text in warnings)
     return (
-        f'<!doctype html><html lang="en"><head><meta charset="utf-8">{_MARK}<title>{title}</title>'
+        f'<!doctype html><html lang="en"><head><meta charset="utf-8">{mark}<title>{title}</title>'
         f'<link rel="icon" href="data:,"><style>{_STYLE}</style></head><body><h1>{title}</h1>'
         f"{remarks}<section><h2>Free run on held-out steps</h2><p>Each run starts from an "
         f"episode's first measurements, and then gets only the inputs.</p>{runs}</section>"

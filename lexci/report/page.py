@@ -6,9 +6,15 @@ from typing import Any
 
 from plotly.offline import get_plotlyjs
 
-from lexci.report.embedding import SHARED_SCRIPTS, as_json, one_script, permits, shipped
+from lexci.report.embedding import (
+    SHARED_SCRIPTS,
+    as_json,
+    generator_tag,
+    one_script,
+    permits,
+    shipped,
+)
 
-MARK = '<meta name="generator" content="lexci report">'
 _SCRIPTS = (
     *("plots", "response", "runs", "evidence", "robustness", "overview", "curves"),
     *("episode", "map", "bench", "config", "main"),
@@ -20,7 +26,7 @@ def render(title: str, data: dict[str, Any]) -> bytes:
     script = one_script(report=(*SHARED_SCRIPTS, *_SCRIPTS))
     plotly = get_plotlyjs().replace("\r\n", "\n")
     page = Template(shipped("report", "page.html")).substitute(
-        mark=MARK,
+        mark=generator_tag("report"),
         title=html.escape(title),
         hashes=permits(plotly, script),
         style=shipped("report", "page.css") + shipped("report", "print.css"),

@@ -10,7 +10,6 @@ import numpy as np
 
 from lexci.config.bench import Target
 from lexci.config.loader import read_file
-from lexci.config.schema import Config
 from lexci.config.source import Source
 from lexci.core.arrays import Array
 from lexci.core.episode import Episode
@@ -18,7 +17,7 @@ from lexci.core.errors import LexciError
 from lexci.core.policy import Policy
 from lexci.core.signal_values import observed_values
 from lexci.core.spec import Spec
-from lexci.core.status import RunStatus
+from lexci.core.status import LIVE, RunStatus
 from lexci.core.team import Team
 from lexci.master.persistence.recordings import DEMONSTRATIONS, PREFILL, Recordings
 from lexci.report.configs import flattened, trip_limits
@@ -32,9 +31,8 @@ from lexci.storage.evaluations import evaluation_files
 from lexci.storage.policies import load_policy, policy_file
 from lexci.storage.run_files import CONFIG_FILE, read_summary
 from lexci.storage.tables import Columns
-from lexci.task.naming import observation_limits
 
-_LIVE = ("running", "paused", "stopping", "interrupted")  # the last may be a kill in mid-row
+_LIVE = (*LIVE, "interrupted")  # the last may be a kill in mid-row
 
 
 class RunReader:
@@ -176,7 +174,7 @@ class RunReader:
     def _limits(self, spec: Spec) -> tuple[Array, Array]:
         with self._noting():
             return trip_limits(self._config, self._source, spec)
-        return observation_limits(Config.model_construct(), spec)
+        return trip_limits({}, Source(), spec)
 
     @contextlib.contextmanager
     def _noting(self) -> Iterator[None]:
@@ -189,11 +187,13 @@ class RunReader:
 def _maps_of(
     team: Team, episode: Episode, seen: tuple[Array, Array], inputs: Sequence[str]
 ) -> list[dict[str, Any]]:
-    """Each policy's, as its first agent meets it."""
-    maps = []
+    """Each policy's, as its first agent meets it. `inputs` has names of the joint spec."""
+    maps, places = [], {value.name: value.place for value in observed_values(team.spec)}
     for name, ((agent, *_), policy) in team.members.items():
         part, trajectory = team.spec.parts[agent], team.spec.trajectory(episode, agent)
         low, high = (side[part.inputs[: part.spec.observation_size]] for side in seen)
-        mapped = trajectory and PolicyMap(policy, trajectory, (low, high)).describe(inputs)
+        own = {part.inputs[value.place]: value.name for value in observed_values(policy.spec)}
+        wanted = [own[places[each]] for each in inputs if places.get(each) in own]
+        mapped = trajectory and PolicyMap(policy, trajectory, (low, high)).describe(wanted)
         maps.append({"name": name, "agent": agent, "map": mapped})
     return maps

@@ -91,9 +91,9 @@ def caveats(result: Result) -> Iterator[str]:
 
 def metric_rows(result: Result) -> list[Row]:
     scored, units = list(sides(result).values()), result["units"]
-    time, per_time, ticks = ("seconds", "s", 1) if result["period"] else ("steps", "steps", 1)
-    if result["period"] and result["period"] < 0.01:
-        per_time, ticks = "ms", 1000
+    time, per_time, ticks = "steps", "steps", 1
+    if period := result["period"]:
+        time, per_time, ticks = ("seconds", "ms", 1000) if period < 0.01 else ("seconds", "s", 1)
 
     def row(subject: str, metric: str, unit: str, *key: str, scale: float = 1) -> Row:
         digits = 3 if subject else 4

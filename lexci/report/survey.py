@@ -64,13 +64,12 @@ class _Minion:
 class Survey:
     def __init__(self, path: Path) -> None:
         self._path = path
-        self.spec, set_aside = look_ahead(path) if path.exists() else (None, {})
-        if self.spec is None and path.exists():
+        exists = path.exists()
+        self.spec, set_aside = look_ahead(path) if exists else (None, {})
+        if self.spec is None and exists:
             self.spec = borrowed_spec(path) or spec_from_episodes(path)
         # A run that has changed is drawn with its newest spec. Its earlier episodes only count.
-        self._specs = (
-            {each.number: each.spec for each in revisions_in(path)} if path.exists() else {}
-        )
+        self._specs = {each.number: each.spec for each in revisions_in(path)} if exists else {}
         self.low: Array = np.array(np.inf)  # of each observed value that was acted on
         self.high: Array = np.array(-np.inf)
         self.unreadable = 0
@@ -83,7 +82,7 @@ class Survey:
         self.baseline_round: dict[int, Piece] = {}  # the newest episode for each seed
         self._training: list[Piece] = []
         self._ended: set[str] = set()
-        for record in read_records(path, EPISODES, quiet_tail=True) if path.exists() else ():
+        for record in read_records(path, EPISODES, quiet_tail=True) if exists else ():
             try:
                 self._read(parse_record(record.payload), record.offset)
             except DataError:

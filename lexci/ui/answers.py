@@ -9,17 +9,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, Field, NonNegativeInt, StringConstraints
 
-from lexci.app.operating import last_status
+from lexci.app.operating import last_status, resume_command
 from lexci.app.operator_calls import NoMasterError
 from lexci.app.watching import WatchedRun
 from lexci.core.errors import LexciError, UsageError
 from lexci.core.limits import TEXT_CHARACTERS
 from lexci.core.scope import Samples
-from lexci.core.shell import command_line
 from lexci.core.status import LIVE, STOP_REASONS, RunStatus
 from lexci.core.text import printable
 from lexci.storage.episodes import SUFFIX
-from lexci.storage.run_files import CONFIG_FILE, read_summary
+from lexci.storage.run_files import read_summary
 from lexci.ui.downloads import policy_on_offer
 from lexci.ui.episode_list import EpisodeList
 from lexci.ui.episodes import Filter, Part, listed, opened, task_of
@@ -96,10 +95,9 @@ class Answers:
         if status.address:
             self._heard = status
             return status
-        baseline = read_summary(self.run.path).get("baseline") or {}
         # A latch outlasts the run, and the summary does not have it.
         latched = [minion for minion in self._heard.minions if minion.latch] if self._heard else []
-        return replace(status, baseline_return=baseline.get("return"), minions=latched)
+        return replace(status, minions=latched)
 
     def name(self, status: RunStatus) -> str:
         """The master may be on either kind of system."""
@@ -108,12 +106,11 @@ class Answers:
     def now(self, _: Nothing) -> dict[str, Any]:
         status = replace(self.status(), training_curve=[], validation_curve=[])
         is_live = status.status in LIVE
-        resume = ["lexci-master", str(self.run.path / CONFIG_FILE), "--resume"]
         return asdict(status) | {
             "name": self.name(status),
             "is_live": is_live,
             "doing": status.doing if is_live else STOP_REASONS.get(status.doing, status.doing),
-            "resume": None if self.run.is_remote else command_line(resume),
+            "resume": None if self.run.is_remote else resume_command(self.run.path),
             "problems": list(self._problems.values()),
         }
 

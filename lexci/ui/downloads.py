@@ -86,13 +86,11 @@ def formats(folder: Path) -> dict[str, Any]:
 
 def policy_on_offer(folder: Path) -> dict[str, Any] | None:
     try:
-        file = policy_file(folder)
-        names = (
-            {"names": list(found.members)} if isinstance(found := load_policy(file), Team) else {}
-        )
-        return {"which": file.stem, "version": found.version, **names}
+        policy = load_policy(file := policy_file(folder))
     except LexciError:
         return None
+    names = {"names": list(policy.members)} if isinstance(policy, Team) else {}
+    return {"which": file.stem, "version": policy.version, **names}
 
 
 def exported(folder: Path, name: str) -> Download:

@@ -173,7 +173,8 @@ class EpisodeList:
             seen = int(np.bitwise_or.reduce(flags.astype(int), axis=None))
             entry.shielded |= bool(seen & Intervention.SHIELDED)
             entry.taken_over |= bool(seen & Intervention.TAKEN_OVER)
-        if entry.kind == "validation" and upload.completes_job and not entry.set_aside:
+        is_answer = upload.completes_job and entry.cause in ("", "trip") and not entry.set_aside
+        if entry.kind == "validation" and is_answer:
             self._rounds[entry.policy_version].setdefault(job.key.slot, entry)
             if entry.by_baseline:
                 self.baseline_version = entry.policy_version

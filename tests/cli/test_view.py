@@ -51,6 +51,15 @@ def test_a_rising_curve_goes_from_bottom_left_to_top_right():
     assert plot[-1][0] == plot[0][-1] == "*"
 
 
+def test_a_policy_that_is_scored_before_its_first_step_is_drawn():
+    text = shown(RunStatus(validation_curve=[CurvePoint(0, -150)]), encoding="ascii")
+    assert "-150 |*" in text and "0 steps" in text
+
+
+def test_an_offline_runs_curve_is_over_updates():
+    assert shown(RunStatus(updates=250, validation_curve=curve(1, 2))).endswith("200 updates\n")
+
+
 @pytest.mark.parametrize("values", [(3.0,), (3.0, 3.0), (-1e300, 1e300)])
 @pytest.mark.parametrize("encoding", ["utf-8", "ascii"])
 def test_any_curve_and_a_crowd_fit_a_small_terminal(values, encoding):

@@ -197,6 +197,12 @@ def test_the_status_and_the_report_know_each_policy_by_name(run):
     assert not described["problems"] and "policies/b/best.lexci" in shared_files(run)
 
 
+def test_the_reports_inputs_choose_the_axes_of_their_agents_map(run):
+    maps = RunReader(run, last_status(run)).describe(["b[2]", "a0[2]", "b[0]"])["maps"]
+    a, b = ([value["place"] for value in each["map"]["inputs"]] for each in maps)
+    assert a[0] == 2 and b[:2] == [2, 0]  # an agent's own number never changes, so it is not ranked
+
+
 @pytest.mark.parametrize("subject", ["", "policies/b/latest.lexci"])
 def test_eval_scores_each_policy_beside_the_others(run, subject):
     with Evaluation(Request(run / subject, episodes=1)) as evaluation:

@@ -59,10 +59,11 @@ def test_damage_costs_only_its_episode(log):
     assert [entry.id for entry in log(SPEC, a, b[:-4] + b"torn", c).entries()] == ["a", "c"]
 
 
-def test_a_round_has_the_first_whole_answer_to_each_job(log):
+@pytest.mark.parametrize("claims", [False, True])
+def test_a_round_has_the_first_whole_answer_to_each_job(log, claims):
     cut = whole("cut", kind="validation", policy_version=3, cause="stop")
     first, spare, other = (replace(cut, id=name, cause="") for name in ("first", "spare", "other"))
-    episodes = log(SPEC, record(other, 1), record(cut, 0, False), record(first), record(spare))
+    episodes = log(SPEC, record(other, 1), record(cut, 0, claims), record(first), record(spare))
     assert [entry.id for entry in episodes.round(3)] == ["first", "other"]
 
 

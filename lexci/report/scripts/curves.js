@@ -48,8 +48,7 @@ function groupTraces(group, along, source, name) {
 function trippedRounds(run, along) {
   const returns = run.validation.return_mean?.map((value, i) => (run.validation.trips?.[i] ? value : null));
   const points = curve({ ...run.validation, returns }, along, "returns");
-  const marker = { symbol: "x-thin", size: 9, line: { color: RED, width: 2 } };
-  return points.x.length ? [{ ...line(points, `Round of ${run.name} with a trip`, RED), mode: "markers", marker }] : [];
+  return points.x.length ? [crosses(points, `Round of ${run.name} with a trip`)] : [];
 }
 
 function earlierScorings(run, along, name) {
@@ -64,9 +63,9 @@ function curvePanel(groups, along, [source, name, title, remark, format]) {
   traces.push(...earlier);
   if (!traces.length) return null;
   if (source === "validation" && name === "return_mean") {
-    const shown = groups.flatMap((group) => group.runs), crosses = shown.flatMap((run) => trippedRounds(run, along));
-    traces.push(...crosses);
-    if (crosses.length) remark += " A round with a cross had a trip, and cannot be the best.";
+    const shown = groups.flatMap((group) => group.runs), tripped = shown.flatMap((run) => trippedRounds(run, along));
+    traces.push(...tripped);
+    if (tripped.length) remark += " A round with a cross had a trip, and cannot be the best.";
     for (const run of shown.filter((one) => known(one.best?.[along.column]))) {
       const point = { x: [run.best[along.column] * along.factor], y: [run.best.return_mean] };
       const marker = { symbol: "star", size: 14, color: "#fff", line: { color: run.colour, width: 1.5 } };

@@ -7,8 +7,8 @@ function episodeCaption(run, episode) {
     training: "There is no validation episode, so this is the last of the training, with its exploration noise.",
     recorded: "The policy has run on no target. This is the last of the recordings that it learned from.",
   }[source.kind];
-  const span = plural(episode.steps, "step") + (run.period ? ` (${duration(episode.steps * run.period)})` : "");
-  return note(which, `Return ${number(episode.return)} in ${span}${episode.minion && `, on ${episode.minion}`}.`,
+  const length = plural(episode.steps, "step") + (run.period ? ` (${duration(episode.steps * run.period)})` : "");
+  return note(which, `Return ${number(episode.return)} in ${length}${episode.minion && `, on ${episode.minion}`}.`,
     known(episode.success) && (episode.success ? "It succeeded." : "It did not succeed."),
     episode.cause ? `It ended in a ${episode.cause}${episode.detail && `: ${episode.detail}`}.` : episode.terminated && "The task itself ended it.",
     episode.left_out && `${plural(episode.left_out, "more signal")} would not fit here; lexci export writes them all.`);
@@ -37,11 +37,8 @@ function signalsPlot(episode, time, fit) {
     const held = signal.role !== "observation", limits = limitsOf(signal, fit);
     const colour = { observation: BLUE, action: ORANGE, reward: GREEN, info: PURPLE }[signal.role];
     const add = (trace, name, style) => {
-      const steps = trace.steps ?? trace.y.map((_, step) => step);
-      // An action lasts until the next step.
-      const x = [...steps, ...(held ? [episode.steps] : [])].map(time.at), y = [...trace.y, ...(held ? [trace.y.at(-1)] : [])];
-      const shape = held || signal.whole ? "hv" : "linear";
-      traces.push({ ...line({ x, y }, name, colour), mode: "lines", line: { color: colour, width: 1.6, shape, ...style }, xaxis: `x${n}`, yaxis: `y${n}` });
+      const points = timeSeries(trace, held, episode.steps, time.at), shape = held || signal.whole ? "hv" : "linear";
+      traces.push({ ...line(points, name, colour), mode: "lines", line: { color: colour, width: 1.6, shape, ...style }, xaxis: `x${n}`, yaxis: `y${n}` });
     };
     if (signal.base) add(signal.base, `${signal.name}, existing controller`, { color: GREY, width: 1.2 });
     if (signal.reference) add(signal.reference, `${signal.name}, reference`, { color: INK, width: 1.2, shape: "hv" });

@@ -1,9 +1,7 @@
 // The verdict against the baseline, with the metrics and the response behind it.
 
-const tag = (word) => el("span", { className: `tag ${word}` }, word);
 const small = (...sentences) => sentences.some(Boolean) && Object.assign(note(...sentences), { className: "small" });
 const facts = (pairs) => el("dl", { className: "facts" }, pairs.map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]));
-const banner = (tone, ...sentences) => div(`banner ${tone ?? ""}`, sentences.filter(Boolean).map((text) => note(text)));
 
 function caveatsOf(run, trial) {
   const alike = run.evidence.robustness.filter((found) => found.changes === trial.changes);
@@ -14,9 +12,9 @@ function metricsTable(trial) {
   const text = (value) => value || (trial.verdict ? "" : NONE);
   const first = (row) => row.subject !== trial.rows[trial.rows.indexOf(row) - 1]?.subject;
   return table(trial.rows, [
-    ["Signal", (row) => el("span", { className: "subject" }, first(row) && row.subject), true],
+    ["Signal", (row) => span("subject", first(row) && row.subject), true],
     ["Metric", (row) => el("span", {}, row.metric === "IAE" ? row.metric : capital(row.metric)), true],
-    ["Unit", (row) => el("span", { className: "soft" }, row.unit), true],
+    ["Unit", (row) => span("soft", row.unit), true],
     ...Object.values(trial.sides).map((name, i) => [name, (row) => row.values[i]]),
     ["Difference", (row) => text(row.difference)],
     ["95% interval", (row) => text(row.interval)],

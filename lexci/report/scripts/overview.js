@@ -6,8 +6,6 @@ function statusOf(run) {
   return run.status === "finished" ? `finished at stop.${run.doing}` : `${run.status}: ${run.doing}`;
 }
 
-const algorithmOf = ({ algorithm }) => (algorithm === "frozen" ? algorithm : algorithm.toUpperCase());
-
 function policiesPanel(run) {
   const remark = "A policy's return is the sum of its agents'. The best round is the best for all together.";
   return panel(runs.length > 1 ? `Policies of ${run.name}` : "Policies", remark, table(run.policies, [

@@ -7,12 +7,15 @@ function el(tag, properties, ...children) {
 }
 
 const div = (className, ...children) => el("div", { className }, children);
+const span = (className, ...children) => el("span", { className }, children);
 const note = (...sentences) => el("p", {}, sentences.filter(Boolean).join(" "));
 const head = (title, ...controls) => div("head", el("h2", {}, title), controls);
 const swatch = (colour) => el("span", { className: "swatch", style: `background: ${colour}` });
 const stroke = (colour, style) => el("span", { className: "stroke", style: `border-color: ${colour}; border-top-style: ${style}` });
 const legend = (entries) => div("legend", entries.filter(Boolean).map((entry) => el("span", {}, entry)));
 const panel = (title, remark, body) => div("panel", el("h3", {}, title), remark && note(remark), body);
+const tag = (tone, text = tone) => span(`tag ${tone}`, text);
+const banner = (tone, ...lines) => div(`banner ${tone ?? ""}`, lines.filter(Boolean).map((line) => el("p", {}, line)));
 const code = (text) => el("code", {}, text);
 const keyCode = (text) => el("code", { className: "key" }, text);
 

@@ -60,3 +60,13 @@ function line(points, name, colour, width = 2) {
     hovertemplate: "%{fullData.name}<br>%{x:,.6~g}: <b>%{y:,.5~g}</b><extra></extra>",
   };
 }
+
+function crosses(points, name) {
+  return { ...line(points, name, RED), mode: "markers", marker: { symbol: "x-thin", size: 10, line: { color: RED, width: 2 } } };
+}
+
+// A reference or an action is `held` until the next step.
+function timeSeries(points, held, steps, at) {
+  const x = points.steps ?? points.y.map((_, step) => step);
+  return { x: (held ? [...x, steps] : x).map(at), y: held ? [...points.y, points.y.at(-1)] : points.y };
+}

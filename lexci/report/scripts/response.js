@@ -3,12 +3,6 @@
 const SIDES = { baseline: { color: ORANGE, width: 1.3 }, policy: { color: BLUE, width: 1.8 } };
 const sideSwatch = (role) => stroke(SIDES[role].color, "solid");
 
-// A reference or an action is `held` until the next step.
-function timeSeries(points, held, steps, at) {
-  const x = points.steps ?? points.y.map((_, step) => step);
-  return { x: (held ? [...x, steps] : x).map(at), y: held ? [...points.y, points.y.at(-1)] : points.y };
-}
-
 // A distant line would flatten the signal.
 function nearLimits(signal) {
   const values = Object.keys(SIDES).flatMap((role) => signal[role]?.y ?? []).filter(known);
@@ -34,8 +28,7 @@ function responseTraces(signal, episode, names, at) {
     const held = signal.role === "action", points = timeSeries(signal[role], held, episode.steps[role], at);
     traces.push(drawn(points, `${signal.name}, ${names[role]}`, { ...style, shape: held ? "hv" : "linear" }));
     if (!held && episode.tripped.includes(role)) {
-      const marker = { symbol: "x-thin", size: 11, line: { color: RED, width: 2.5 } };
-      traces.push({ ...line({ x: points.x.slice(-1), y: points.y.slice(-1) }, `${names[role]} trips`, RED), mode: "markers", marker });
+      traces.push(crosses({ x: points.x.slice(-1), y: points.y.slice(-1) }, `${names[role]} trips`));
     }
   }
   return traces;
@@ -66,6 +59,6 @@ function responseLegend(episode, names) {
     [stroke(INK, "solid"), "Reference"], [swatch(faded(GREEN, 0.3)), "Tolerance band"],
     limited.some((signal) => signal.role !== "action") && [stroke(RED, "dashed"), "Limit of keep"],
     limited.some((signal) => signal.role === "action") && [stroke(GREY, "dashed"), "Bound"],
-    episode.tripped.length && [el("span", { className: "problem" }, "✕ "), "Trip"],
+    episode.tripped.length && [span("problem", "✕ "), "Trip"],
   ]);
 }

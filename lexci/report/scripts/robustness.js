@@ -13,15 +13,15 @@ function gridPlot({ grid, sides }) {
   const [key, , values] = grid.columns[0], numeric = values.every((value) => Number.isFinite(+value));
   const rows = values.map((_, row) => row).sort((a, b) => (numeric ? values[a] - values[b] : 0));
   const points = (role, some) => ({ x: some.map((row) => (numeric ? +values[row] : inert(values[row]))), y: some.map((row) => grid.points[row][role].value) });
-  const marker = { symbol: "x-thin", size: 10, line: { color: RED, width: 2 } }, roles = Object.keys(sides).reverse();
+  const roles = Object.keys(sides).reverse();
   const broken = (role) => rows.filter((row) => BROKEN.includes(grid.points[row][role].state));
   const traces = [
     ...roles.map((role) => line(points(role, rows), sides[role], SIDES[role].color)),
-    ...roles.map((role) => ({ ...line(points(role, broken(role)), `${sides[role]} fails`, RED), mode: "markers", marker })),
+    ...roles.map((role) => crosses(points(role, broken(role)), `${sides[role]} fails`)),
   ];
   return [
     legend([...Object.entries(sides).map(([role, name]) => [sideSwatch(role), name]),
-      roles.some((role) => broken(role).length) && [el("span", { className: "problem" }, "✕ "), "The loop fails"]]),
+      roles.some((role) => broken(role).length) && [span("problem", "✕ "), "The loop fails"]]),
     plot(260, traces, { xaxis: axis(inert(key), { type: numeric ? "linear" : "category" }), yaxis: axis(inert(capital(grid.measure)), grid.measure !== "return" && { rangemode: "tozero" }) }),
   ];
 }
@@ -31,7 +31,7 @@ function gridMatrix({ grid, sides }) {
   const distinct = (column) => [...new Set(column[2])];
   const [down, across] = grid.columns.slice(0, 2).toSorted((a, b) => distinct(b).length - distinct(a).length);
   if (distinct(across).length > 8) return null;
-  const roles = Object.keys(sides), figure = ({ words, state }) => div("", words, BROKEN.includes(state) && el("span", { className: "mark" }, ` ${state}`));
+  const roles = Object.keys(sides), figure = ({ words, state }) => div("", words, BROKEN.includes(state) && span("mark", ` ${state}`));
   const cell = (y, x) => {
     const point = grid.points[down[2].findIndex((value, row) => value === y && across[2][row] === x)];
     return el("td", { className: point[roles[0]].state }, roles.map((role) => figure(point[role])));

@@ -11,6 +11,7 @@ const plural = (n, noun) => `${count(n)} ${noun}${n === 1 ? "" : "s"}`;
 const percent = (share) => (known(share) ? `${+(100 * share).toPrecision(3)}%` : NONE);
 const withUnit = (value) => (value.unit ? `${value.name} [${value.unit}]` : value.name);
 const capital = (text) => text[0].toUpperCase() + text.slice(1);
+const algorithmOf = ({ algorithm }) => (algorithm === "frozen" ? algorithm : algorithm.toUpperCase());
 const sum = (values) => values.reduce((a, b) => a + (b ?? 0), 0);
 
 function number(value, digits = 4) {

@@ -88,7 +88,6 @@ function showAlerts() {
 
 // They come last, so that no button moves when one appears.
 function problems() {
-  const banner = (tone, title, ...lines) => div(`banner ${tone}`, [title, ...lines].filter(Boolean).map((line) => el("p", {}, line)));
   const resume = run.resume ? ["To go on with it: ", code(run.resume)] : "To go on with it, start its master again with --resume.";
   const ifLatched = ["If it ends at once because the bench is latched, check the bench and run ", code("lexci clear CONFIG"), " there."];
   const ofMinion = (minion) => minion.latch
@@ -128,7 +127,7 @@ function policyTable() {
   return run.policies.length > 0 && div("policies", table(run.policies, [
     ["Policy", ({ name }) => span("subject", name), true],
     ["Agents", ({ agents }) => span("", agents.join(", ")), true],
-    ["Algorithm", ({ algorithm }) => (algorithm === "frozen" ? algorithm : algorithm.toUpperCase()), true],
+    ["Algorithm", algorithmOf, true],
     ["Updates", ({ updates }) => count(updates)],
     ["Training return", (policy) => number(policy.training_return)],
     ["Validation return", (policy) => number(policy.validation_return)],

@@ -26,8 +26,6 @@ function button(text, act, { off, ...more } = {}) {
   return el("button", { type: "button", className: "alone", ariaDisabled: off ? "true" : null, onclick: off ? null : act, ...more }, text);
 }
 
-const span = (className, ...children) => el("span", { className }, children);
-const tag = (tone, text) => span(`tag ${tone}`, text);
 const vacant = (text) => el("p", { className: "vacant" }, text);
 const clock = (seconds) => new Date(1000 * seconds).toTimeString().slice(0, 8);
 function timeSpan(seconds) {
