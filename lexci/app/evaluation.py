@@ -137,7 +137,7 @@ class Evaluation:
         if BASELINE in outcome.metrics:
             stated = self.config.baseline
             self.result[BASELINE]["pid"] = stated.model_dump()["pid"]
-            self.result[BASELINE]["source"] = stated.controller or stated.policy
+            self.result[BASELINE]["controller"] = stated.controller or stated.policy
         if problem:
             self.result["baseline_problem"] = problem
 

@@ -119,11 +119,7 @@ def _record(spec: Spec, episode: Episode) -> Series:
 def _thinned(episodes: list[Episode], steps: int) -> list[Episode]:
     if steps <= _MOST_STEPS:
         return episodes
-    parts = [
-        episode.part(start, min(start + _STRETCH, len(episode)))
-        for episode in episodes
-        for start in range(0, len(episode), _STRETCH)
-    ]
+    parts = [part for episode in episodes for part in episode.parts(_STRETCH)]
     chosen = np.linspace(0, len(parts) - 1, len(parts) * _MOST_STEPS // steps)
     parts = [parts[round(place)] for place in chosen]
     log.info("fitting %s evenly spread steps of %s", f"{sum(map(len, parts)):,}", f"{steps:,}")

@@ -57,10 +57,14 @@ def check_learner(config: Config, spec: Spec | None = None, resume: bool = False
         _made(config, spec, policy)
 
 
-def prepare_learner(config: Config) -> None:
-    """The slow part of making one, which needs no spec."""
-    for own in config.learners:
-        learner_class(own.algorithm).prepare(own.algorithm)
+def prepare_learner(config: Config, spec: Spec | None) -> None:
+    """The slow part of making one. Without a spec, it is for a target without images."""
+    if not config.policies:
+        learner_class(config.algorithm).prepare(config.algorithm, spec)
+        return
+    specs = {} if spec is None else specs_by_policy(config, spec)
+    for name, own in config.learning_policies.items():
+        prepare_learner(own, specs.get(name))
 
 
 def make_team_learner(config: Config, spec: JointSpec, resume: bool) -> TeamLearner:
@@ -187,7 +191,7 @@ def _policy_to_start_from(config: Config, spec: Spec | None) -> Policy | None:
     """As it was saved. It is known to fit."""
     if config.init_from is None:
         return None
-    try:
+    with config.blaming("init_from", LexciError):
         if (file := actor_file(Path(config.init_from))) is None:
             policy = _named(
                 load_named_policy(config.init_from, config.policy_name), Path(config.init_from)
@@ -197,8 +201,6 @@ def _policy_to_start_from(config: Config, spec: Spec | None) -> Policy | None:
         else:
             read_actor(file)  # it has no bounds of its own, so the rest waits for the spec
             return None
-    except LexciError as error:
-        raise config.error("init_from", f"cannot be used: {error}") from None
     carried = policy if spec is None else _carried(config, policy, spec)
     try:
         learner_class(config.algorithm).check_start(carried, carried.spec, config.learner_settings)

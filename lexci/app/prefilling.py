@@ -45,10 +45,8 @@ def check_recordings(config: Config) -> list[Spec]:
     specs = []
     for role in ROLES:
         for path in getattr(config.recordings, role):
-            try:
+            with config.blaming(f"recordings.{role}", LexciError):
                 specs.append(recorded_spec(path))
-            except LexciError as error:
-                raise config.error(f"recordings.{role}", f"cannot be used: {error}") from None
     if specs:
         pipeline_maker(config, None)
     return specs
@@ -89,10 +87,8 @@ def copy_recordings(
 
 def recorded_uploads(config: Config, spec: Spec, role: str) -> Iterator[Upload]:
     key, jobs = f"recordings.{role}", job_maker(config, spec)
-    try:
+    with config.blaming(key, LexciError):
         learners = learners_with_specs(config, spec)
-    except LexciError as error:
-        raise config.error(key, f"cannot be used: {error}") from None
     if any(own.postprocess.her is not None and not its.has_goals for own, its in learners):
         raise config.error(
             "postprocess.her",
@@ -135,24 +131,22 @@ def _rows_of(config: Config, policy: str | None, upload: Upload) -> int:
 def _episodes(config: Config, spec: Spec, role: str) -> Iterator[Episode]:
     """Validation episodes stay out: they begin where this run's may."""
     reward, constants = _reward(config, spec), constant_references(config)
-    try:
+    with config.blaming(f"recordings.{role}", LexciError):
         for path in dict.fromkeys(getattr(config.recordings, role)):
             allowances, is_rescored, simulated = _allowances(config, spec, Path(path)), False, 0
             for episode in adapted_episodes(
                 path, spec, cut=True, reward=reward, constants=constants, allowances=allowances
             ):
                 is_rescored |= reward is not None and TARGET_REWARD in episode.aux
-                simulated += len(episode) * (episode.kind == "training" and is_simulated(episode))
-                for start in range(0, len(episode) * (episode.kind == "training"), FRAGMENT_STEPS):
-                    yield episode.part(start, min(start + FRAGMENT_STEPS, len(episode)))
+                if episode.kind == "training":
+                    simulated += len(episode) * is_simulated(episode)
+                    yield from episode.parts(FRAGMENT_STEPS)
             if is_rescored:
                 whose = "this run's task" if config.task.given else "the target, not of their task"
                 log.info("%s: its steps get the rewards of %s", path, whose)
             if simulated and not config.target.model:
                 steps = f"a plant model has simulated {simulated:,} of its steps"
                 log.warning("%s: %s, and the learner takes them for real ones", path, steps)
-    except LexciError as error:
-        raise config.error(f"recordings.{role}", f"cannot be used: {error}") from None
 
 
 def _reward(config: Config, spec: Spec) -> Scorer | None:

@@ -16,6 +16,7 @@ from lexci.config.bench import IF_HARMLESS
 from lexci.config.loader import Override, read_draft
 from lexci.core.errors import LexciError, UsageError
 from lexci.core.stop_signals import on_stop_signals
+from lexci.core.text import counted
 from lexci.fleet.driver import Driver
 from lexci.fleet.on_ray import require_ray
 from lexci.fleet.sweep.folder import SWEEP_FILE, SweepFolder
@@ -143,7 +144,7 @@ class Sweeping:
     def _size(self) -> str:
         points, criterion = len(self.plan.points), self.plan.criterion
         runs = points * len(criterion.seeds)
-        return f"{runs:,} run{'s' * (runs != 1)} of {criterion.budget:,} {criterion.axis}"
+        return f"{counted(runs, 'run')} of {criterion.budget:,} {criterion.axis}"
 
     def _drive(self, hardware: bool) -> None:
         log.info("sweeping in %s: up to %s", self.path, self._size())

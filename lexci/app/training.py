@@ -156,6 +156,7 @@ class Training:
             intake = Intake(config, folder.episodes, board, roster, reviser)
             if spec is None and not config.takes_minions:
                 spec = spec_without_target(config, folder.episodes.spec)
+            self._known_spec = spec
             if spec is not None and (difference := intake.settle_spec(spec)):
                 key = "legacy" if self.gateway and not config.target.given else "target"
                 raise config.error(key, f"differs from that of the run to resume: {difference}")
@@ -176,7 +177,7 @@ class Training:
     def run(self) -> dict[str, Any]:
         """Train until something says stop, and return the summary."""
         config, folder, lifecycle = self.config, self.folder, self._lifecycle
-        prepare_learner(config)  # while the minions start
+        prepare_learner(config, self._known_spec)  # while the minions start
         if reason := lifecycle.await_start():
             return lifecycle.end_before_start(reason)
         spec = folder.episodes.spec

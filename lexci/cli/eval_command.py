@@ -11,7 +11,7 @@ from lexci.cli import command
 from lexci.cli.command import say
 from lexci.cli.tables import aligned
 from lexci.core.errors import LexciError
-from lexci.core.text import printable
+from lexci.core.text import counted, printable
 from lexci.report import scorecard
 from lexci.report.scorecard import Result
 
@@ -70,7 +70,7 @@ def _eval(arguments: Namespace) -> None:
         finally:
             _show_progress("")
             if (kept := evaluation.dataset) and kept.episodes and not arguments.json:
-                say(printable(f"The dataset {kept.path} has {scorecard.episodes(kept.episodes)}."))
+                say(printable(f"The dataset {kept.path} has {counted(kept.episodes, 'episode')}."))
     if evaluation.fault and evaluation.is_hardware:
         raise LexciError(f"the baseline's episodes ended in a fault: {evaluation.fault}")
 
@@ -78,7 +78,7 @@ def _eval(arguments: Namespace) -> None:
 def _run(evaluation: "Evaluation", arguments: Namespace) -> None:
     def arm(config: "Config") -> bool:
         if not (arguments.json and arguments.arm):  # a script may read both streams as one
-            rounds = (f"{scorecard.episodes(evaluation.episodes)} of the {r}" for r in roles)
+            rounds = (f"{counted(evaluation.episodes, 'episode')} of the {r}" for r in roles)
             say(f"This runs {', then '.join(rounds)}.", error=True)
         return command.arming(arguments)(config)
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from lexci.cli.command import add_command, at_least, path, say, say_json
 from lexci.cli.tables import aligned
 from lexci.core.errors import UsageError
-from lexci.core.text import printable
+from lexci.core.text import counted, printable
 from lexci.export.formats import EXPORTERS
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ def _import(arguments: Namespace) -> None:
     episodes, steps = import_episodes(
         arguments.files, arguments.out, arguments.map, arguments.config
     )
-    say(f"Wrote {arguments.out}: {episodes:,} episode{'s' * (episodes != 1)}, {steps:,} steps.")
+    say(f"Wrote {arguments.out}: {counted(episodes, 'episode')}, {steps:,} steps.")
 
 
 def _export(arguments: Namespace) -> None:
@@ -181,7 +181,7 @@ def _report(arguments: Namespace) -> None:
 
     runs = arguments.runs or [newest_run_dir()]
     count = write_report(runs, arguments.out, arguments.title, arguments.inputs)
-    say(f"Wrote {printable(str(arguments.out))}: {count} run{'s' * (count != 1)}.")
+    say(f"Wrote {printable(str(arguments.out))}: {counted(count, 'run')}.")
 
 
 def _convert(arguments: Namespace) -> None:

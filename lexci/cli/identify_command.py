@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from lexci.cli.command import add_command, path, say
 from lexci.cli.tables import aligned
-from lexci.core.text import printable
+from lexci.core.text import counted, printable
 
 if TYPE_CHECKING:
     from lexci.models.identification import Identification
@@ -36,7 +36,7 @@ def _identify(arguments: Namespace) -> None:
     )
     period = f" of {seconds:g} s" if (seconds := found.plant.spec.period) else ""
     lines = [
-        f"{episodes:,} episode{'s' * (episodes != 1)}, {steps:,} steps{period}.",
+        f"{counted(episodes, 'episode')}, {steps:,} steps{period}.",
         *_findings(found),
         "",
         f"RMS errors on {found.judgement.steps:,} "
@@ -72,7 +72,7 @@ def _findings(found: "Identification") -> Iterator[str]:
     for label, delay, evidence in zip(
         action_labels(plant.spec), delays, found.evidence, strict=False
     ):
-        steps = f"{delay} step{'s' * (delay != 1)}" + (f", {delay * period:g} s" if period else "")
+        steps = counted(delay, "step") + (f", {delay * period:g} s" if period else "")
         yield f"Dead time of {label.name}: {steps if evidence > CLEAR_EFFECT else 'not found'}."
     for place, limits in zip(roles.predicted, found.saturation.T, strict=True):
         if ends := [observed[place].amount(end, 6) for end in limits if abs(end) < float("inf")]:

@@ -11,7 +11,7 @@ from lexci.cli import command
 from lexci.cli.command import say
 from lexci.core.errors import UsageError
 from lexci.core.status import LIVE, STOP_REASONS
-from lexci.core.text import printable
+from lexci.core.text import counted, printable
 
 if TYPE_CHECKING:
     from lexci.app.operating import Operator
@@ -139,5 +139,5 @@ def _set_aside(arguments: Namespace) -> None:
 
     if not (ids := Operator(folder=arguments.run).set_aside(chosen, arguments.reason or "?")):
         raise UsageError("no training episode matches that is not set aside already")
-    count = f"{len(ids):,} episode{'s' * (len(ids) > 1)}"
+    count = counted(len(ids), "episode")
     say(f"Set {count} aside: out of the replay memory, but still in the log.")

@@ -7,7 +7,7 @@ from lexci.cli import command
 from lexci.cli.command import say
 from lexci.cli.tables import aligned
 from lexci.core.errors import INTERRUPTED, LexciError
-from lexci.core.text import printable
+from lexci.core.text import as_text, printable
 
 if TYPE_CHECKING:
     from lexci.fleet.sweep.plan import Plan
@@ -61,8 +61,6 @@ def _sweep(arguments: Namespace) -> int:
 
 def _say_table(plan: "Plan", ranked: "list[Standing]") -> None:
     """Plain columns, which no narrow terminal cuts short."""
-    from lexci.fleet.space import as_text
-
     shown, stop = ranked[:_ROWS], plan.points[0].config.stop
     columns = {
         "rank": [str(rank) for rank in range(1, len(shown) + 1)],

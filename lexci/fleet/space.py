@@ -1,6 +1,5 @@
 """Draws points from a space, as `fleet.randomize` and `sweep.space` describe one."""
 
-import json
 import math
 import zlib
 from collections.abc import Mapping
@@ -8,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from lexci.core.text import cell_text
+from lexci.core.text import as_text, cell_text
 
 Space = Mapping[str, Mapping[str, list[Any]]]
 
@@ -34,11 +33,6 @@ def point(space: Space, seed: int, number: int) -> dict[str, Any]:
             rng = np.random.default_rng([_STREAM, seed, number, zlib.crc32(key.encode())])
             values[key] = _draw(kind, options, rng)
     return values
-
-
-def as_text(value: Any) -> str:
-    """As it is written in a config."""
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def as_cell(value: Any) -> str:

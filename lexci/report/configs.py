@@ -1,6 +1,5 @@
 """Runs' configs, read as text: what they state, what they share and where they differ."""
 
-import json
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +9,7 @@ from lexci.config.schema import Config
 from lexci.config.source import Source
 from lexci.core.arrays import Array
 from lexci.core.spec import Spec
+from lexci.core.text import as_text
 from lexci.task.naming import observation_limits
 
 Settings = dict[str, str]  # by dotted key
@@ -25,9 +25,7 @@ def flattened(config: Mapping[Any, Any]) -> Settings:
             if isinstance(value, Mapping) and value:
                 yield from leaves(value, f"{prefix}{key}.")
             else:
-                plain = isinstance(value, str)
-                text = value if plain else json.dumps(value, ensure_ascii=False, default=str)
-                yield f"{prefix}{key}", text
+                yield f"{prefix}{key}", as_text(value)
 
     return dict(leaves(config, ""))
 

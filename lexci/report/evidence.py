@@ -173,7 +173,8 @@ class Evidence:
             )
         if baseline["kind"] == "residual":
             return "The existing controller, without the policy's correction"
-        return str(baseline.get("source") or self._settings.get(f"baseline.{baseline['kind']}", ""))
+        stated = self._settings.get(f"baseline.{baseline['kind']}", "")
+        return str(baseline.get("controller") or stated)
 
 
 def _metrics(log: Survey, pieces: list[Piece]) -> Metrics:

@@ -1,9 +1,10 @@
 """An evaluation's result in words and tables, for the terminal and the report alike."""
 
-import json
 import math
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
+
+from lexci.core.text import as_text, counted
 
 Result = dict[str, Any]  # as `lexci eval --json` prints it
 
@@ -61,7 +62,7 @@ def verdict(result: Result) -> list[str]:
     }.get(result["verdict"], f"These episodes do not show that the policy beats the {name}.")
     ours, theirs = (_failures(each) for each in (result, other))
     ended = "tripped or ended early" if result["ended_early"] + other["ended_early"] else "tripped"
-    failed = f"It {ended} in {ours} of {episodes(count)}, the {name} in {theirs}."
+    failed = f"It {ended} in {ours} of {counted(count, 'episode')}, the {name} in {theirs}."
     lines = [headline, failed if ours or theirs else _gain(result)]
     rows = (row for row in metric_rows(result) if row.subject and row.standing == "worse")
     if worse := [f"{row.metric} ({row.subject})" for row in rows]:
@@ -177,7 +178,7 @@ def grid_columns(result: Result) -> list[tuple[str, str, list[str]]]:
     """Each has a title, a controller or none, and a cell for each point."""
     grid, keys = result.get("grid", []), grid_keys(result)
     columns = [
-        (name, "", [_plain(point["values"][key]) for point in grid]) for key, name in keys.items()
+        (name, "", [as_text(point["values"][key]) for point in grid]) for key, name in keys.items()
     ]
     cells: dict[str, Callable[[Result], str]] = {
         "return": lambda scores: figure(scores.get("return_mean"), digits=4),
@@ -231,7 +232,7 @@ def remarks(result: Result) -> Iterator[str]:
 
 def grid_problems(result: Result) -> Iterator[str]:
     for point in result.get("grid", []):
-        place = ", ".join(f"{key} = {_plain(value)}" for key, value in point["values"].items())
+        place = ", ".join(f"{key} = {as_text(value)}" for key, value in point["values"].items())
         for role, scores in sides(result, point).items():
             if scores.get("problem"):
                 yield f"The {role} at {place}: {scores['problem']}."
@@ -253,7 +254,7 @@ def _gain(result: Result) -> str:
     near, far = sorted((low, high), key=abs)
     ends = (figure(abs(near)) + unit, way(far)) if low * high > 0 else (way(low), way(high))
     interval = f" (95% interval: {' to '.join(ends)})" if low < high else ""
-    return f"{said} over {episodes(result['episodes'])}{interval}."
+    return f"{said} over {counted(result['episodes'], 'episode')}{interval}."
 
 
 def _margin(name: str, margins: dict[str, Any] | None) -> str:
@@ -272,14 +273,6 @@ def _margin(name: str, margins: dict[str, Any] | None) -> str:
 
 def _failures(scores: Result) -> int:
     return int(scores["trips"] + scores["ended_early"])
-
-
-def episodes(count: int) -> str:
-    return f"{count:,} episode{'s' * (count != 1)}"
-
-
-def _plain(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _at(scores: Any, key: tuple[str, ...]) -> Any:

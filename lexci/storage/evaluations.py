@@ -22,7 +22,7 @@ def policy_checksum(policy: Policy) -> str:
 
 
 def evaluation_bytes(record: dict[str, Any]) -> bytes:
-    content = {"format_version": FORMAT_VERSION, **record}
+    content = {"format": FORMAT_VERSION, **record}
     return json.dumps(content, default=lambda values: values.tolist()).encode() + b"\n"
 
 
@@ -52,7 +52,7 @@ def read_evaluation(path: Path) -> dict[str, Any] | None:
             return None
     try:
         record = dict(json.loads(content))
-        is_newer = record["format_version"] > FORMAT_VERSION
+        is_newer = record["format"] > FORMAT_VERSION
     except (ValueError, TypeError, KeyError, RecursionError):
         raise DataError(f"{path} is damaged; remove it, and run lexci eval again") from None
     if is_newer:

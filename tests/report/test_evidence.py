@@ -105,7 +105,7 @@ def test_a_damaged_or_later_result_is_named_and_the_rest_is_shown(run, show):
     good = json.loads((STORED / "evaluation-v1/001.json").read_text())
     contents = [
         json.dumps(good)[:999],
-        json.dumps(good | {"format_version": 2}),
+        json.dumps(good | {"format": 2}),
         json.dumps(good | {"result": {"episodes": "two"}}),
         json.dumps(good | {"responses": [{"steps": {"policy": 3}, "plots": [7]}]}),
         "",

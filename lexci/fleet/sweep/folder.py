@@ -11,8 +11,7 @@ from lexci.config import yaml_reader
 from lexci.config.loader import Draft, dump_config, load_stored_config
 from lexci.config.source import Source
 from lexci.core.errors import UsageError
-from lexci.core.text import printable
-from lexci.fleet.space import as_text
+from lexci.core.text import as_text, printable
 from lexci.fleet.sweep.plan import Plan, Point
 from lexci.fleet.sweep.scores import Criterion, Curve, Record
 from lexci.storage.files import write_atomically

@@ -10,8 +10,8 @@ from lexci.config.loader import Draft, Override
 from lexci.config.schema import Config
 from lexci.core import limits
 from lexci.core.errors import UsageError
-from lexci.core.text import printable
-from lexci.fleet.space import as_text, grid_size, point
+from lexci.core.text import as_text, printable
+from lexci.fleet.space import grid_size, point
 from lexci.fleet.sweep.scores import Criterion
 
 _SAMPLES = 10
