@@ -1,10 +1,17 @@
 """What programs may rely on stays for good. Lines are added to the list, and never changed."""
 
 import argparse
+import contextlib
 import inspect
+import json
+import shutil
+from dataclasses import asdict, fields
 from typing import Literal, get_args, get_origin
 
+import pytest
+
 import lexci
+from lexci.app import evaluation
 from lexci.cli import master, minion, tool
 from lexci.config.learners import LEARNERS
 from lexci.config.recording_map import RecordingMap
@@ -12,10 +19,14 @@ from lexci.config.schema import Config
 from lexci.config.shipped import shipped_configs
 from lexci.core.job import Exploration
 from lexci.core.layers import Dense
+from lexci.core.learner import Advice
 from lexci.core.spec import Signal
+from lexci.core.status import CurvePoint, MinionStatus, PolicyStatus, RunStatus
+from lexci.master.persistence.tally import Tally
 from lexci.offline.evaluation.report import Estimate, Evaluation
 from lexci.wire.v1 import data_pb2, minion_pb2, operator_pb2, storage_pb2
-from tests.processes import ROOT
+from tests.master.rig import FakeLearner, Rig
+from tests.processes import ROOT, read_csv, read_summary
 
 LIST = ROOT / "tests/fixtures/public_surface.txt"
 
@@ -61,12 +72,12 @@ def python_lines():
         is_function = inspect.isfunction(thing := getattr(lexci, name))
         yield from arguments(name, thing) if is_function else [f"python {name}"]
     for kind, members in MEMBERS.items():
-        fields = inspect.signature(kind).parameters  # each is kept as an attribute
-        for member in members.replace("*", " ".join(fields)).split():
+        given = inspect.signature(kind).parameters  # each is kept as an attribute
+        for member in members.replace("*", " ".join(given)).split():
             name, found = f"{kind.__name__}.{member}", getattr(kind, member, None)
             if inspect.isfunction(found) or inspect.ismethod(found):
                 yield from arguments(name, found)
-            elif member in fields or found is not None:
+            elif member in given or found is not None:
                 yield f"python {name}"
 
 
@@ -116,7 +127,66 @@ def proto_lines(file):
             yield f"proto {call.full_name}({call.input_type.name}): {call.output_type.name}"
 
 
-def surface():
+def json_lines(place, value, names=()):
+    """A user's own `names`, such as those of signals, stand as NAME."""
+    for item in value if isinstance(value, list) else [value]:
+        for key, inner in item.items() if isinstance(item, dict) else ():
+            yield (line := f"{place}{'NAME' if key in names else key}")
+            yield from json_lines(f"{line}.", inner, names)
+
+
+class Advising(FakeLearner):
+    def advice(self):
+        return Advice(excitation=0.01)
+
+
+def run_lines(folder):
+    """From a scripted run, whose learner only counts."""
+    sections = {"baseline": {"controller": "bench:Pid"}, "validation": {"episodes": 1}}
+    with contextlib.closing(Rig(folder, Advising(), **sections)) as rig:
+        rig.add()
+        rig.train()
+    yield from json_lines("key summary.json ", read_summary(folder))
+    for table in ("log.csv", "validation.csv"):
+        yield from (f"column {table} {name}" for name in read_csv(folder / table)[0])
+    yield from (f"column log.csv {name}" for name in Tally().row(1.0, on_policy=True))
+
+
+def eval_lines(folder):
+    run, gain = (
+        shutil.copytree(ROOT / "tests/fixtures/stored/v2/run", folder),
+        "target.perturb.gain",
+    )
+    with evaluation.Evaluation(evaluation.Request(run, episodes=2, vary=[f"{gain}=1.1"])) as done:
+        done.run(lambda _: False)
+        done.run_grid(lambda _: None)
+        stored = json.loads(done.keep().read_bytes())
+    result = stored["result"]
+    # These repeat the layout of the top level.
+    for scores in (result["baseline"], *result["grid"]):
+        for key in scores.keys() & result.keys():
+            del scores[key]
+    result["difference"] = {"return_mean": result["difference"]["return_mean"]}
+    yield from json_lines("key eval --json ", result, ("flow", "valve", gain))
+    yield from (f"key evaluations/N.json {key}" for key in stored)
+
+
+def printed_lines():
+    lists = {"minions": [MinionStatus("")], "policies": [PolicyStatus("", [], "")]}
+    status = RunStatus(training_curve=[CurvePoint(0, 0)], **lists)
+    yield from json_lines("key status --json ", asdict(status))
+    yield from (f"key ope --json {field.name}" for field in fields(Evaluation))
+    yield from (f"key ope --json estimates.NAME.{field.name}" for field in fields(Estimate))
+
+
+@pytest.fixture(scope="module")
+def surface(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("surface")
+    outputs = *run_lines(folder / "scripted"), *eval_lines(folder / "scored"), *printed_lines()
+    return [*input_lines(), *outputs]
+
+
+def input_lines():
     yield from python_lines()
     yield from key_lines(Config, "config ")
     yield from (f"config algorithm.name: {name}" for name in LEARNERS.own)
@@ -132,11 +202,11 @@ def missing(lines, among):
     return "\n".join(sorted(set(lines) - set(among)))
 
 
-def test_all_that_was_released_is_still_there():
-    gone = missing(LIST.read_text().splitlines(), surface())
+def test_all_that_was_released_is_still_there(surface):
+    gone = missing(LIST.read_text().splitlines(), surface)
     assert not gone, f"programs rely on these; bring them back:\n{gone}"
 
 
-def test_nothing_becomes_public_unnoticed():
-    new = missing(surface(), LIST.read_text().splitlines())
+def test_nothing_becomes_public_unnoticed(surface):
+    new = missing(surface, LIST.read_text().splitlines())
     assert not new, f"if these are to stay for good, add them to {LIST.name}:\n{new}"
