@@ -15,7 +15,7 @@ from lexci.legacy.source import Lexci2Files
 from lexci.offline.source import RecordingSource, is_new, new_id
 from lexci.offline.sources import csv, mat, mdf, minari, rllib, stored, tdms, xlsx
 from lexci.storage.episode_writer import EpisodeWriter
-from lexci.storage.episodes import SUFFIX, upload_record
+from lexci.storage.episodes import SUFFIX
 from lexci.storage.files import drafted, require_vacant
 from lexci.storage.revisions import Revision, revision_of_job
 
@@ -96,9 +96,9 @@ def _copy(
         else:
             seen[episode.id] = (*seen.get(episode.id, ()), episode.first_step)
         steps += len(episode)
-        log.keep_revision(revision := revision_of_job(fitting, upload.job.policy_version))
+        revision = revision_of_job(fitting, upload.job.policy_version)
         # A batch belongs to its run's gamma and postprocessing.
-        log.append(upload_record(replace(upload, batch=None), revision.number), sync=False)
+        log.add(revision, replace(upload, batch=None), sync=False)
     if not steps:
         raise DataError("found no episode to import")
     return fresh + len(seen), steps

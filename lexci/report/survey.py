@@ -11,13 +11,7 @@ from lexci.core.arrays import Array
 from lexci.core.checks import check_episode
 from lexci.core.episode import Episode, Intervention, join_fragments
 from lexci.core.errors import DataError
-from lexci.storage.episodes import (
-    borrowed_spec,
-    look_ahead,
-    parse_record,
-    revisions_in,
-    spec_from_episodes,
-)
+from lexci.storage.episodes import borrowed_spec, parse_record, scan, spec_from_episodes
 from lexci.storage.records import EPISODES, read_record, read_records
 from lexci.wire import codec
 
@@ -65,11 +59,12 @@ class Survey:
     def __init__(self, path: Path) -> None:
         self._path = path
         exists = path.exists()
-        self.spec, set_aside = look_ahead(path) if exists else (None, {})
+        revisions, set_aside = scan(path) if exists else ([], {})
+        self.spec = revisions[-1].spec if revisions else None
         if self.spec is None and exists:
             self.spec = borrowed_spec(path) or spec_from_episodes(path)
         # A run that has changed is drawn with its newest spec. Its earlier episodes only count.
-        self._specs = {each.number: each.spec for each in revisions_in(path)} if exists else {}
+        self._specs = {each.number: each.spec for each in revisions}
         self.low: Array = np.array(np.inf)  # of each observed value that was acted on
         self.high: Array = np.array(-np.inf)
         self.unreadable = 0
