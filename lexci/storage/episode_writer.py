@@ -4,7 +4,6 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from lexci.core.job import Upload
-from lexci.core.spec import Spec
 from lexci.storage.records import EPISODES, EPISODES_V3, RecordWriter
 from lexci.storage.revisions import Revision
 from lexci.wire.codec import encode_upload
@@ -28,10 +27,6 @@ class EpisodeWriter(RecordWriter):
         super().__init__(path, EPISODES)
         self._specs = dict(specs or {})
 
-    def keep_spec(self, spec: Spec) -> None:
-        """For a file with only one."""
-        self.keep_revision(Revision(spec))
-
     def keep_revision(self, revision: Revision) -> None:
         """Add the copies that are due."""
         specs, size = self._specs.setdefault(revision.number, []), self.size
@@ -49,11 +44,6 @@ class EpisodeWriter(RecordWriter):
         message = encode_upload(upload, revision.spec)
         record = storage_pb2.EpisodeRecord(upload=message, revision=revision.number)
         self.append_message(record, sync)
-
-    def append_upload(self, spec: Spec, payload: bytes, sync: bool = True) -> int:
-        """Return the upload's offset."""
-        self.keep_spec(spec)
-        return self.append(payload, sync)
 
     def append_message(self, record: storage_pb2.EpisodeRecord, sync: bool = True) -> int:
         """For an upload that is already encoded. Return its offset."""

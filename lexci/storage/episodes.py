@@ -39,10 +39,8 @@ def spec_record(spec: Spec) -> bytes:
     return Revision(spec).record()
 
 
-def upload_record(upload: Upload, revision: int = 0) -> bytes:
-    return pb.EpisodeRecord(
-        upload=codec.encode_upload(upload), revision=revision
-    ).SerializeToString()
+def upload_record(upload: Upload) -> bytes:
+    return pb.EpisodeRecord(upload=codec.encode_upload(upload)).SerializeToString()
 
 
 def episode_file(spec: Spec, uploads: Iterable[Upload]) -> bytes:
@@ -121,17 +119,6 @@ def spec_from_episodes(path: Path, revision: int = 0) -> Spec | None:
             path,
         )
     return spec
-
-
-def look_ahead(path: Path) -> tuple[Spec | None, dict[str, str]]:
-    """The newest revision's spec, and why episodes were set aside, by id."""
-    revisions, reasons = scan(path)
-    return revisions[-1].spec if revisions else None, reasons
-
-
-def revisions_in(path: Path) -> list[Revision]:
-    """Of one file, oldest first."""
-    return scan(path)[0]
 
 
 def scan(path: Path) -> tuple[list[Revision], dict[str, str]]:
