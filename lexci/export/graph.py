@@ -43,7 +43,10 @@ class FullBuilder(Builder[Value], Protocol):
         """The features of frames in a row. Stacked, their shape is (channels, height, width)."""
 
     def choose(self, logits: Value, mask: Value | None) -> tuple[Value, Value]:
-        """The index of the best allowed entry, or NaN if there is none, and the probabilities."""
+        """The index of the best allowed entry, and the probabilities.
+
+        The index is NaN if no entry is allowed, or if a logit is not finite.
+        """
 
     def below(self, left: Value, right: Value) -> Value:
         """1 where left < right, and else 0."""

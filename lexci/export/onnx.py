@@ -91,17 +91,20 @@ class _Builder:
         def number(value: float) -> str:
             return self.constant(np.array([value], np.float32))
 
+        # ArgMax finds some entry even among NaNs, and that may be a forbidden one.
+        size = self._node("ReduceSum", self._node("Abs", logits), self.constant(np.ones(1, "i8")))
+        is_sound = self._node("Less", size, number(-_FORBIDDEN))
         if mask is not None:
             allowed = self._node("Greater", mask, zero := number(0))
             logits = self._node("Where", allowed, logits, number(_FORBIDDEN))
         best = self._node("ArgMax", logits, axis=1, keepdims=1)
         index = self._node("Cast", best, to=onnx.TensorProto.FLOAT)
         probabilities = self._node("Softmax", logits, axis=1)
-        if mask is None:
-            return index, probabilities
-        some = self._node("Greater", self._node("ReduceMax", mask, axes=[1], keepdims=1), zero)
-        index = self._node("Where", some, index, number(np.nan))
-        return index, self._node("Where", allowed, probabilities, zero)
+        if mask is not None:
+            some = self._node("Greater", self._node("ReduceMax", mask, axes=[1], keepdims=1), zero)
+            is_sound = self._node("And", is_sound, some)
+            probabilities = self._node("Where", allowed, probabilities, zero)
+        return self._node("Where", is_sound, index, number(np.nan)), probabilities
 
     def below(self, left: str, right: str) -> str:
         return self._node("Cast", self._node("Less", left, right), to=onnx.TensorProto.FLOAT)

@@ -160,6 +160,18 @@ def test_onnx_takes_a_batch_of_images_and_gives_no_action_where_none_is_allowed(
     assert names[2:5] == ["action_mask[2]", "image (7, 6, 2)", "speed[0]"]
 
 
+@pytest.mark.parametrize("activation", ["tanh", "relu"])
+@pytest.mark.parametrize("spec", [MASKED, make_spec(box(3), VALVES), make_spec(masked(8), ARM)])
+def test_onnx_makes_no_choice_from_an_observation_with_a_nan(spec, activation):
+    policy = rich_policy(spec, recurrent=False)
+    policy = policy.replace(trunk=(replace(policy.trunk[0], activation=activation),))
+    flat = np.ones((2, spec.input_size), "f4")
+    flat[:, 0], flat[1, -1] = 0, np.nan
+    call = onnx_runtime(find_format("onnx").encode(policy, None))
+    sound, unsound = call({"observation": flat})["action"]
+    assert np.isfinite(sound).all() and np.isnan(unsound).all()
+
+
 @pytest.mark.parametrize(
     ("shape", "first"), [((5, 4), False), ((1, 5, 4), True), ((3, 4, 5), True)]
 )
