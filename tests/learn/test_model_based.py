@@ -1,5 +1,7 @@
+import runpy
 from dataclasses import replace
 
+import numba
 import numpy as np
 import pytest
 from gymnasium.spaces import Box
@@ -12,6 +14,7 @@ from lexci.core.policy import centre_policy
 from lexci.core.spec import Bound, Loop, Spec, Track
 from lexci.data.postprocess.pipeline import make_batch
 from lexci.data.replay.episodes import EpisodeMemory
+from lexci.learn.model_based import kernels
 from lexci.learn.model_based.actor import actor_of, still_actor
 from lexci.learn.model_based.closed_loop import ClosedLoop
 from lexci.learn.model_based.experience import Record, learn_from
@@ -19,6 +22,7 @@ from lexci.learn.model_based.imputation import imputed
 from lexci.learn.model_based.learner import ModelBasedLearner
 from lexci.learn.model_based.rollouts import Rollouts
 from lexci.learn.modes import LearnerWithMemory
+from lexci.learn.off_policy.fused.cache import load_or_compile
 from lexci.models.structure import Series, Structure
 
 LOOP = Loop(history=4, action_history=8, tracks=(Track(0, 1, 0.05),))
@@ -214,6 +218,20 @@ def test_the_gradient_is_that_of_the_cost(monkeypatch):
                 rollouts.gradients(replace(actor, layers=layers), np.random.default_rng(0))[0]
             )
         assert (costs[0] - costs[1]) / 2e-3 == pytest.approx(length, rel=0.05, abs=2e-3)
+
+
+def test_the_kernels_are_compiled_once_for_all_loops():
+    _, rollouts, actor = random_loop([3])
+    rollouts.gradients(actor, np.random.default_rng(0))
+    assert len(kernels.forward.signatures) == len(kernels.backward.signatures) == 1
+
+
+def test_the_kernels_need_no_folder_for_a_cache(monkeypatch, caplog):
+    monkeypatch.setattr("numba.core.caching.CacheImpl._locator_classes", [])
+    assert "forward" in runpy.run_path(kernels.__file__)
+    doubled = numba.njit(lambda x: 2 * x)
+    load_or_compile(doubled, lambda: doubled(0))
+    assert doubled(4) == 8 and "cannot use the cache of compiled code" in caplog.text
 
 
 def test_a_sensor_that_older_steps_lack_is_estimated_from_its_effect_with_its_own_spread():

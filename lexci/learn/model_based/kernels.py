@@ -37,7 +37,7 @@ PRODUCT = 6  # the OTHER by COUNT matrix at WEIGHTS, times the rows x; it overwr
 KIND, TARGET, SOURCE, COUNT, OTHER, WEIGHTS = range(6)
 
 
-@numba.njit(cache=True, nogil=True, **OPTIONS)  # type: ignore[untyped-decorator]
+@numba.njit(nogil=True, **OPTIONS)  # type: ignore[untyped-decorator]
 def forward(
     operations: Array,
     numbers: Array,
@@ -82,7 +82,7 @@ def forward(
     restore_denormals(before)
 
 
-@numba.njit(cache=True, nogil=True, **OPTIONS)  # type: ignore[untyped-decorator]
+@numba.njit(nogil=True, **OPTIONS)  # type: ignore[untyped-decorator]
 def backward(
     operations: Array,
     numbers: Array,

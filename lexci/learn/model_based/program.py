@@ -7,6 +7,7 @@ import numpy as np
 
 from lexci.core.arrays import Array
 from lexci.learn.model_based import kernels
+from lexci.learn.off_policy.fused.cache import load_or_compile
 
 ROLLOUTS = 32  # side by side; a multiple of any processor's vector
 
@@ -110,6 +111,7 @@ class Tape:
     """A program's values over `steps` times, after `past` earlier ones that the caller fills."""
 
     def __init__(self, program: Program, steps: int) -> None:
+        compile_kernels()
         self.steps, self.past, block = steps, max(program.reach, 1), program.block
         self.values = np.zeros((self.past + steps + 1, block, ROLLOUTS), np.float32)
         self._slopes, self._scratch = np.zeros_like(self.values), np.zeros_like(self.values[0])
@@ -160,8 +162,7 @@ class Tape:
 
 def compile_kernels() -> None:
     """Or load them from Numba's cache."""
-    program = Program()
-    cost = program.new(kernels.AFFINE, program.rows(1))
-    tape = Tape(program, 1)
-    tape.run()
-    tape.gradients(cost, [], 1.0)
+    rows, operations = np.zeros((0, ROLLOUTS), np.float32), np.zeros((0, 6), np.int64)
+    nothing = operations, rows, rows.ravel(), rows, 0, 0, 1
+    load_or_compile(kernels.forward, lambda: kernels.forward(*nothing))
+    load_or_compile(kernels.backward, lambda: kernels.backward(*nothing, rows, rows, 1.0))
