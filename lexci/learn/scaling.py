@@ -96,11 +96,10 @@ class Scaling:
         return scaled.astype(np.float32)
 
     def actions(self, actions: Array) -> Array:
-        if self._spec.choices:
-            return self._spec.unit_actions(actions)
-        centre, half_range = self._spec.policy_range
-        scaled: Array = (actions - centre) / half_range
-        return scaled.astype(np.float32)
+        """As `Spec.unit_actions`, but a critic also learns of an action beyond its bounds."""
+        spec, (centre, half_range) = self._spec, self._spec.continuous_range
+        scaled = (actions.take(spec.continuous, axis=-1) - centre) / half_range
+        return np.concatenate([scaled, spec.chosen(actions)], axis=-1, dtype=np.float32)
 
     def allowed(self, inputs: Array) -> Array | None:
         """By the mask in whole, physical inputs."""

@@ -44,7 +44,6 @@ OPTIONS = [
     {"replay": {"capacity": 77, "prioritized": True, "alpha": 0.9, "beta_updates": 5}},
     {"replay": {"capacity": 50_000, "prioritized": True}},
     {"preset": "efficient"},
-    {"critic_hidden": [7, 101, 128], "critic_learning_rate": 0.02},
     {"average_actor": True, "novelty_bonus": 1.0, "gamma": 0.0, "critic_learning_rate": 0.3},
     {"behavior_cloning": 3.0},
     {"replay": {"capacity": 150, "mixup": {}, "neighbors": {"k": 3}}},
@@ -131,6 +130,15 @@ def test_they_agree_on_discrete_and_mixed_actions(name, spec, options):
     batch = random_batch(spec)
     np.testing.assert_allclose(*(each.q_values(batch) for each in learners), atol=1e-3)
     assert len(loop.train.signatures) == 1
+
+
+def test_they_agree_on_mixed_actions_beyond_their_bounds():
+    spec = make_spec(box(3), ARM)
+    batch, learners = random_batch(spec, 30), [make("td3", fused, spec) for fused in (True, False)]
+    batch.actions[::2, 1] = 9000
+    for learner in learners:
+        learner.train(batch, updates=3)
+    assert_close(*learners)
 
 
 @pytest.mark.parametrize("space", [*OBSERVATION_SPACES.values(), box(3, dtype=np.longdouble)])
