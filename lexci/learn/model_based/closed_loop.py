@@ -56,11 +56,11 @@ class ClosedLoop:
         ):
             program.add(self.errors[index], self.references[index], factor)
             program.add(self.errors[index], self.signals[place], -factor)
-        self.readings = self._readings()
-        self.places = np.array([reading.place for reading in self.readings])
+        readings = self._readings()
+        self.places = np.array([reading.place for reading in readings])
         self.inputs = [
             (row, factor / scale[place], (shift - mean[place]) / scale[place])
-            for place, row, factor, shift in self.readings
+            for place, row, factor, shift in readings
         ]
         self.actor_inputs, output, self.actor = program.network(
             self.inputs, hidden, size, smooth=False

@@ -5,6 +5,7 @@ import numpy as np
 from lexci.core.arrays import Array
 from lexci.learn.model_based.experience import Experience
 from lexci.models.structure import CLEAR_EFFECT
+from lexci.task.naming import name_at, unit_at
 
 _POOR = 0.8  # of the signal's own change
 
@@ -21,14 +22,12 @@ def describe(known: Experience) -> str:
     structure, (ahead, errors, changes) = known.model.structure, known.model.accuracy
     parts = []
     for place in _judged(known)[:4]:
-        name, unit = _label(known, place)
-        error, change = (
-            np.array([errors, changes])[:, place]
-            * known.model.outputs.deviation[known.signals[place]]
-        )
+        signal = known.signals[place]
+        deviation, unit = known.model.outputs.deviation[signal], unit_at(known.spec, signal)
+        error, change = (f"{x[place] * deviation:.2g} {unit}".strip() for x in (errors, changes))
         parts.append(
-            f"{name} {ahead[place]} steps ahead to {error:.2g}{unit}, "
-            f"where it changes by {change:.2g}{unit}"
+            f"{name_at(known.spec, signal)} {ahead[place]} steps ahead to {error}, "
+            f"where it changes by {change}"
         )
     delays = " and ".join(map(str, structure.delays[: known.spec.action.size]))
     return f"the plant model predicts {'; '.join(parts)}; dead time in steps: {delays}"
@@ -40,7 +39,7 @@ def shortcoming(known: Experience) -> str:
     if (known.model.evidence[:size] > CLEAR_EFFECT).sum() < min(size, max(len(known.tracked), 1)):
         return "the plant model is too poor: the actions' effect does not stand out from the noise"
     if model_error(known) > _POOR:
-        name, _ = _label(known, _judged(known)[int(shares.argmax())])
+        name = name_at(known.spec, known.signals[_judged(known)[int(shares.argmax())]])
         return f"the plant model is too poor: it predicts {name} hardly better than a constant does"
     return ""
 
@@ -52,11 +51,3 @@ def _judged(known: Experience) -> list[int]:
 def _shares(known: Experience) -> Array:
     _, errors, changes = known.model.accuracy
     return (errors / np.maximum(changes, 1e-12))[_judged(known)]
-
-
-def _label(known: Experience, place: int) -> tuple[str, str]:
-    """The name of a signal of the model, and its unit after a space."""
-    values = [(each, index) for each in known.spec.observations for index in range(each.size)]
-    signal, index = values[known.signals[place]]
-    unit = signal.units[index] if signal.units else ""
-    return signal.label(index), unit and f" {unit}"

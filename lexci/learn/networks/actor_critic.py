@@ -16,9 +16,9 @@ from lexci.core.network import ValueNetwork
 from lexci.core.policy import LOG_SIGMA, LOG_SIGMA_RANGE, LOGITS, MEAN, VALUE, Policy
 from lexci.core.spec import Spec
 from lexci.learn.networks.architectures import describe_actor, describe_critic
+from lexci.learn.networks.choices import masked_log_softmax
 from lexci.learn.networks.modules import Maker, load_layer
 from lexci.learn.networks.runtime import to_array
-from lexci.learn.networks.terms import MASKED
 from lexci.learn.networks.tower import Inputs, Layers, Tower
 from lexci.learn.scaling import Scaling
 
@@ -85,8 +85,7 @@ class ActorCritic(nn.Module):
     def _of_choices(
         self, logits: Tensor, chosen: Tensor, allowed: Tensor | None
     ) -> tuple[Tensor, Tensor]:
-        logits = logits if allowed is None else torch.where(allowed, logits, MASKED)
-        log_p = torch.cat([logits[:, v.entries].log_softmax(dim=1) for v in self._spec.discrete], 1)
+        log_p = masked_log_softmax(self._spec, logits, allowed)
         return (chosen * log_p).sum(dim=1), -(log_p.exp() * log_p).sum(dim=1)
 
     def _of_draws(self, features: Tensor, output: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:

@@ -134,7 +134,7 @@ class SharedEncoders:
 
 
 def first_layer(parameters: Mapping[str, Any], network: str) -> list[str]:
-    """The names of the weight and the bias that take the features. None without that network."""
+    """The names of the weight and the bias that take the features, if that network exists."""
     layer = f"{network}.gru" if gru(parameters, network) else f"{network}.0"
     return [name for name in (f"{layer}.weight", f"{layer}.bias") if name in parameters]
 

@@ -25,6 +25,7 @@ from lexci.core.spec import Spec
 from lexci.data.replay.buffer import ByPriority, Rows
 from lexci.data.replay.memory import Columns
 from lexci.learn.networks.adam import Adam
+from lexci.learn.networks.choices import masked_log_softmax
 from lexci.learn.networks.parameters import (
     ADAM_EPSILON,
     CRITICS,
@@ -35,7 +36,7 @@ from lexci.learn.networks.parameters import (
     layers,
 )
 from lexci.learn.networks.runtime import running, to_array
-from lexci.learn.networks.terms import CLONING_MARGIN, MASKED, critic_terms
+from lexci.learn.networks.terms import CLONING_MARGIN, critic_terms
 from lexci.learn.off_policy.own_critic import OwnCritics
 from lexci.learn.off_policy.update import Outcome
 from lexci.learn.scaling import Scaling
@@ -223,11 +224,8 @@ class TorchUpdate:
         return values[:, :others], values[:, others:]
 
     def _log_softmax(self, logits: Tensor, allowed: Array | None) -> Tensor:
-        """Over the allowed choices of each discrete value."""
-        if allowed is not None:
-            logits = torch.where(self._tensor(allowed), logits, MASKED)
-        each = [logits[:, value.entries].log_softmax(dim=1) for value in self._spec.discrete]
-        return torch.cat(each, dim=1) if each else logits
+        mask = None if allowed is None else self._tensor(allowed)
+        return masked_log_softmax(self._spec, logits, mask)
 
     def _values(
         self, critics: list[str], inputs: Tensor, actions: Tensor, chances: Tensor

@@ -8,7 +8,7 @@ from lexci.config.learning import Algorithm
 from lexci.core.arrays import Array
 from lexci.core.errors import UsageError
 from lexci.core.layers import GRU, Dense
-from lexci.core.policy import LOG_SIGMA, LOGITS, MEAN, WITH_CHOICES, Policy
+from lexci.core.policy import LOG_SIGMA, LOGITS, MEAN, Policy
 from lexci.core.spec import Spec
 from lexci.core.spec_map import SpecMap
 from lexci.learn.networks.architectures import describe_actor
@@ -31,7 +31,6 @@ _LOG_SIGMA = -1.5  # for a stochastic actor that starts from a deterministic one
 def check_start(policy: Policy, spec: Spec, settings: Algorithm) -> None:
     """The message continues a sentence that begins with the policy's name."""
     user = f"is no start for {settings.name.upper()}, which"
-    policy.require_only(["convolutional", "recurrent", "tracking", *WITH_CHOICES], user)
     _check_encoders(policy, spec, settings)
     first, trunk = policy.trunk[:1], _dense_layers(policy)
     gru_size = next((layer.size for layer in first if isinstance(layer, GRU)), None)
