@@ -20,7 +20,7 @@ from lexci.config.shipped import shipped_configs
 from lexci.core.job import Exploration
 from lexci.core.layers import Dense
 from lexci.core.learner import Advice
-from lexci.core.spec import Signal
+from lexci.core.signals import Signal
 from lexci.core.status import CurvePoint, MinionStatus, PolicyStatus, RunStatus
 from lexci.master.persistence.tally import Tally
 from lexci.offline.evaluation.report import Estimate, Evaluation

@@ -11,7 +11,8 @@ from lexci.config.schema import Config
 from lexci.core.episode import Episode
 from lexci.core.errors import DataError, UsageError
 from lexci.core.joint import JointSpec
-from lexci.core.spec import ACTION_MASK, DESIRED_GOAL, Loop, Signal, Spec
+from lexci.core.signals import Signal
+from lexci.core.spec import ACTION_MASK, DESIRED_GOAL, Loop, Spec
 from lexci.core.text import name_and_unit, suggestion
 from lexci.models.identified import Roles, observed_labels
 from lexci.models.plant_model import MOST_SIGNALS
@@ -20,7 +21,7 @@ from lexci.models.structure import Series
 from lexci.offline.adapting import recorded_spec, spec_without_references
 from lexci.storage.episodes import stored_revisions
 from lexci.targets.describing import named_signals
-from lexci.targets.matching import Element, match, values_of
+from lexci.targets.matching import Element, elements_of, match
 from lexci.task.naming import places_named
 from lexci.task.reward import reference_name
 
@@ -80,7 +81,7 @@ def _named_by(config: Config, spec: Spec) -> Spec:
 
 def _chosen(config: Config, signal: Signal) -> Signal:
     names, units = zip(*map(name_and_unit, config.target.observation_names or ()), strict=True)
-    recorded, unbounded = values_of(signal), (-math.inf, math.inf)
+    recorded, unbounded = elements_of(signal), (-math.inf, math.inf)
     wanted = [Element("", name, "", name, unbounded) for name in names]
     try:
         places, _ = match("observation", recorded, wanted)

@@ -11,6 +11,7 @@ from typing import Any
 from lexci.config.defaults import defaults_of
 from lexci.config.schema import Config
 from lexci.core.job import Hello
+from lexci.core.policy_files import meant_policy
 
 Conditions = dict[str, str]  # in words, by the config's dotted key
 
@@ -45,7 +46,7 @@ def conditions_of(config: Config, earlier: Conditions | None = None) -> Conditio
     for name, policy in config.policies.items():
         if policy.frozen is not None:
             key = f"policies.{name}.frozen"
-            found[key] = _in_words(key, _policy_file(policy.frozen))
+            found[key] = _in_words(key, str(meant_policy(Path(policy.frozen))))
     if config.validation is None:
         found.pop("validation", None)
         found |= {k: v for k, v in (earlier or {}).items() if _is_under(k, ["validation"])}
@@ -62,7 +63,7 @@ def conditions_of_baseline(config: Config) -> Conditions:
     """What its score depends on, besides all that a policy's does."""
     values = dict(_leaves(config.baseline.model_dump(exclude_none=True), "baseline."))
     if config.baseline.policy:
-        values["baseline.policy"] = _policy_file(config.baseline.policy)
+        values["baseline.policy"] = str(meant_policy(Path(config.baseline.policy)))
     return {key: _in_words(key, value) for key, value in values.items()}
 
 
@@ -108,13 +109,6 @@ def changes(old: Conditions, new: Conditions) -> list[str]:
         for key in old | new
         if old.get(key) != new.get(key)
     ]
-
-
-def _policy_file(path: str) -> str:
-    """That file, or the one that a run or its `policies/NAME` stands for."""
-    folders = Path(path, "policies"), Path(path)
-    files = (folder / f"{name}.lexci" for folder in folders for name in ("best", "latest"))
-    return str(next(filter(os.path.isfile, files), path))
 
 
 def _checksum(conditions: Conditions) -> str:

@@ -3,7 +3,8 @@
 Transitions and histories show each of them many times. Uploads and replay memory hold it once.
 """
 
-from lexci.core.spec import Signal, Spec
+from lexci.core.signals import Signal
+from lexci.core.spec import Spec
 
 FRAME_OVERHEAD = 256  # bytes that keep track of a frame in memory, so a smaller signal has none
 

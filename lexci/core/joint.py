@@ -16,7 +16,8 @@ from lexci.core.arrays import PLAIN, Array, named
 from lexci.core.episode import Episode
 from lexci.core.errors import DataError
 from lexci.core.loop_state import input_places
-from lexci.core.spec import ACHIEVED_GOAL, ACTION_MASK, DESIRED_GOAL, Loop, Signal, Spec
+from lexci.core.signals import Signal, joined_action
+from lexci.core.spec import ACHIEVED_GOAL, ACTION_MASK, DESIRED_GOAL, Loop, Spec
 
 # The last signal of the observation. It has one of these three values for each agent.
 ENDED = "ended"
@@ -68,13 +69,8 @@ class JointSpec(Spec):
     @classmethod
     def of(cls, agents: Mapping[str, Spec]) -> "JointSpec":
         parts, actions = tuple(_joint_parts(agents)), [own.action for own in agents.values()]
-        dtype = np.result_type("f4", *(part.dtype for part in parts if not part.is_discrete))
-        low, high = np.hstack([[each.low.ravel(), each.high.ravel()] for each in actions])
         labels = tuple(name for agent in agents for name in _action_labels(agent, agents[agent]))
-        observations, action = (
-            tuple(_joint_signals(agents)),
-            Signal("action", dtype.name, low, high, labels),
-        )
+        observations, action = tuple(_joint_signals(agents)), joined_action(actions, parts, labels)
         return cls(observations, action, keyed=True, action_parts=parts, agents=dict(agents))
 
     @cached_property

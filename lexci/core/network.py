@@ -69,7 +69,7 @@ class ValueNetwork:
 
 
 @dataclass(eq=False)
-class Memory:
+class RecurrentState:
     """What a recurrent policy keeps during one episode."""
 
     hidden: list[Array]  # of each GRU

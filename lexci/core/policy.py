@@ -12,7 +12,14 @@ from lexci.core.distributions import Categorical, Gaussian, Product, categorical
 from lexci.core.errors import DataError, UsageError
 from lexci.core.layers import GRU, Dense
 from lexci.core.loop_state import LoopState
-from lexci.core.network import Encoder, Layer, Memory, ValueNetwork, check_layers, vector_places
+from lexci.core.network import (
+    Encoder,
+    Layer,
+    RecurrentState,
+    ValueNetwork,
+    check_layers,
+    vector_places,
+)
 from lexci.core.spec import Spec
 
 # What sets a policy apart from a dense network with continuous actions.
@@ -171,19 +178,19 @@ class Policy:
     def replace(self, **changes: Any) -> "Policy":
         return replace(self, **changes)
 
-    def new_memory(self, *rows: int) -> Memory | None:
+    def new_memory(self, *rows: int) -> RecurrentState | None:
         """That of an episode's start, or of so many. None for a policy that remembers nothing."""
         sizes = [unit.size for unit in self.trunk if isinstance(unit, GRU)]
         hidden = [np.zeros((*rows, size), np.float32) for size in sizes]
         action = np.zeros((*rows, self._action_inputs), np.float32)
-        return Memory(hidden, action) if hidden or self.sees_action else None
+        return RecurrentState(hidden, action) if hidden or self.sees_action else None
 
-    def remember(self, memory: Memory, action: Array) -> None:
+    def remember(self, memory: RecurrentState, action: Array) -> None:
         """End a step with the flat action that was proposed in it, noise included."""
         if self.sees_action:
             memory.action = self.spec.unit_actions(action)
 
-    def mean(self, flat_input: Array, memory: Memory | None = None) -> Array:
+    def mean(self, flat_input: Array, memory: RecurrentState | None = None) -> Array:
         """The continuous values, as fractions of half their range. One step of `memory` passes."""
         return self.heads[MEAN](self.features_of_step(flat_input, memory))
 
@@ -202,7 +209,7 @@ class Policy:
         each = self._categoricals(features, inputs)
         return np.concatenate([among.probabilities for among in each], axis=-1)
 
-    def features_of_step(self, flat_input: Array, memory: Memory | None) -> Array:
+    def features_of_step(self, flat_input: Array, memory: RecurrentState | None) -> Array:
         """The trunk's output for one input. One step of `memory` passes."""
         if self._vector is None:
             values = self._standardised(flat_input)
@@ -231,7 +238,7 @@ class Policy:
             values = layer.rows(values)
         return values
 
-    def features_in_parallel(self, inputs: Array, memory: Memory | None) -> Array:
+    def features_in_parallel(self, inputs: Array, memory: RecurrentState | None) -> Array:
         """The trunk's output in one step of several episodes, each with its row of `memory`."""
         return self._step(self._joined(inputs, self.encoders), memory)
 
@@ -310,7 +317,7 @@ class Policy:
         vector = self._standardised(inputs[:, self._vector])
         return np.hstack([vector, *(encoder.rows(self.spec, inputs) for encoder in encoders)])
 
-    def _step(self, values: Array, memory: Memory | None) -> Array:
+    def _step(self, values: Array, memory: RecurrentState | None) -> Array:
         """Through the trunk, for one episode or for rows of several."""
         if memory is not None:
             values = np.concatenate([values, memory.action], axis=-1)

@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from lexci.core.joint import own_signals
-from lexci.core.spec import ACTION_MASK, UNBOUNDED, Signal, Spec
+from lexci.core.signals import Signal
+from lexci.core.spec import ACTION_MASK, UNBOUNDED, Spec
 
 
 class Value(NamedTuple):

@@ -12,42 +12,13 @@ from lexci.core import limits
 from lexci.core.action_parts import ActionPart, DiscreteValue, as_dict, as_flat
 from lexci.core.arrays import PLAIN, Array, Observations, named
 from lexci.core.errors import DataError
+from lexci.core.signals import Signal
+from lexci.core.spaces import action_of, observations_of
 
 ACHIEVED_GOAL = "achieved_goal"
 DESIRED_GOAL = "desired_goal"
 ACTION_MASK = "action_mask"
 UNBOUNDED = 1e30  # and beyond; many environments write the largest float for "no bound"
-
-
-@dataclass(frozen=True, eq=False)
-class Signal:
-    """One array of an observation, or the action. Bounds are float64 and have its shape."""
-
-    name: str
-    dtype: str
-    low: Array
-    high: Array
-    labels: tuple[str, ...] = ()  # one for each element, or none
-    units: tuple[str, ...] = ()
-
-    def __post_init__(self) -> None:
-        if self.low.shape != self.high.shape or not self.low.size:
-            raise DataError(f"{self.name}: bounds of shapes {self.low.shape} and {self.high.shape}")
-        if not np.all(self.low <= self.high):
-            raise DataError(f"{self.name}: a lower bound is not at or below its upper bound")
-        if {len(self.labels), len(self.units)} - {0, self.size}:
-            raise DataError(f"{self.name}: needs {self.size} labels and units, or none")
-
-    @cached_property
-    def shape(self) -> tuple[int, ...]:
-        return self.low.shape
-
-    @cached_property
-    def size(self) -> int:
-        return self.low.size
-
-    def label(self, element: int) -> str:
-        return self.labels[element] if self.labels else f"{self.name}[{element}]"
 
 
 @dataclass(frozen=True)
@@ -177,11 +148,8 @@ class Spec:
 
         Nested keys are joined with a slash.
         """
-        from gymnasium import spaces
-
         action, parts = action_of(action_space)
-        keyed = isinstance(observation_space, spaces.Dict | spaces.Tuple)
-        observations = tuple(_signals("" if keyed else PLAIN, observation_space))
+        observations, keyed = observations_of(observation_space)
         return cls(observations, action, keyed, action_parts=parts)
 
     @property
@@ -479,56 +447,3 @@ def _lookup(observation: Any, name: str) -> Any:
     if name.partition("/")[0].isdecimal():
         raise DataError(f"the observation must be a tuple or a dict with the part {name}")
     raise DataError(f"the observation must be a dict with the key {name}")
-
-
-def action_of(space: Any) -> tuple[Signal, tuple[ActionPart, ...]]:
-    """A Gymnasium space as a spec's `action` and `action_parts`."""
-    from gymnasium import spaces
-
-    _check_action_space("the action space", space)
-    if not isinstance(space, spaces.Dict):
-        return next(_signals("action", space)), ()
-    each = list(_signals("", space))
-    parts = tuple(ActionPart(signal.name, signal.dtype, signal.shape) for signal in each)
-    dtype = np.result_type("f4", *(part.dtype for part in parts if not part.is_discrete))
-    low, high = np.hstack([[signal.low.ravel(), signal.high.ravel()] for signal in each])
-    labels = tuple(label for part in parts for label in part.labels)
-    return Signal("action", dtype.name, low, high, labels), parts
-
-
-def _check_action_space(name: str, space: Any) -> None:
-    from gymnasium import spaces
-
-    if isinstance(space, spaces.Dict) and len(space):
-        for key, inner in space.items():
-            if not (isinstance(key, str) and key) or "/" in key:
-                raise DataError(f"{name} has the key {key!r}; it must be text without a slash")
-            _check_action_space(f"the action {key}", inner)
-    elif isinstance(space, spaces.Box):
-        if space.low.dtype.kind not in ("f" if space.shape else "fiu"):  # one integer is discrete
-            raise DataError(f"actions must be floating point or Discrete, not {space.dtype}")
-    elif not isinstance(space, spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary):
-        kinds = "a Box, Discrete, MultiDiscrete or MultiBinary, or a Dict of those"
-        raise DataError(f"{name} is {space}; it must be {kinds}")
-
-
-def _signals(name: str, space: Any) -> Iterator[Signal]:
-    from gymnasium import spaces
-
-    bounds: tuple[Any, Any]
-    if isinstance(space, spaces.Dict | spaces.Tuple):
-        for key, inner in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
-            yield from _signals(f"{name}/{key}" if name else str(key), inner)
-        return
-    if isinstance(space, spaces.Box):
-        bounds = space.low, space.high
-    elif isinstance(space, spaces.Discrete):
-        bounds = space.start, space.start + space.n - 1
-    elif isinstance(space, spaces.MultiDiscrete):
-        bounds = space.start, space.start + space.nvec - 1
-    elif isinstance(space, spaces.MultiBinary):
-        bounds = np.zeros(space.shape), np.ones(space.shape)
-    else:
-        raise DataError(f"{name} is {space}; use Box, Discrete, MultiBinary, Dict or Tuple")
-    low, high = (np.array(bound, dtype=np.float64) for bound in bounds)
-    yield Signal(name, np.dtype(space.dtype).name, low, high)

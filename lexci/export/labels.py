@@ -2,7 +2,8 @@
 
 from collections.abc import Iterable
 
-from lexci.core.spec import Signal, Spec
+from lexci.core.signals import Signal
+from lexci.core.spec import Spec
 
 
 def labels(signals: Iterable[Signal]) -> list[str]:

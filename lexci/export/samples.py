@@ -9,7 +9,7 @@ import numpy as np
 from lexci.core.arrays import Array, rows
 from lexci.core.episode import Episode
 from lexci.core.loop_state import LoopState, given_places
-from lexci.core.network import Memory, vector_places
+from lexci.core.network import RecurrentState, vector_places
 from lexci.core.policy import Policy
 from lexci.core.spec import UNBOUNDED, Spec
 
@@ -52,7 +52,7 @@ class Samples:
         return np.where(self.first[:, None], np.float32(0), np.roll(self.memory, 1, axis=0))
 
 
-def flat_memory(memory: Memory | None) -> Array:
+def flat_memory(memory: RecurrentState | None) -> Array:
     """As an export keeps it: the previous action, if the policy sees it, then each GRU's state."""
     return np.concatenate([memory.action, *memory.hidden]) if memory else np.zeros(0, np.float32)
 
@@ -171,7 +171,7 @@ def _answer(policy: Policy, stretches: list[_Stretch], recorded: bool) -> Sample
     none, tracking = np.zeros(0), "tracking" in policy.traits
 
     def choose(
-        values: Array, base: Array | float, memory: Memory | None
+        values: Array, base: Array | float, memory: RecurrentState | None
     ) -> tuple[Array, Array, Array]:
         if spec.choices:
             features = policy.features_of_step(values, memory)

@@ -5,7 +5,8 @@ import numpy as np
 from lexci.config.compatibility import WITH_LEXCI2
 from lexci.config.schema import Config
 from lexci.config.section import Conflict
-from lexci.core.spec import Signal, Spec
+from lexci.core.signals import Signal
+from lexci.core.spec import Spec
 from lexci.export.stand_in import stand_in
 from lexci.learn.networks.architectures import check_settings
 from lexci.legacy.block import block_model

@@ -11,7 +11,8 @@ import numpy as np
 from lexci.config.legacy import Legacy
 from lexci.core.arrays import PLAIN, Array
 from lexci.core.errors import UsageError
-from lexci.core.spec import UNBOUNDED, Signal, Spec
+from lexci.core.signals import Signal
+from lexci.core.spec import UNBOUNDED, Spec
 from lexci.targets.matching import NORMALISED
 
 

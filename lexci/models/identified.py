@@ -12,7 +12,7 @@ from lexci.core.spec import Spec
 from lexci.models.dynamics import Dynamics
 from lexci.models.regression import Regression
 from lexci.models.structure import Series
-from lexci.targets.matching import values_of
+from lexci.targets.matching import elements_of
 from lexci.task.naming import name_at, unit_at
 
 
@@ -35,7 +35,7 @@ def observed_labels(spec: Spec) -> list[Label]:
 
 
 def action_labels(spec: Spec) -> list[Label]:
-    return [Label(value.shown, value.unit) for value in values_of(spec.action)]
+    return [Label(value.shown, value.unit) for value in elements_of(spec.action)]
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,8 @@ from lexci.core.arrays import PLAIN, Array
 from lexci.core.episode import Episode, Intervention
 from lexci.core.errors import DataError, describe
 from lexci.core.job import Upload
-from lexci.core.spec import ACHIEVED_GOAL, ACTION_MASK, DESIRED_GOAL, Signal, Spec
+from lexci.core.signals import Signal
+from lexci.core.spec import ACHIEVED_GOAL, ACTION_MASK, DESIRED_GOAL, Spec
 from lexci.offline.source import FRAGMENT_STEPS, as_upload, mapped_spec, new_id
 from lexci.offline.table import Role, Rows, Table, joined, require
 from lexci.offline.time_grid import TimeGrid

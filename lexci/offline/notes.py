@@ -19,7 +19,8 @@ from lexci.core.checks import check_episode
 from lexci.core.episode import Episode
 from lexci.core.errors import DataError
 from lexci.core.job import Upload
-from lexci.core.spec import Bound, Loop, Signal, Spec, Track
+from lexci.core.signals import Signal
+from lexci.core.spec import Bound, Loop, Spec, Track
 from lexci.offline.source import as_upload
 from lexci.wire import codec
 

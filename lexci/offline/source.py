@@ -17,7 +17,8 @@ from lexci.core.episode import Episode, Intervention
 from lexci.core.errors import DataError, LexciError, UsageError, describe
 from lexci.core.installing import how_to_install
 from lexci.core.job import Job, JobKey, Upload
-from lexci.core.spec import Signal, Spec
+from lexci.core.signals import Signal
+from lexci.core.spec import Spec
 from lexci.core.text import printable
 
 FRAGMENT_STEPS = 4096  # a longer episode is stored in pieces of about this length

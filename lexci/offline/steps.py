@@ -12,7 +12,8 @@ import numpy as np
 from lexci.core.arrays import Array
 from lexci.core.errors import DataError, UsageError
 from lexci.core.job import Upload
-from lexci.core.spec import Signal, Spec
+from lexci.core.signals import Signal
+from lexci.core.spec import Spec
 from lexci.offline.notes import Note, arrays_of, escaped, is_state, observation_key
 from lexci.offline.table import NOTE, Role, Rows, Table, column_finder, folded, joined, require
 

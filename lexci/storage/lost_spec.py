@@ -10,7 +10,8 @@ import numpy as np
 from lexci.core.arrays import PLAIN, Array
 from lexci.core.episode import Episode
 from lexci.core.errors import DataError, LexciError
-from lexci.core.spec import Signal, Spec
+from lexci.core.signals import Signal
+from lexci.core.spec import Spec
 from lexci.storage.policies import load_policy
 from lexci.storage.run_files import is_run
 from lexci.wire.tensors import decode_tensor, decode_tensors

@@ -7,6 +7,7 @@ from google.protobuf.message import DecodeError
 
 from lexci.core.errors import DataError, UsageError
 from lexci.core.policy import Policy
+from lexci.core.policy_files import meant_policy
 from lexci.core.team import Team
 from lexci.storage.files import reading
 from lexci.storage.records import POLICY, read_record, write_record
@@ -27,14 +28,10 @@ def save_policy(policy: Policy, path: str | PathLike[str]) -> None:
 
 
 def policy_file(path: str | PathLike[str]) -> Path:
-    """That file, or the best policy of a run or of its `policies/NAME` (or else the latest)."""
-    file = Path(path).expanduser()
-    problem = f"{file} does not exist"
-    if file.is_dir():
-        problem = f"{path} holds no policy"
-        best = (file / "policies" if (file / "policies").is_dir() else file) / "best.lexci"
-        file = best if best.exists() else best.with_name("latest.lexci")
-    if not file.is_file():
+    """The `meant_policy`, which must exist."""
+    given = Path(path).expanduser()
+    if not (file := meant_policy(given)).is_file():
+        problem = f"{path} holds no policy" if given.is_dir() else f"{given} does not exist"
         raise UsageError(f"{problem}; give a .lexci file or a run folder")
     return file
 

@@ -12,7 +12,9 @@ from lexci.config.schema import Config
 from lexci.core.arrays import Array
 from lexci.core.errors import DataError
 from lexci.core.joint import own_signals
-from lexci.core.spec import UNBOUNDED, Loop, Signal, Spec, action_of
+from lexci.core.signals import Signal
+from lexci.core.spaces import action_of
+from lexci.core.spec import UNBOUNDED, Loop, Spec
 from lexci.core.text import name_and_unit
 from lexci.targets.opening import is_on_device, target_key
 from lexci.targets.parallel import joint_spec_of

@@ -9,11 +9,11 @@ from lexci.core.spec import Spec
 from lexci.core.spec_map import ABSENT, SpecMap
 from lexci.targets.matching import (
     Element,
+    elements_of,
     match,
     match_partly,
-    observed_values,
+    observed_elements,
     unit_difference,
-    values_of,
 )
 from lexci.task.naming import name_at
 
@@ -24,10 +24,10 @@ _NAMES_SHOWN = 5
 def map_specs(old: Spec, new: Spec, *, partly: bool = False) -> SpecMap:
     """With `partly`, the old one may lack observed values. A DataError calls the old one "it"."""
     matcher = match_partly if partly else match
-    values = observed_values(old), observed_values(new)
+    values = observed_elements(old), observed_elements(new)
     observed, renamed = matcher("observation", *values)
     _check_units(observed, *values)
-    values = values_of(old.action), values_of(new.action)
+    values = elements_of(old.action), elements_of(new.action)
     acted, renamed_actions = match("action", *values)
     _check_units(acted, *values)
     if len(acted) < old.action.size:
@@ -59,8 +59,8 @@ def check_period(old: Spec, new: Spec) -> None:
 def check_same_plant(found: SpecMap) -> None:
     """Where a value has no name, only its bounds can tell that it is another plant's."""
     check_period(found.old, found.new)
-    theirs = observed_values(found.old)
-    for place, value in zip(found.observed, observed_values(found.new), strict=True):
+    theirs = observed_elements(found.old)
+    for place, value in zip(found.observed, observed_elements(found.new), strict=True):
         if place == ABSENT or (value.name and theirs[place].name):
             continue
         bounds = theirs[place].bounds

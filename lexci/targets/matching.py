@@ -6,7 +6,8 @@ from itertools import groupby
 from typing import NamedTuple
 
 from lexci.core.errors import DataError
-from lexci.core.spec import Signal, Spec
+from lexci.core.signals import Signal
+from lexci.core.spec import Spec
 from lexci.core.spec_map import ABSENT
 from lexci.core.text import same_unit
 
@@ -90,7 +91,7 @@ def unit_difference(theirs: Element, ours: Element) -> str | None:
     )
 
 
-def values_of(signal: Signal, keyed: bool = False) -> list[Element]:
+def elements_of(signal: Signal, keyed: bool = False) -> list[Element]:
     """A key of a dict names its value if it has only one."""
     key = signal.name if keyed else ""
     names = signal.labels or [key if signal.size == 1 else ""] * signal.size
@@ -101,8 +102,8 @@ def values_of(signal: Signal, keyed: bool = False) -> list[Element]:
     ]
 
 
-def observed_values(spec: Spec) -> list[Element]:
-    return [value for signal in spec.observations for value in values_of(signal, spec.keyed)]
+def observed_elements(spec: Spec) -> list[Element]:
+    return [value for signal in spec.observations for value in elements_of(signal, spec.keyed)]
 
 
 def _by_order(what: str, theirs: list[Element], ours: list[Element]) -> list[int]:

@@ -11,7 +11,8 @@ from lexci.config.perturb import MOST_DELAY_STEPS, Perturb
 from lexci.config.schema import Config
 from lexci.core.action_parts import as_dict, as_flat
 from lexci.core.arrays import Array
-from lexci.core.spec import ACTION_MASK, DESIRED_GOAL, UNBOUNDED, Spec, action_of
+from lexci.core.spaces import action_of
+from lexci.core.spec import ACTION_MASK, DESIRED_GOAL, UNBOUNDED, Spec
 from lexci.core.text import name_and_unit
 from lexci.targets.examples.valve import DeadTime
 from lexci.targets.parallel import joint_spec_of

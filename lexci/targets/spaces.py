@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from lexci.core.spec import Signal, Spec
+from lexci.core.signals import Signal
+from lexci.core.spec import Spec
 
 
 def spaces_of(spec: Spec) -> tuple[spaces.Space[Any], spaces.Space[Any]]:

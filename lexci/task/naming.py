@@ -8,7 +8,8 @@ import numpy as np
 from lexci.config.schema import Config
 from lexci.core.arrays import Array
 from lexci.core.objective import Objective
-from lexci.core.spec import Bound, Signal, Spec, Track
+from lexci.core.signals import Signal
+from lexci.core.spec import Bound, Spec, Track
 from lexci.core.text import suggestion
 
 

@@ -26,7 +26,8 @@ from lexci.core.job import (
 )
 from lexci.core.joint import JointSpec, column_of
 from lexci.core.pid import PidLoop
-from lexci.core.spec import Bound, Loop, Signal, Spec, Track
+from lexci.core.signals import Signal
+from lexci.core.spec import Bound, Loop, Spec, Track
 from lexci.wire.frames import Arrays, split_context, split_rows, taken_rows, whole_context
 from lexci.wire.records import from_message, to_message
 from lexci.wire.tensors import decode_tensor, decode_tensors, encode_tensors, optional

@@ -3,7 +3,8 @@
 import numpy as np
 
 from lexci.core.episode import Episode
-from lexci.core.spec import Signal, Spec
+from lexci.core.signals import Signal
+from lexci.core.spec import Spec
 from lexci.offline.source import as_upload, new_id
 from lexci.storage.episodes import episode_file
 

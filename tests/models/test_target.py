@@ -6,7 +6,8 @@ import pytest
 from lexci.app.identifying import identify_plant
 from lexci.config.loader import load_config
 from lexci.core.errors import LexciError
-from lexci.core.spec import Signal, Spec
+from lexci.core.signals import Signal
+from lexci.core.spec import Spec
 from lexci.models.model_file import MODEL, load_model
 from lexci.storage.records import NewerFormatError, read_record, write_record
 from lexci.targets.describing import describe_target

@@ -17,7 +17,7 @@ from lexci.master.persistence.run_folder import RunFolder
 from lexci.storage.revisions import Revision
 from lexci.targets.describing import describe_recorded
 from lexci.targets.mapping import check_same_plant, map_controller
-from lexci.targets.matching import observed_values, values_of
+from lexci.targets.matching import elements_of, observed_elements
 from lexci.task.reward import reward_of
 
 log = logging.getLogger(__name__)
@@ -125,7 +125,9 @@ def _shaping(config: Config) -> list[Any]:
 
 
 def _names(spec: Spec) -> list[tuple[str, str]]:
-    return [(value.name, value.unit) for value in (*observed_values(spec), *values_of(spec.action))]
+    return [
+        (value.name, value.unit) for value in (*observed_elements(spec), *elements_of(spec.action))
+    ]
 
 
 def _described(config: Config, spec: Spec) -> Spec | None:

@@ -18,7 +18,8 @@ from lexci.core.decoding import open_text
 from lexci.core.episode import Episode
 from lexci.core.errors import DataError, UsageError
 from lexci.core.job import Upload
-from lexci.core.spec import Signal, Spec
+from lexci.core.signals import Signal
+from lexci.core.spec import Spec
 from lexci.offline.packed_arrays import unpack
 from lexci.offline.source import as_upload, clipped, mapped_spec, new_id
 

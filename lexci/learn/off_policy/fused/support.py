@@ -4,7 +4,8 @@ import numpy as np
 
 from lexci.core.architecture import Architecture
 from lexci.core.arrays import PLAIN
-from lexci.core.spec import Signal, Spec
+from lexci.core.signals import Signal
+from lexci.core.spec import Spec
 
 _UNIT = Signal(PLAIN, "float32", np.zeros(1), np.ones(1))
 SMALLEST_SPEC = Spec((_UNIT,), _UNIT)  # to compile with, before the target is known

@@ -9,7 +9,7 @@ import numpy as np
 from lexci.core.arrays import Array
 from lexci.core.job import Exploration
 from lexci.core.layers import GRU, Dense
-from lexci.core.network import Memory
+from lexci.core.network import RecurrentState
 from lexci.core.policy import MEAN, Policy
 
 # Nobody can tell beforehand what a change of the weights does to an action. So the action stays
@@ -35,7 +35,7 @@ class ParameterNoise:
         self._noisy = policy.replace(trunk=trunk, heads={MEAN: perturbed(policy.heads[MEAN])})
         self._reach = REACH * settings.sigma
         self._squares, self._values = 0.0, 0
-        self.memory: Memory | None = policy.new_memory()
+        self.memory: RecurrentState | None = policy.new_memory()
 
     @property
     def distance(self) -> float | None:
