@@ -14,6 +14,7 @@ from lexci.core.errors import DataError, LexciError, UsageError
 from lexci.core.joint import JointSpec
 from lexci.core.learner import Learner, State
 from lexci.core.policy import Policy, centre_policy
+from lexci.core.policy_log import about_policy
 from lexci.core.spec import Spec
 from lexci.core.spec_map import SpecMap
 from lexci.core.user_code import resolve
@@ -64,7 +65,8 @@ def prepare_learner(config: Config, spec: Spec | None) -> None:
         return
     specs = {} if spec is None else specs_by_policy(config, spec)
     for name, own in config.learning_policies.items():
-        prepare_learner(own, specs.get(name))
+        with about_policy(name):
+            prepare_learner(own, specs.get(name))
 
 
 def make_team_learner(config: Config, spec: JointSpec, resume: bool) -> TeamLearner:

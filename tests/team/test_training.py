@@ -115,6 +115,14 @@ def test_ppo_and_an_off_policy_learner_each_train_in_their_own_way(tmp_path):
     assert row["gears.entropy"] and row["cart.q_mean"]
 
 
+def test_a_learners_message_names_its_policy(tmp_path, caplog):
+    stated = sections(replay={"imagined_share": 0.5, "capacity": 50}, stop={"cycles": 1})
+    with caplog.at_level("INFO", "lexci"):
+        trained(tmp_path, stated)
+    said = [line for line in caplog.messages if "imagined steps" in line]
+    assert {line.rpartition(" (")[2] for line in said} == {"policy a)", "policy b)"}
+
+
 def test_a_frozen_policy_acts_without_noise_while_another_goes_on_from_its_run(run, tmp_path):
     policies = POLICIES | {"b": {"agents": ["b"], "frozen": str(run / "policies/b/best.lexci")}}
     stated = sections(policies=policies, init_from=str(run), recordings={"prefill": str(run)})

@@ -1,7 +1,6 @@
 """The choice between the two implementations of the update. Each loads only where it will run."""
 
 import functools
-import logging
 from collections.abc import Callable
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -11,6 +10,7 @@ import numpy as np
 from lexci.config.learning import Algorithm
 from lexci.core.architecture import Architecture
 from lexci.core.errors import describe
+from lexci.core.policy_log import learner_log
 from lexci.core.spec import Spec
 from lexci.learn.networks.architectures import describe_actor, describe_critic
 from lexci.learn.networks.parameters import initial_parameters
@@ -20,7 +20,7 @@ from lexci.learn.off_policy.update import Update
 if TYPE_CHECKING:
     from lexci.learn.networks.encoders import SharedEncoders
 
-log = logging.getLogger(__name__)
+log = learner_log(__name__)
 
 
 def make_update(
@@ -73,7 +73,7 @@ def prepare_update(settings: Algorithm, spec: Spec | None = None) -> None:
         log.info("%s learns with the torch update, since %s", name, reason)
         import_module("lexci.learn.off_policy.torch_update")
     elif spec is None:
-        log.info("%s learns with the fused update, unless the target has images", name)
+        log.info("%s learns with the fused update, the default on a CPU for all but images", name)
     else:
         log.info("%s learns with the fused update, the default on a CPU", name)
 

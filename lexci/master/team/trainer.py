@@ -11,6 +11,7 @@ from lexci.core.job import Upload
 from lexci.core.joint import JointSpec
 from lexci.core.learner import Metrics, State
 from lexci.core.policy import Policy
+from lexci.core.policy_log import about_policy
 from lexci.data.postprocess.agents import agent_uploads
 from lexci.data.replay.lockstep import LockstepBuffer
 from lexci.learn.modes import LearnerWithMemory
@@ -150,7 +151,8 @@ class TeamTrainer:
     def _each(self, train: Callable[[str, Trainer], Metrics]) -> Metrics:
         metrics: Metrics = {}
         for name, own in self.by_policy.items():
-            found = dict(train(name, own))
+            with about_policy(name):
+                found = dict(train(name, own))
             metrics["updates"] = max(metrics.get("updates", 0), found.pop("updates", 0))
             metrics |= {f"{name}.{metric}": value for metric, value in found.items()}
         return metrics

@@ -5,7 +5,6 @@ gets long ones, and a hard one gets short ones where it is understood.
 """
 
 import functools
-import logging
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
@@ -14,6 +13,7 @@ from numpy.random import Generator
 
 from lexci.core.arrays import Array
 from lexci.core.learner import State
+from lexci.core.policy_log import learner_log
 from lexci.core.spec import Spec
 from lexci.data.replay.imagination.model import Model, Networks
 from lexci.data.replay.memory import Columns, ReplayMemory
@@ -21,7 +21,7 @@ from lexci.data.replay.memory import Columns, ReplayMemory
 if TYPE_CHECKING:
     from threadpoolctl import ThreadpoolController
 
-log = logging.getLogger(__name__)
+log = learner_log(__name__)
 
 Actor = Callable[[Array, Array], Array]  # rows of inputs, and standard normal noise, to actions
 
