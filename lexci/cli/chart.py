@@ -6,6 +6,7 @@ import numpy as np
 from rich.text import Text
 
 from lexci.core.status import CurvePoint
+from lexci.core.text import rounded
 
 _DOTS = ((0x01, 0x08), (0x02, 0x10), (0x04, 0x20), (0x40, 0x80))
 _LABEL = 9
@@ -36,7 +37,7 @@ def chart(
             cells[row, column] = (dots if owner == style else 0) | _DOTS[down][across], style
     text = Text(no_wrap=True)
     for row in range(height):
-        label = f"{high:.5g}" if row == 0 else f"{low:.5g}" if row == height - 1 else ""
+        label = rounded(high) if row == 0 else rounded(low) if row == height - 1 else ""
         text.append(f"{label:>{_LABEL}} {'|' if ascii_only else '│'}", "dim")
         for column in range(columns):
             dots, style = cells.get((row, column), (0, ""))

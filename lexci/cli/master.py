@@ -11,6 +11,7 @@ from lexci.cli.verdict import bad_news, remarks
 from lexci.core.errors import INTERRUPTED, LexciError, UsageError
 from lexci.core.shell import command_line
 from lexci.core.status import STOP_REASONS
+from lexci.core.text import rounded
 from lexci.storage.run_files import CONFIG_FILE
 
 if TYPE_CHECKING:
@@ -111,9 +112,9 @@ def _farewell(summary: dict[str, Any], training: "Training", arguments: argparse
     say(
         f"{status.capitalize()} after {summary[unit]:,} {unit} and "
         f"{summary['wall_seconds']:.0f} s: {STOP_REASONS[summary['stop_reason']]}."
-        + ("" if best is None else f" Best validation return: {best:,.5g}.")
+        + ("" if best is None else f" Best validation return: {rounded(best, commas=True)}.")
     )
-    for line in remarks(summary):
+    for line in remarks(summary, config.baseline.pid == "auto"):
         say(line)
     steps, longer = {}, {}
     if status != "finished":

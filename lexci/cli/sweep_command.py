@@ -7,7 +7,7 @@ from lexci.cli import command
 from lexci.cli.command import say
 from lexci.cli.tables import aligned
 from lexci.core.errors import INTERRUPTED, LexciError
-from lexci.core.text import as_text, printable
+from lexci.core.text import as_text, printable, rounded
 
 if TYPE_CHECKING:
     from lexci.fleet.sweep.plan import Plan
@@ -65,8 +65,8 @@ def _say_table(plan: "Plan", ranked: "list[Standing]") -> None:
     columns = {
         "rank": [str(rank) for rank in range(1, len(shown) + 1)],
         "point": [str(each.number) for each in shown],
-        plan.criterion.score: [_number(each.score, ",.5g") for each in shown],
-        "std error": [_number(each.standard_error, ",.3g") for each in shown],
+        plan.criterion.score: [_number(each.score, 5) for each in shown],
+        "std error": [_number(each.standard_error, 3) for each in shown],
         "runs": [f"{round(each.runs, 2):g}" for each in shown],
     }
     if stop.validation_return is not None or stop.validation_success_rate is not None:
@@ -84,7 +84,5 @@ def _say_table(plan: "Plan", ranked: "list[Standing]") -> None:
         say(f"and {len(ranked) - len(shown):,} more")
 
 
-def _number(value: float | None, style: str) -> str:
-    if value is None:
-        return ""
-    return format(value, ",.0f" if 1000 <= abs(value) < 1e12 else style)
+def _number(value: float | None, digits: int) -> str:
+    return "" if value is None else rounded(value, digits, commas=True)

@@ -5,6 +5,7 @@ from typing import Any
 
 import yaml
 
+from lexci.core.text import rounded
 from lexci.report.scorecard import baseline_name
 
 
@@ -20,7 +21,7 @@ def bad_news(summary: dict[str, Any]) -> str | None:
     return f"The best policy does not beat the {_name(baseline)}: {_against(summary)}."
 
 
-def remarks(summary: dict[str, Any]) -> Iterator[str]:
+def remarks(summary: dict[str, Any], tunes_pid: bool) -> Iterator[str]:
     if summary.get("has_policy") and summary["objection"]:
         yield f"The newest policy stayed off the bench: {summary['objection']}."
     if outside := summary.get("outside_data_steps"):
@@ -35,7 +36,8 @@ def remarks(summary: dict[str, Any]) -> Iterator[str]:
         yield f"There is no PID to compare with: {baseline['problem']}."
     elif baseline["return"] is None:
         yield f"The {_name(baseline)} has not been scored."
-    if baseline["pid"]:
+    if tunes_pid and baseline["pid"]:
+        yield "This is the PID that lexci has tuned:"
         yield "baseline:\n  pid:"
         for signal, gains in baseline["pid"].items():
             line = yaml.safe_dump(
@@ -54,4 +56,4 @@ def _name(baseline: dict[str, Any]) -> str:
 
 def _against(summary: dict[str, Any]) -> str:
     best, other = summary["best_validation_return"], summary["baseline"]["return"]
-    return f"a return of {best:,.5g} against {other:,.5g}"
+    return f"a return of {rounded(best, commas=True)} against {rounded(other, commas=True)}"

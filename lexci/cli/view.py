@@ -17,6 +17,7 @@ from lexci.cli.chart import chart
 from lexci.cli.command import say
 from lexci.core.job import Activity
 from lexci.core.status import STOP_REASONS, MinionStatus, PolicyStatus, RunStatus
+from lexci.core.text import rounded
 
 _COLOURS = {"running": "green", "resetting": "cyan", "faulted": "red", "gone": "dim"}
 _STATE_WIDTH = 20  # that a table must leave for it; a longer one wraps
@@ -31,13 +32,13 @@ def duration(seconds: float) -> str:
 def one_line(status: RunStatus) -> str:
     parts = [f"steps {status.steps}", f"episodes {status.episodes}", f"updates {status.updates}"]
     for name, curve in (("return", status.training_curve), ("validation", status.validation_curve)):
-        parts += [f"{name} {curve[-1].value:.5g}"] if curve else []
+        parts += [f"{name} {rounded(curve[-1].value)}"] if curve else []
     scored = (each for each in status.policies if each.validation_return is not None)
-    parts += [f"{each.name} {each.validation_return:.5g}" for each in scored]
+    parts += [f"{each.name} {rounded(each.validation_return)}" for each in scored]
     if status.validation_success_rate is not None:
         parts.append(f"success {status.validation_success_rate:.0%}")
     for name, value in (("baseline", status.baseline_return), ("model error", status.model_error)):
-        parts += [] if value is None else [f"{name} {value:.5g}"]
+        parts += [] if value is None else [f"{name} {rounded(value)}"]
     parts.append(f"minions {sum(minion.activity != 'gone' for minion in status.minions)}")
     if status.seconds_left is not None:
         parts.append(f"at most {duration(status.seconds_left)} left")
@@ -88,15 +89,15 @@ def render(status: RunStatus, console: Console, all_minions: bool = False) -> Re
 def _scores(status: RunStatus) -> Text:
     scores = Text()
     if status.training_curve:
-        scores.append(f"training return {status.training_curve[-1].value:.5g}   ", "blue")
+        scores.append(f"training return {rounded(status.training_curve[-1].value)}   ", "blue")
     if status.validation_curve:
-        scores.append(f"validation {status.validation_curve[-1].value:.5g}   ", "bold green")
+        scores.append(f"validation {rounded(status.validation_curve[-1].value)}   ", "bold green")
     if status.best_validation_return is not None:
-        scores.append(f"best {status.best_validation_return:.5g}   ", "green")
+        scores.append(f"best {rounded(status.best_validation_return)}   ", "green")
     if status.validation_success_rate is not None:
         scores.append(f"success {status.validation_success_rate:.0%}", "green")
     if status.baseline_return is not None:
-        scores.append(f"   baseline {status.baseline_return:.5g}")
+        scores.append(f"   baseline {rounded(status.baseline_return)}")
     if status.model_error is not None:
         scores.append(f"   model error {status.model_error:.3g}")
     return scores
@@ -109,7 +110,7 @@ def _policies(policies: list[PolicyStatus]) -> Table:
     for each in policies:
         returns = each.training_return, each.validation_return, each.best_validation_return
         cells = [each.name, ", ".join(each.agents), each.algorithm, f"{each.updates:,}"]
-        table.add_row(*map(Text, cells + ["" if r is None else f"{r:.5g}" for r in returns]))
+        table.add_row(*map(Text, cells + ["" if r is None else rounded(r) for r in returns]))
     return table
 
 
@@ -154,7 +155,7 @@ def _columns(minions: list[MinionStatus]) -> dict[str, list[str]]:
     columns["episodes"] = [f"{m.episodes:,}" for m in minions]
     columns["steps run"] = [f"{m.steps:,}" for m in minions]
     columns["last return"] = [
-        "" if m.last_return is None else f"{m.last_return:.5g}" for m in minions
+        "" if m.last_return is None else rounded(m.last_return) for m in minions
     ]
     if any(m.lateness_p99 is not None for m in minions):
         lateness = (m.lateness_p99 for m in minions)

@@ -44,6 +44,12 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
+def rounded(value: float, digits: int = 5, *, commas: bool = False) -> str:
+    """To so many digits, except that a large number keeps all before its point."""
+    is_large = 10**digits - 0.5 <= abs(value) < 1e12
+    return format(value, "," * commas + (".0f" if is_large else f".{digits}g"))
+
+
 def as_text(value: Any) -> str:
     """As it is written in a config."""
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)

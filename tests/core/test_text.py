@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from lexci.core.errors import UsageError, describe
-from lexci.core.text import file_name, printable
+from lexci.core.text import file_name, printable, rounded
 
 
 def test_text_cannot_steer_a_terminal():
@@ -34,3 +34,9 @@ def test_an_error_becomes_one_encodable_line_with_the_place_if_it_is_foreign():
         raise OSError("no port\n  \udcff")
     assert re.fullmatch(r"OSError: no port \? \(.*test_text.py:\d+\)", describe(caught.value))
     assert describe(UsageError("as it is")) == "as it is"
+
+
+def test_a_large_number_is_written_out_and_a_small_one_keeps_its_digits():
+    values = (481_930.4, 99_999.7, -1234.56, 0.0123456, 1e15)
+    assert [rounded(v) for v in values] == ["481930", "100000", "-1234.6", "0.012346", "1e+15"]
+    assert rounded(-481_930.4, commas=True) == "-481,930"

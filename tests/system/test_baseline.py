@@ -28,13 +28,13 @@ def test_a_pid_tuned_on_a_bump_test_is_as_good_as_one_tuned_on_the_true_plant(la
     tuned = read_summary(run)["baseline"]
     ending = next(at for at, line in enumerate(lines) if line.startswith("Finished"))
     assert lines[ending - 1].startswith("The best policy does not beat the baseline PID")
-    printed = yaml.safe_load("\n".join(lines[ending + 1 : ending + 4]))
+    printed = yaml.safe_load("\n".join(lines[ending + 2 : ending + 5]))
     assert printed == {"baseline": {"pid": tuned["pid"]}}
 
     (true,) = PLANTS["valve"].pid.loops
     gains = {"kp": true.kp, "ki": true.ki, "kd": true.kd, "setpoint_weight": true.weight}
     config = lab.config(**VALVE, baseline={"pid": {"flow": gains}})
-    lab.run("lexci-master", config, "--run-dir", run, "--resume")
+    assert "pid:" not in lab.run("lexci-master", config, "--run-dir", run, "--resume")
     stated = read_summary(run)["baseline"]
     assert stated["pid"] == {"flow": {"action": "valve", **gains}}
     assert stated["return"] != tuned["return"] == pytest.approx(stated["return"], rel=0.15)

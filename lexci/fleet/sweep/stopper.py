@@ -8,6 +8,7 @@ from typing import Any
 from ray import tune
 
 from lexci.core.errors import LexciError, UsageError
+from lexci.core.text import rounded
 from lexci.fleet.sweep.folder import SweepFolder
 from lexci.fleet.sweep.plan import Plan
 from lexci.fleet.sweep.scores import falls_behind
@@ -53,7 +54,7 @@ class SweepStopper(tune.Stopper):  # type: ignore[misc]
         summary, axis = self._folder.point(number).summary(seed), self._plan.criterion.axis
         text = f"point {number}, seed {seed} has finished after {summary[axis]:,} {axis}"
         if (best := summary["best_validation_return"]) is not None:
-            text += f", best validation return {best:,.5g}"
+            text += f", best validation return {rounded(best, commas=True)}"
         log.info("%s", text)
 
     def _gives_up(self, number: int) -> bool:

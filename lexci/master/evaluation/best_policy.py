@@ -3,6 +3,7 @@
 import logging
 
 from lexci.core.policy import Policy
+from lexci.core.text import rounded
 from lexci.master.evaluation.round import Round
 from lexci.master.persistence.run_folder import RunFolder
 from lexci.master.scheduling.progress import Progress
@@ -51,7 +52,7 @@ class BestPolicy:
                 kept = f"is kept as {self._folder.keep_best(stored.version)}"
             except OSError as error:
                 kept = f"cannot be copied yet ({error.strerror})"
-            score = "" if best is None else f", with {best:.5g},"
+            score = "" if best is None else f", with {rounded(best)},"
             log.warning("the best policy so far%s %s; the next round scores it again", score, kept)
         return True
 

@@ -11,6 +11,7 @@ import numpy as np
 from lexci.config import running
 from lexci.core.learner import State
 from lexci.core.policy import Policy
+from lexci.core.text import rounded
 from lexci.master.evaluation.round import Round
 from lexci.wire.policy_codec import policy_as_array, policy_from_array
 
@@ -117,7 +118,9 @@ class Gate:
         failed = [each for each in tried if not each.counts or mean < least]
         for each in failed:
             why = (
-                f"{mean:.5g} against {memo.best[0]:.5g}" if each.counts else "a trip or a takeover"
+                f"{rounded(mean)} against {rounded(memo.best[0])}"
+                if each.counts
+                else "a trip or a takeover"
             )
             log.warning(
                 "policy %d failed validation (%s); the best is back", each.policy.version, why

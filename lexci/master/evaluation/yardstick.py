@@ -11,6 +11,7 @@ from lexci.core.episode import Episode
 from lexci.core.errors import LexciError
 from lexci.core.job import Baseline
 from lexci.core.pid import PidLoop
+from lexci.core.text import rounded
 from lexci.master.agent import Agent
 from lexci.master.baseline import as_config, baseline_kind
 from lexci.master.evaluation.round import Round
@@ -60,7 +61,7 @@ class Yardstick:
     def conclude(self, finished: Round) -> None:
         scores, score = finished.scores(), self._score
         score.return_mean, score.trips = scores["return_mean"], int(scores["trips"] or 0)
-        log.info("the baseline's validation return is %.5g", score.return_mean)
+        log.info("the baseline's validation return is %s", rounded(score.return_mean))
         if score.trips:
             log.warning("the baseline tripped in %d of %d episodes", score.trips, finished.episodes)
 
