@@ -33,8 +33,8 @@ def one_line(status: RunStatus) -> str:
     parts = [f"steps {status.steps}", f"episodes {status.episodes}", f"updates {status.updates}"]
     for name, curve in (("return", status.training_curve), ("validation", status.validation_curve)):
         parts += [f"{name} {rounded(curve[-1].value)}"] if curve else []
-    scored = (each for each in status.policies if each.validation_return is not None)
-    parts += [f"{each.name} {rounded(each.validation_return)}" for each in scored]
+    returns = ((each.name, each.validation_return) for each in status.policies)
+    parts += [f"{name} {rounded(value)}" for name, value in returns if value is not None]
     if status.validation_success_rate is not None:
         parts.append(f"success {status.validation_success_rate:.0%}")
     for name, value in (("baseline", status.baseline_return), ("model error", status.model_error)):

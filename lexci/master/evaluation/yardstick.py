@@ -61,6 +61,7 @@ class Yardstick:
     def conclude(self, finished: Round) -> None:
         scores, score = finished.scores(), self._score
         score.return_mean, score.trips = scores["return_mean"], int(scores["trips"] or 0)
+        assert score.return_mean is not None
         log.info("the baseline's validation return is %s", rounded(score.return_mean))
         if score.trips:
             log.warning("the baseline tripped in %d of %d episodes", score.trips, finished.episodes)
