@@ -8,10 +8,9 @@ from pydantic import AfterValidator, Field, model_validator
 
 from lexci.config.loader import read_file, validate
 from lexci.config.section import Conflict, Count, Encoding, Reference, Seconds
-from lexci.config.signals import ActionBounds, choices_within
+from lexci.config.signals import ActionBounds, choices_within, require_action
 from lexci.config.source import Document
 from lexci.core import limits
-from lexci.core.text import suggestion
 
 Name = Annotated[str, Field(min_length=1)]
 
@@ -101,9 +100,7 @@ class RecordingMap(Document):
             problem = "needs one signal between two whole numbers, since discrete is true"
             raise Conflict("actions", f"{problem}; of several, name those that are discrete")
         for name in () if self.discrete is True else self.discrete:
-            if name not in self.actions:
-                advice = suggestion(name, self.actions)
-                raise Conflict("discrete", f"names {name}, which is not under actions; {advice}")
+            require_action(name, self.actions)
         counts = {name: choices_within(*self.actions[name]) for name in self.discrete_actions}
         if unfit := [name for name, count in counts.items() if not count]:
             problem = f"needs {unfit[0]} to be one signal between two whole numbers, such as [1, 6]"

@@ -58,6 +58,13 @@ def choices_within(low: float, high: float) -> int:
     return int(high - low) + 1 if is_whole else 0
 
 
+def require_action(name: str, actions: dict[str, Any]) -> None:
+    """For a name under `discrete`."""
+    if name not in actions:
+        advice = suggestion(name, actions)
+        raise Conflict("discrete", f"names {name}, which is not under actions; {advice}")
+
+
 def _by_name(actions: Any) -> Any:
     if not isinstance(actions, dict):
         raise ValueError("must be each name with its bounds, such as {heater: [0, 3000]}")
@@ -120,9 +127,7 @@ class NamedSignals(PlantSection):
         if both := [name for name in self.setpoints if name in self.start | self.actions]:
             raise Conflict("setpoints", f"names {both[0]}, which is set in the plant; rename it")
         for name in self.discrete:
-            if name not in self.actions:
-                advice = suggestion(name, self.actions)
-                raise Conflict("discrete", f"names {name}, which is not under actions; {advice}")
+            require_action(name, self.actions)
             if not 0 < choices_within(*self.actions[name]) <= ACTION_VALUES:
                 problem = f"is discrete, so it needs whole bounds with {ACTION_VALUES:,} choices"
                 raise Conflict(f"actions.{name}", f"{problem} at most, such as [0, 1]")

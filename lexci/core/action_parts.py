@@ -44,6 +44,11 @@ class DiscreteValue:
         return int(self.entries.stop - self.entries.start)
 
 
+def part_name(signal: str) -> str:
+    """For an action that a plant or a log has named. A slash would nest it."""
+    return signal.replace("/", ".")
+
+
 def as_dict(parts: Sequence[ActionPart], actions: Array) -> dict[str, Any]:
     """From a flat action, or from rows of them."""
     found: dict[str, Any] = {}

@@ -93,7 +93,7 @@ def _check_bytes(observations: Observations, spec: Spec) -> None:
 def _no_choice(actions: Array | None, spec: Spec) -> str | None:
     if actions is None or not spec.choices:
         return None
-    good = spec.chosen(actions.reshape(-1, spec.action.size)).sum(axis=1) == len(spec.discrete)
+    good = spec.are_choices(actions)
     row = int(good.argmin()) if len(good) else 0
     return None if good.all() else f"the action in row {row} is {actions[row]}, which is no choice"
 

@@ -87,6 +87,12 @@ class JointSpec(Spec):
         states = flat_input[self.places[ENDED]].tolist()
         return [agent for agent, state in zip(self.agents, states, strict=True) if state == ACTING]
 
+    def context_of(self, agent: str, context: Array) -> Array:
+        """The agent's own, out of rows of the joint one."""
+        part = self.parts[agent]
+        places = part.inputs[part.spec.observation_size :] - self.observation_size
+        return context[:, places].astype(part.spec.input_dtype)
+
     def trajectory(self, episode: Episode, agent: str) -> Episode | None:
         """What the agent has lived through. None if it had left before this fragment."""
         states = named(episode.observations)[ENDED][:, list(self.agents).index(agent)]
@@ -105,9 +111,8 @@ class JointSpec(Spec):
 
         signals = {name: joint[theirs] for name, theirs in part.signals.items()}
         context = None
-        if spec.context_size:
-            inputs = self.flatten(whole.observations, whole.context)
-            context = inputs[:, part.inputs[spec.observation_size :]].astype(spec.input_dtype)
+        if spec.context_size and whole.context is not None:
+            context = self.context_of(agent, whole.context)
         terminated = whole.terminated if whole.cause == "trip" else states[steps] == TERMINATED
         return replace(
             whole,

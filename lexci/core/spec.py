@@ -254,6 +254,11 @@ class Spec:
         places, numbers = self.entries
         return np.asarray(actions[..., places] == numbers)
 
+    def are_choices(self, actions: Array) -> Array:
+        """For each row of actions, whether every discrete value is one of its choices."""
+        made = self.chosen(actions.reshape(-1, self.action.size)).sum(axis=1)
+        return np.asarray(made == len(self.discrete))
+
     def joined(self, continuous: Array | None, discrete: Sequence[Any]) -> Array:
         """Flat actions from their continuous values, if they have any, and each discrete one."""
         dtype = np.float64 if self.continuous.size else np.int64

@@ -261,10 +261,8 @@ class Log:
         for key in (key for key in ("actions", "proposed_actions") if key in c):
             for value in spec.discrete:
                 numbers = value.first + np.arange(value.count)
-                known, name = (
-                    np.isin(c[key][:, value.place], numbers),
-                    self._names[key][value.place],
-                )
+                known = np.isin(c[key][:, value.place], numbers)
+                name = self._names[key][value.place]
                 problem = f"is none of the choices {numbers[0]} to {numbers[-1]}"
                 require(table, rows.places, [name], known, problem)
             choices[key] = fields[key].astype(spec.action.dtype).reshape(-1, *spec.action.shape)

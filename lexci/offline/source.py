@@ -12,7 +12,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from lexci.config.recording_map import RecordingMap
-from lexci.core.action_parts import ActionPart
+from lexci.core.action_parts import ActionPart, part_name
 from lexci.core.episode import Episode, Intervention
 from lexci.core.errors import DataError, LexciError, UsageError, describe
 from lexci.core.installing import how_to_install
@@ -86,7 +86,7 @@ def mapped_spec(
         action = Signal("action", "int64", low.reshape(()), high.reshape(()), names, units)
         return Spec(observations, action, keyed, mapping.period)
     parts = tuple(
-        ActionPart(name.replace("/", "."), "int64" if name in discrete else "float64", ())
+        ActionPart(part_name(name), "int64" if name in discrete else "float64", ())
         for name in (names if discrete else ())
     )
     action = Signal("action", "float64", low, high, names, units)

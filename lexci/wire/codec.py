@@ -235,8 +235,7 @@ def _agent_frames(episode: Episode, spec: Spec | None, agent: str) -> _Sources |
     joint, context = named(episode.observations), None
     own = {name: joint[theirs] for name, theirs in part.signals.items() if theirs in joint}
     if episode.context is not None and episode.context.shape[1:] == (spec.context_size,):
-        places = part.inputs[part.spec.observation_size :] - spec.observation_size
-        context = episode.context[:, places].astype(part.spec.input_dtype)
+        context = spec.context_of(agent, episode.context)
     return _frame_sources(replace(episode, observations=own, context=context), part.spec)
 
 

@@ -72,10 +72,9 @@ def prepare_update(settings: Algorithm, spec: Spec | None = None) -> None:
     if reason := reason_against_fused(settings, spec or SMALLEST_SPEC):
         log.info("%s learns with the torch update, since %s", name, reason)
         import_module("lexci.learn.off_policy.torch_update")
-    elif spec is None:
-        log.info("%s learns with the fused update, the default on a CPU for all but images", name)
     else:
-        log.info("%s learns with the fused update, the default on a CPU", name)
+        unless = " for all but images" if spec is None else ""
+        log.info("%s learns with the fused update, the default on a CPU%s", name, unless)
 
 
 def reason_against_fused(settings: Algorithm, spec: Spec = SMALLEST_SPEC) -> str | None:

@@ -120,12 +120,8 @@ class _Batch:
         high = np.full(self._next.shape[1:], np.inf)
         self.spec = spec = mapped_spec(mapping, (Signal(PLAIN, "float64", -high, high),))
         actions = self._column("actions", spec.action.shape)
-        if spec.choices:
-            known = spec.chosen(actions.reshape(-1, spec.action.size)).sum(axis=1) == len(
-                spec.discrete
-            )
-            if not known.all():
-                raise DataError(f"row {known.argmin() + 1}, column actions: is none of the choices")
+        if spec.choices and not (known := spec.are_choices(actions)).all():
+            raise DataError(f"row {known.argmin() + 1}, column actions: is none of the choices")
         self._actions = actions.astype(spec.action.dtype)
         self._likelihoods = self._column("action_logp", ()) if "action_logp" in data else None
         if self._likelihoods is not None and not self._likelihoods.any():

@@ -8,6 +8,7 @@ import numpy as np
 from gymnasium.spaces import Box, Dict, Discrete
 
 from lexci.config.signals import NamedSignals, choices_within
+from lexci.core.action_parts import part_name
 from lexci.core.arrays import Array
 from lexci.targets.signals.quantity import Values
 from lexci.targets.signals.selection import Selection
@@ -22,17 +23,12 @@ def _action_space(section: NamedSignals) -> gymnasium.Space[Any]:
         low, high = np.array(list(section.actions.values()), np.float64).T
         return Box(low, high, dtype=np.float64)
     parts: list[tuple[str, gymnasium.Space[Any]]] = [
-        (_key(name), Discrete(choices_within(low, high), start=int(low)))
+        (part_name(name), Discrete(choices_within(low, high), start=int(low)))
         if name in section.discrete
-        else (_key(name), Box(low, high, (), np.float64))
+        else (part_name(name), Box(low, high, (), np.float64))
         for name, (low, high) in section.actions.items()
     ]
     return Dict(parts) if len(parts) > 1 else parts[0][1]
-
-
-def _key(name: str) -> str:
-    """In a spec, a slash stands between the keys of nested dicts."""
-    return name.replace("/", ".")
 
 
 class SignalTarget(gymnasium.Env[Array, Action], ABC):
@@ -62,7 +58,9 @@ class SignalTarget(gymnasium.Env[Array, Action], ABC):
     def named(self, action: Action) -> Values:
         """The action as the plant can take it."""
         names, named = self.selection.section.actions, {}
-        values = [action[_key(n)] for n in names] if isinstance(action, dict) else np.ravel(action)
+        values = (
+            [action[part_name(n)] for n in names] if isinstance(action, dict) else np.ravel(action)
+        )
         for (quantity, low, high), value in zip(self.selection.actions, values, strict=True):
             named[quantity.name] = quantity.nearest(float(value), low, high)
         for name in self.selection.section.discrete:  # 700 steps of 0.01 are not quite 7
